@@ -1,0 +1,40 @@
+"""Load an OpenVINO IR as a PyTorch module, fine-tune it, write it back and check it."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ovtorch import ste as ste
+    from ovtorch.build.loading import load as load
+    from ovtorch.ir.errors import IRError as IRError
+    from ovtorch.ops.base import HostInt as HostInt
+    from ovtorch.ops.base import HostInts as HostInts
+    from ovtorch.ops.base import Kind as Kind
+    from ovtorch.ops.base import Op as Op
+    from ovtorch.ops.registry import register_op as register_op
+    from ovtorch.ops.registry import supported_ops as supported_ops
+
+# Names are imported on first use, so that `ovtorch --help` does not wait for torch.
+_HOMES = {
+    "HostInt": "ops.base",
+    "HostInts": "ops.base",
+    "IRError": "ir.errors",
+    "Kind": "ops.base",
+    "Op": "ops.base",
+    "load": "build.loading",
+    "register_op": "ops.registry",
+    "supported_ops": "ops.registry",
+}
+__all__ = [*_HOMES, "ste"]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "ste":
+        return import_module("ovtorch.ste")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'ovtorch' has no attribute {name!r}")
+    return getattr(import_module(f"ovtorch.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

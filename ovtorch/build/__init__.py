@@ -1,0 +1,1 @@
+"""Graph to module: cutting, constant roles, shape arithmetic, layers and names."""

@@ -1,0 +1,62 @@
+"""A layer's `<data>` strings, parsed and validated by the type hints of an op's `Attributes`."""
+
+from collections.abc import Mapping
+from dataclasses import MISSING, fields
+from enum import Enum
+from functools import cache
+from types import NoneType, UnionType
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+
+from ovtorch.ir.errors import IRError
+from ovtorch.ir.types import ElementType
+
+_BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
+_type_hints = cache(get_type_hints)
+
+
+def parse_attributes(schema: Any, data: Mapping[str, str]) -> Any:
+    """An instance of the dataclass `schema`. A hyphen in the file's name is an underscore in the field's."""
+    texts = {name.replace("-", "_"): text for name, text in data.items()}
+    values = {}
+    for field in fields(schema):
+        if field.name in texts:
+            try:
+                values[field.name] = _parse(texts[field.name], _type_hints(schema)[field.name])
+            except (ValueError, OverflowError, IRError) as error:
+                raise IRError(
+                    f"its attribute {field.name}={texts[field.name]!r} is invalid: {str(error).rstrip('.')}. "
+                    "Correct it, or convert the model again."
+                ) from None
+        elif field.default is MISSING and field.default_factory is MISSING:
+            raise IRError(f"it lacks the attribute {field.name!r}. Add it, or convert the model again.")
+    try:
+        return schema(**values)
+    except ValueError as error:
+        raise IRError(f"its attributes are invalid: {error}. Correct them, or convert the model again.") from None
+
+
+def _parse(text: str, hint: Any) -> Any:
+    origin, arguments, word = get_origin(hint), get_args(hint), text.strip()
+    if origin in (Union, UnionType):
+        return _parse(text, next(option for option in arguments if option is not NoneType)) if word else None
+    if origin in (tuple, list):
+        return origin(_parse(item.strip(), arguments[0]) for item in word.strip("[]").split(",") if item.strip())
+    if origin is Literal:
+        return _choose(word, {str(option).lower(): option for option in arguments})
+    if hint is bool:
+        return _choose(word, _BOOLEANS)
+    if hint is ElementType:
+        return ElementType.parse(word)
+    if isinstance(hint, type) and issubclass(hint, Enum):
+        return _choose(word, {str(key).lower(): member for member in hint for key in (member.name, member.value)})
+    if hint is int and not word.lstrip("+-").isdigit():
+        if not float(word).is_integer():
+            raise ValueError("expected an integer")
+        return int(float(word))
+    return hint(text)
+
+
+def _choose(word: str, options: Mapping[str, Any]) -> Any:
+    if word.lower() not in options:
+        raise ValueError(f"expected one of {', '.join(options)}")
+    return options[word.lower()]

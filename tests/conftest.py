@@ -1,0 +1,15 @@
+import os
+from pathlib import Path
+
+import pytest
+
+os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
+os.environ["NNCF_CI"] = "1"
+
+
+@pytest.fixture(scope="session")
+def test_data():
+    """The folder with published IRs and the ONNX cases, which are other people's work and not in the repository."""
+    if not (folder := os.environ.get("OVTORCH_TEST_DATA")):
+        pytest.skip("OVTORCH_TEST_DATA does not name the folder of published IRs")
+    return Path(folder)
