@@ -1,0 +1,74 @@
+"""Dense attention."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from ovtorch.ops.base import HostFloat
+from ovtorch.ops.registry import register_op
+from ovtorch.ops.tables import FloatOp
+
+
+@register_op("ScaledDotProductAttention", "v13")
+class ScaledDotProductAttention(FloatOp):
+    """A query that may see no key gives zeros, as in torch, where the runtime gives NaN."""
+
+    @dataclass(frozen=True)
+    class Attributes:
+        causal: bool = False
+
+    def forward(
+        self,
+        query: Tensor,
+        key: Tensor,
+        value: Tensor,
+        mask: Tensor | None = None,
+        scale: HostFloat | None = None,
+        sink: Tensor | None = None,
+    ) -> Tensor:
+        causal = self.attrs.causal
+        if mask is None or causal or mask.ndim == 0:  # a scalar only holds the place before `scale`
+            mask = None
+        elif mask.dtype != torch.bool:
+            mask = mask.to(query.dtype)
+        if sink is not None:
+            # A sink is one more key, whose logit is given and whose value is zero.
+            mask, causal = _bias_with_sink(query, key, mask, causal, sink), False
+            key, value = F.pad(key, [0, 0, 0, 1]), F.pad(value, [0, 0, 0, 1])
+        return _attend(query, key, value, mask, causal, scale)
+
+
+def _bias_with_sink(query: Tensor, key: Tensor, mask: Tensor | None, causal: bool, sink: Tensor) -> Tensor:
+    bias = query.new_zeros(query.shape[-2], key.shape[-2])
+    if causal:
+        bias = torch.full_like(bias, -math.inf).triu(1)
+    elif mask is not None:
+        bias = torch.where(mask, bias, -math.inf) if mask.dtype == torch.bool else bias + mask
+    bias, sink = torch.broadcast_tensors(bias, sink.to(query.dtype))
+    return torch.cat([bias, sink[..., :1]], dim=-1)
+
+
+def _attend(
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, causal: bool, scale: float | None
+) -> Tensor:
+    """Attention with batch axes that broadcast, laid out for the fused kernels: four axes, equal in the first two."""
+    operands = [query, key, value] if mask is None else [query, key, value, mask]
+    batch = query.shape[:-2]
+    if not all(_fits(x.shape[:-2], batch) for x in operands[1:]):
+        batch = torch.broadcast_shapes(*[x.shape[:-2] for x in operands])
+    rank = max(len(batch) + 2, 4)
+    fused_batch = [1] * (rank - 2 - len(batch)) + list(batch)
+    query, key, value = (x.expand(*fused_batch, -1, -1) for x in (query, key, value))
+    if mask is not None and mask.ndim < rank:
+        mask = mask[(None,) * (rank - mask.ndim)]
+    result = F.scaled_dot_product_attention(query, key, value, mask, is_causal=causal, scale=scale)
+    return result if len(batch) >= 2 else result[(0,) * (2 - len(batch))]
+
+
+def _fits(shape: torch.Size, target: torch.Size) -> bool:
+    """Whether `shape` broadcasts to `target`. Asking torch.broadcast_shapes takes longer than a decoding step."""
+    pairs = zip(reversed(shape), reversed(target), strict=False)
+    return len(shape) <= len(target) and all(size in (1, wanted) for size, wanted in pairs)

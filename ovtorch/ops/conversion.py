@@ -1,0 +1,70 @@
+"""Conversions between element types."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ovtorch.ir.packing import CODEBOOKS, nearest_codes
+from ovtorch.ir.types import ElementType
+from ovtorch.ops.base import FactoryOp, Kind, Op
+from ovtorch.ops.registry import register_op
+
+_SHORT_INTEGERS = (torch.int8, torch.uint8, torch.int16, torch.uint16)
+
+
+def cast(x: Tensor, dtype: torch.dtype) -> Tensor:
+    """`x.to(dtype)`, with a float beyond a short integer's range wrapping on every device."""
+    return (x.int() if dtype in _SHORT_INTEGERS and x.is_floating_point() else x).to(dtype)
+
+
+def _nearest(x: Tensor, target: ElementType) -> Tensor:
+    """The values of a narrow float type that are nearest to `x`, in the dtype of `x`."""
+    if target in CODEBOOKS:
+        return x.new_tensor(CODEBOOKS[target])[nearest_codes(x, target).int()]
+    return x.to(target.dtype).to(x.dtype)
+
+
+@register_op("Convert", "v0", Kind.ELEMENTWISE)
+class Convert(FactoryOp):
+    @dataclass(frozen=True)
+    class Attributes:
+        destination_type: ElementType
+
+        def __post_init__(self) -> None:
+            if self.destination_type is ElementType.string:
+                raise ValueError("numbers cannot be converted to strings")
+
+    def forward(self, x: Tensor) -> Tensor:
+        target = self.attrs.destination_type
+        if target is ElementType.dynamic:
+            return x
+        if target.is_float and target.bits < 32:
+            x = x if x.is_floating_point() else x.float()
+            rounded = _nearest(x.detach(), target)
+            if x.requires_grad:  # a cast would round the gradient too, and small ones to zero
+                rounded = rounded + (x - x.detach()).nan_to_num(0.0)
+            return rounded.to(self.dtype_for(target))
+        x = cast(x, self.dtype_for(target))
+        spare_bits = 8 - target.bits
+        return x << spare_bits >> spare_bits if spare_bits > 0 else x
+
+
+@register_op("ConvertLike", "v1", Kind.ELEMENTWISE)
+class ConvertLike(Op):
+    def forward(self, x: Tensor, like: Tensor) -> Tensor:
+        return cast(x, like.dtype)
+
+
+@register_op("ConvertPromoteTypes", "v14")
+class ConvertPromoteTypes(Op):
+    @dataclass(frozen=True)
+    class Attributes:
+        promote_unsafe: bool = False  # only decides which pairs of types make a valid file
+        pytorch_scalar_promotion: bool = False
+        u64_integer_promotion_target: ElementType = ElementType.f32
+
+    def forward(self, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+        by_rank = self.attrs.pytorch_scalar_promotion
+        dtype = torch.result_type(a, b) if by_rank else torch.promote_types(a.dtype, b.dtype)
+        return a.to(dtype), b.to(dtype)
