@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ovtorch.ir.types import ElementType
-from ovtorch.ops.base import Op
+from ovtorch.ops.base import HostInt, Op
 from ovtorch.ops.registry import register_op
 
 
@@ -57,3 +57,43 @@ class CTCGreedyDecoderSeqLen(Op):
         attrs, valid = self.attrs, _within(lengths, logits.shape[1])
         labels, counts = _decode(logits, valid, logits.shape[2] - 1 if blank is None else blank, attrs.merge_repeated)
         return labels.to(attrs.classes_index_type.dtype), counts.to(attrs.sequence_length_type.dtype)
+
+
+@register_op("CTCLoss", versions="v4")
+class CTCLoss(Op):
+    @dataclass(frozen=True)
+    class Attributes:
+        preprocess_collapse_repeated: bool = False
+        ctc_merge_repeated: bool = True
+        unique: bool = False
+
+    def forward(
+        self, logits: Tensor, lengths: Tensor, labels: Tensor, label_lengths: Tensor, blank: HostInt | None = None
+    ) -> Tensor:
+        if logits.is_meta:
+            return logits.new_empty(logits.shape[0])
+        blank = logits.shape[2] - 1 if blank is None else blank
+        keep = _within(label_lengths, labels.shape[1])
+        if self.attrs.unique:
+            keep = keep & ~(labels[:, :, None] == labels[:, None]).tril(-1).any(2)
+        elif self.attrs.preprocess_collapse_repeated:
+            keep = keep & _changes(labels)
+        labels, label_lengths = _compact(labels.long(), keep, blank), keep.sum(1)
+        scores = logits.log_softmax(2, dtype=torch.promote_types(logits.dtype, torch.float32))
+        if self.attrs.ctc_merge_repeated:
+            loss = F.ctc_loss(scores.transpose(0, 1), labels, lengths.long(), label_lengths, blank, reduction="none")
+        else:
+            loss = _loss_without_merging(scores, lengths, labels, label_lengths, blank)
+        return loss.to(logits.dtype)
+
+
+def _loss_without_merging(scores: Tensor, lengths: Tensor, labels: Tensor, label_lengths: Tensor, blank: int) -> Tensor:
+    """The loss when each step emits either a blank or the next label, and never repeats one."""
+    never = torch.finfo(scores.dtype).min / 4  # a finite log of 0 keeps the gradients finite
+    valid = _within(lengths, scores.shape[1])[:, :, None]
+    stay = torch.where(valid, scores[:, :, blank, None], 0)
+    advance = torch.where(valid, scores.gather(2, labels[:, None].expand(-1, scores.shape[1], -1)), never)
+    emitted = F.pad(scores.new_zeros(labels.shape[0], 1), (0, labels.shape[1]), value=never)  # by number of labels
+    for stays, advances in zip(stay.unbind(1), advance.unbind(1), strict=True):
+        emitted = torch.logaddexp(emitted + stays, F.pad(emitted[:, :-1] + advances, (1, 0), value=never))
+    return -emitted.gather(1, label_lengths[:, None])[:, 0]
