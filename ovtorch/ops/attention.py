@@ -35,20 +35,21 @@ class ScaledDotProductAttention(FloatOp):
         elif mask.dtype != torch.bool:
             mask = mask.to(query.dtype)
         if sink is not None:
-            # A sink is one more key, whose logit is given and whose value is zero.
-            mask, causal = _bias_with_sink(query, key, mask, causal, sink), False
-            key, value = F.pad(key, [0, 0, 0, 1]), F.pad(value, [0, 0, 0, 1])
+            (key, value, mask), causal = with_sink(query, key, value, mask, causal, sink), False
         return _attend(query, key, value, mask, causal, scale)
 
 
-def _bias_with_sink(query: Tensor, key: Tensor, mask: Tensor | None, causal: bool, sink: Tensor) -> Tensor:
+def with_sink(
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, causal: bool, sink: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The keys, values and additive mask with one more position, whose logit is `sink` and whose value is zero."""
     bias = query.new_zeros(query.shape[-2], key.shape[-2])
     if causal:
         bias = torch.full_like(bias, -math.inf).triu(1)
     elif mask is not None:
         bias = torch.where(mask, bias, -math.inf) if mask.dtype == torch.bool else bias + mask
     bias, sink = torch.broadcast_tensors(bias, sink.to(query.dtype))
-    return torch.cat([bias, sink[..., :1]], dim=-1)
+    return F.pad(key, [0, 0, 0, 1]), F.pad(value, [0, 0, 0, 1]), torch.cat([bias, sink[..., :1]], dim=-1)
 
 
 def _attend(

@@ -11,6 +11,7 @@ from ovtorch.ops.base import FactoryOp, Kind, Op
 from ovtorch.ops.registry import register_op
 
 _SHORT_INTEGERS = (torch.int8, torch.uint8, torch.int16, torch.uint16)
+_F8E4M3_OVERFLOW = 464.0  # half a step above the largest value
 
 
 def cast(x: Tensor, dtype: torch.dtype) -> Tensor:
@@ -22,7 +23,14 @@ def _nearest(x: Tensor, target: ElementType) -> Tensor:
     """The values of a narrow float type that are nearest to `x`, in the dtype of `x`."""
     if target in CODEBOOKS:
         return x.new_tensor(CODEBOOKS[target])[nearest_codes(x, target).int()]
-    return x.to(target.dtype).to(x.dtype)
+    if target is ElementType.f8e8m0:  # unsigned powers of two; torch breaks ties upwards, the runtime to an even code
+        mantissa, exponent = torch.frexp(x.float().clamp(2.0**-127, 2.0**127))
+        upwards = torch.where(mantissa == 0.75, exponent % 2 == 1, mantissa > 0.75)
+        return torch.exp2((exponent - 1 + upwards).float()).to(x.dtype)
+    rounded = x.to(target.dtype).to(x.dtype)
+    if target is ElementType.f8e4m3:  # it has no infinity, and some versions of torch saturate
+        return rounded.masked_fill(x.abs() > _F8E4M3_OVERFLOW, torch.nan)
+    return rounded
 
 
 @register_op("Convert", "v0", Kind.ELEMENTWISE)

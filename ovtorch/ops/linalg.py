@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
+from ovtorch.ops.normalization import at_least_f32
 from ovtorch.ops.registry import register_op
-from ovtorch.ops.tables import NUMBERS, TypedOp
+from ovtorch.ops.tables import NUMBERS, FloatOp, TypedOp
 
 
 @register_op("MatMul", "v0")
@@ -45,3 +47,32 @@ class Einsum(TypedOp):
     def forward(self, first: Tensor, *others: Tensor) -> Tensor:
         result = torch.einsum(self.attrs.equation.replace(" ", ""), first, *others)
         return result if first.is_floating_point() else result.to(first.dtype)
+
+
+@register_op("GroupedMatMul", "v17")
+class GroupedMatMul(TypedOp):
+    """Each group of rows times its own transposed matrix. Rows past the last group give zeros."""
+
+    takes = NUMBERS
+
+    def forward(self, rows: Tensor, matrices: Tensor, ends: Tensor | None = None) -> Tensor:
+        if ends is None:
+            return rows @ matrices.mT
+        if rows.is_meta:
+            return rows.new_empty(rows.shape[0], matrices.shape[1])
+        sizes = ends.diff(prepend=ends.new_zeros(1), append=ends.new_full([1], rows.shape[0]))
+        *groups, rest = rows.split(sizes.tolist())
+        products = [F.linear(group, matrix) for group, matrix in zip(groups, matrices.unbind(), strict=True)]
+        return torch.cat([*products, rest.new_zeros(rest.shape[0], matrices.shape[1])])
+
+
+@register_op("Inverse", "v14")
+class Inverse(FloatOp):
+    @dataclass(frozen=True)
+    class Attributes:
+        adjoint: bool = False
+
+    def forward(self, x: Tensor) -> Tensor:
+        # Unlike `inv`, this lets a singular matrix through, as the runtime does.
+        inverse = torch.linalg.inv_ex(at_least_f32(x)).inverse.to(x.dtype)
+        return inverse.mT if self.attrs.adjoint else inverse

@@ -34,10 +34,11 @@ def _sum(x: Tensor, axes: list[int], keep: bool) -> Tensor:
 
 
 def _mean(x: Tensor, axes: list[int], keep: bool) -> Tensor:
+    if x.numel() == 0:  # the runtime's mean of nothing is zero
+        return _sum(x, axes, keep)
     if x.is_floating_point():
         return x.mean(axes, keep)
-    count = math.prod([x.shape[axis] for axis in axes])
-    return x.sum(axes, keep).div(torch.sym_max(count, 1), rounding_mode="trunc").to(x.dtype)
+    return x.sum(axes, keep).div(math.prod([x.shape[axis] for axis in axes]), rounding_mode="trunc").to(x.dtype)
 
 
 def _product(x: Tensor, axes: list[int], keep: bool) -> Tensor:
@@ -49,7 +50,7 @@ def _product(x: Tensor, axes: list[int], keep: bool) -> Tensor:
 def _l2(x: Tensor, axes: list[int], keep: bool) -> Tensor:
     if x.is_floating_point():
         return torch.linalg.vector_norm(x, 2, axes, keep)  # unlike a square root, it has a gradient at zero
-    return _l2(x.double(), axes, keep).round().to(x.dtype)
+    return _l2(x.double(), axes, keep).to(x.dtype)
 
 
 def _extreme(x: Tensor, axes: list[int], keep: bool, largest: bool) -> Tensor:

@@ -28,13 +28,6 @@ class Rounded(Unary):
         return self.function(x) if x.is_floating_point() else self.function(x.double()).round().to(x.dtype)
 
 
-class Truncated(Unary):
-    """A real function, which drops the fraction for an integer."""
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.function(x) if x.is_floating_point() else self.function(x.double()).to(x.dtype)
-
-
 _EXACT: Rows = {
     "Abs": ("v0", torch.abs),
     "Ceiling": ("v0", torch.ceil),
@@ -53,6 +46,10 @@ _ROUNDED: Rows = {
     "Cos": ("v0", torch.cos),
     "Cosh": ("v0", torch.cosh),
     "Erf": ("v0", torch.erf),
+    "Exp": ("v0", torch.exp),
+    "HSigmoid": ("v5", F.hardsigmoid),
+    "HSwish": ("v4", F.hardswish),
+    "Log": ("v0", torch.log),
     "Sigmoid": ("v0", torch.sigmoid),
     "Sin": ("v0", torch.sin),
     "Sinh": ("v0", torch.sinh),
@@ -62,8 +59,6 @@ _ROUNDED: Rows = {
 }
 _FLOAT_ONLY: Rows = {
     "ErfInv": ("v17", torch.erfinv),
-    "HSigmoid": ("v5", F.hardsigmoid),
-    "HSwish": ("v4", F.hardswish),
     "IsFinite": ("v10", torch.isfinite),
     "IsNaN": ("v10", torch.isnan),
     "Mish": ("v4", F.mish),
@@ -73,7 +68,6 @@ _FLOAT_ONLY: Rows = {
 globals().update(
     define(Unary, Kind.ELEMENTWISE, NUMBERS, _EXACT)
     | define(Rounded, Kind.ELEMENTWISE, NUMBERS, _ROUNDED)
-    | define(Truncated, Kind.ELEMENTWISE, NUMBERS, {"Exp": ("v0", torch.exp), "Log": ("v0", torch.log)})
     | define(Unary, Kind.ELEMENTWISE, FLOATS, _FLOAT_ONLY)
     | define(Unary, Kind.ELEMENTWISE, INTEGERS + BOOLEANS, {"BitwiseNot": ("v13", torch.bitwise_not)})
 )
