@@ -93,7 +93,7 @@ ARCHITECTURES = {name: Architecture(*row) for name, row in {
     "gemma": ("GemmaForCausalLM", TEXT, LOGITS, "sdpa", _GROUPED),
     "gemma2": ("Gemma2ForCausalLM", TEXT, LOGITS, "eager",
                _GROUPED | {"sliding_window": 4, "query_pre_attn_scalar": 8}),
-    "mistral": ("MistralForCausalLM", TEXT, LOGITS, "sdpa", _GROUPED | {"sliding_window": 4}),
+    "mistral": ("MistralForCausalLM", TEXT, LOGITS, "eager", _GROUPED | {"sliding_window": 4}),
     "phi": ("PhiForCausalLM", TEXT, LOGITS, "eager", _ENCODER),
     "gpt_neox": ("GPTNeoXForCausalLM", TEXT, LOGITS, "sdpa", _ENCODER),
     "opt": ("OPTForCausalLM", TEXT, LOGITS, "eager", _ENCODER | {"ffn_dim": 48, "word_embed_proj_dim": 32}),
