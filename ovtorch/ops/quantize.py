@@ -33,7 +33,7 @@ def level_index(x: Tensor, low: Tensor, high: Tensor, levels: int) -> Tensor:
     bottom, top = torch.minimum(low, high), torch.maximum(low, high)
     # The order of this arithmetic decides near-ties. It is the CPU plugin's, bit for bit.
     scale = torch.full_like(span, levels - 1) / torch.where(span.abs() > least, span, 1.0)
-    index = (x.clamp_min(bottom).clamp_max(top) * scale).sub_(low * scale)
+    index = x.clamp_min(bottom).clamp_max_(top).mul_(scale).sub_(low * scale)
     index.detach().round_()  # `ste.round` without its copies
 
     rising = span > least
