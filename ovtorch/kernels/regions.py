@@ -91,7 +91,7 @@ def by_region(pooled: Tensor, shape: tuple[int, ...]) -> Tensor:
 def _cells(counts: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """All cells of grids with (columns, rows) = `counts`: each one's grid and (column, row), and the grids' sizes."""
     lengths = counts[0] * counts[1]
-    owner = lengths.repeat_interleave()
+    owner = torch.repeat_interleave(lengths)
     position = torch.arange(len(owner), device=owner.device) - (lengths.cumsum(0) - lengths)[owner]
     columns = counts[0][owner]
     row = position // columns

@@ -116,7 +116,8 @@ class _BoxNms(Op):
     def _outputs(self, picks: Tensor, scores: Tensor, boxes: Tensor, indices: Tensor, images: int) -> Selection:
         attrs, dtype = self.attrs, ElementType[self.attrs.output_type].dtype
         order = best_per_image(picks, scores, attrs.keep_top_k)
-        if attrs.sort_result_type != "none":
+        # Within an image, the runtime's MatrixNms orders by score whatever sort_result_type says.
+        if attrs.sort_result_type != "none" and (attrs.sort_result_across_batch or self.op_type != "MatrixNms"):
             key = picks[1, order] if attrs.sort_result_type == "classid" else -scores[order]
             order = order[order_by(key) if attrs.sort_result_across_batch else order_by(picks[0, order], key)]
         rows = torch.column_stack([picks[1], scores.to(boxes.dtype), boxes])
