@@ -6,6 +6,7 @@ from typing import Literal
 import torch.nn.functional as F
 from torch import Tensor
 
+from ovtorch.ir.errors import IRError
 from ovtorch.ops.base import HostInts, Op
 from ovtorch.ops.floating import as_float, round_like
 from ovtorch.ops.padding import TransposedWindow, Window
@@ -77,6 +78,15 @@ class BinaryConvolution(Op):
         mode: Literal["xnor-popcount"] = "xnor-popcount"
         pad_value: float = 0.0
 
+        def __post_init__(self) -> None:
+            super().__post_init__()
+            if self.pad_value not in (-1, 0, 1):
+                raise ValueError("pad_value must be -1, 0 or 1")
+
     def forward(self, x: Tensor, weight: Tensor) -> Tensor:
+        # Converters and the CPU plugin start these weights at each byte's lowest bit, unlike any other u1 data.
+        if weight.numel() % 8:
+            raise IRError("its weights fill no whole number of bytes. Pad its channels to a multiple of 8.")
+        weight = weight.reshape(-1, 8).flip(1).view(weight.shape)
         signs, weight_signs = (2 * (bits > 0).to(as_float(x).dtype) - 1 for bits in (x, weight))
         return round_like(convolve(signs, weight_signs, self.attrs, pad_value=self.attrs.pad_value), x)

@@ -81,12 +81,12 @@ class MaxPool(Op):
 
 
 def _without_padding(indices: Tensor, sizes: Sequence[int], padded_sizes: Sequence[int], pads: Pads) -> Tensor:
-    """Flat indices into a padded plane as flat indices into the plane itself."""
-    result = torch.zeros_like(indices)
+    """Flat indices into a padded plane as flat indices into the plane itself, or 0 for the padding."""
+    result, inside = torch.zeros_like(indices), torch.ones_like(indices, dtype=torch.bool)
     for axis, (size, begin) in enumerate(zip(sizes, pads.begin, strict=True)):
-        position = indices // math.prod(padded_sizes[axis + 1 :]) % padded_sizes[axis]
-        result = result * size + (position - begin).clamp(0, size - 1)
-    return result
+        position = indices // math.prod(padded_sizes[axis + 1 :]) % padded_sizes[axis] - begin
+        result, inside = result * size + position, inside & (position >= 0) & (position < size)
+    return result * inside
 
 
 @register_op("AvgPool", versions=("v1", "v14", "v16"))
@@ -98,31 +98,24 @@ class AvgPool(Op):
     def forward(self, x: Tensor) -> Tensor:
         attrs, data, sizes = self.attrs, as_float(x), x.shape[2:]
         pads = attrs.pads(sizes, attrs.kernel)
+        # The runtime counts what a last window hangs over as padding, but only in a layer that has any.
+        counts_pads = not attrs.exclude_pad and not (attrs.rounds_up and all(pad == 0 for pad in pads.flat))
         # torch's 3-D kernel refuses an input that is smaller than the window, however it is padded.
         fits = x.ndim < 5 or all(surely(size >= k) for size, k in zip(sizes, attrs.kernel, strict=True))
-        if fits and max(attrs.dilations) == 1 and attrs.suits_torch(pads):
+        if fits and max(attrs.dilations) == 1 and attrs.suits_torch(pads) and not (counts_pads and attrs.rounds_up):
             pool = (F.avg_pool1d, F.avg_pool2d, F.avg_pool3d)[x.ndim - 3]
-            return round_like(
-                pool(data, attrs.kernel, attrs.strides, pads.begin, attrs.rounds_up, not attrs.exclude_pad), x
-            )
-        whole = attrs.with_overhang(pads, sizes)
-        counted = whole.apply(data.new_ones(1, 1, *sizes)) if attrs.exclude_pad else _ones_within(pads, whole, data)
-        share = self._means(counted)
-        return round_like(self._means(whole.apply(data)) / share.masked_fill(share == 0, 1), x)
+            return round_like(pool(data, attrs.kernel, attrs.strides, pads.begin, attrs.rounds_up, counts_pads), x)
+        pads, data = attrs.with_overhang(pads, sizes), data.to(torch.promote_types(data.dtype, torch.float32))
+        counts = (
+            math.prod(attrs.kernel) if counts_pads else self._sums(pads.apply(data.new_ones(1, 1, *sizes))).clamp_min(1)
+        )
+        return round_like(self._sums(pads.apply(data)) / counts, x).to(x.dtype)
 
-    def _means(self, padded: Tensor) -> Tensor:
+    def _sums(self, padded: Tensor) -> Tensor:
         attrs = self.attrs
-        if max(attrs.dilations) == 1:
-            return (F.avg_pool1d, F.avg_pool2d, F.avg_pool3d)[padded.ndim - 3](padded, attrs.kernel, attrs.strides)
         for axis, span in enumerate(attrs.spans(attrs.kernel)):
-            padded = padded.unfold(axis + 2, span, attrs.strides[axis])[..., :: attrs.dilations[axis]].mean(-1)
+            padded = padded.unfold(axis + 2, span, attrs.strides[axis])[..., :: attrs.dilations[axis]].sum(-1)
         return padded
-
-
-def _ones_within(pads: Pads, whole: Pads, data: Tensor) -> Tensor:
-    """A plane that is 1 on the data and its padding, and 0 where the last window hangs over both."""
-    overhang = Pads((0,) * len(pads.end), tuple(w - e for w, e in zip(whole.end, pads.end, strict=True)))
-    return overhang.apply(pads.apply(data.new_ones(1, 1, *data.shape[2:]), 1))
 
 
 @register_op("AdaptiveAvgPool", versions="v8")

@@ -62,13 +62,13 @@ class Recurrent(Op):
         return self.stepper(r, bias)(_project(x, w, bias), state)
 
     def sequence(self, x: Tensor, state: State, lengths: Tensor, w: Tensor, r: Tensor, bias: Tensor) -> State:
-        """Outputs [batch, directions, steps, hidden], zero past a row's length, and the last states.
+        """Outputs [batch, directions, steps, hidden], zero past a row's length, and the last states, zero if it is 0.
 
         Rows run to the end whatever their lengths, which therefore never have to be read on the host.
         """
         batch, steps, _ = x.shape
         if x.is_meta or steps == 0:
-            return x.new_zeros(batch, w.shape[0], steps, r.shape[2]), *state
+            return x.new_zeros(batch, w.shape[0], steps, r.shape[2]), *map(torch.zeros_like, state)
         positions, lengths = (
             torch.arange(steps, device=x.device)[:, None],
             lengths.long().clamp(0, steps)[:, None, None],
@@ -83,10 +83,9 @@ class Recurrent(Op):
             first = tuple(part[:, index].contiguous() for part in state)
             operands = _pick(x, mirrored) if backwards else x, first, valid, w[index], r[index], bias[index]
             history, *cell = (self.fused(*operands) if is_usual else None) or self.unrolled(*operands)
-            hidden = torch.where(lengths > 0, _pick(history, (lengths - 1).clamp_min(0)), first[0][:, None])[:, 0]
-            directions.append(
-                (torch.where(valid, _pick(history, mirrored) if backwards else history, 0), hidden, *cell)
-            )
+            last = _pick(history, (lengths - 1).clamp_min(0))[:, 0], *cell
+            output = torch.where(valid, _pick(history, mirrored) if backwards else history, 0)
+            directions.append((output, *(torch.where(lengths[:, 0] > 0, part, 0) for part in last)))
         return tuple(torch.stack(parts, 1) for parts in zip(*directions, strict=True))
 
 

@@ -24,7 +24,8 @@ class GridSample(Op):
     def forward(self, x: Tensor, grid: Tensor) -> Tensor:
         attrs, dtype = self.attrs, torch.promote_types(as_float(x).dtype, grid.dtype)
         sampled = F.grid_sample(x.to(dtype), grid.to(dtype), attrs.mode, attrs.padding_mode, attrs.align_corners)
-        return sampled.to(x.dtype) if x.is_floating_point() else round_like(sampled.trunc(), x)
+        # The runtime rounds 8-bit pixels and truncates wider integers.
+        return (round_like(sampled, x) if x.element_size() == 1 else sampled).to(x.dtype)
 
 
 @register_op("DeformableConvolution", versions=("v1", "v8"))
