@@ -77,7 +77,7 @@ class PriorBox(FactoryOp):
         """(x, y, width, height) of the fixed sizes, each repeated on a small grid around the cell's centre."""
         boxes: list[Floats] = []
         for size, density in zip(self.attrs.fixed_size, map(int, self.attrs.density), strict=True):
-            shifts = [(index + 0.5) * (size // density) - int(size) / 2 for index in range(density)]
+            shifts = [(index + 0.5) * (size // density) - size // 2 for index in range(density)]
             for ratio, y, x in product(self.attrs.fixed_ratio or self._ratios(), shifts, shifts):
                 boxes.append((x, y, *_stretched(size if self.attrs.fixed_ratio or ratio != 1 else int(size), ratio)))
         return boxes
