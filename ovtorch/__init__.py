@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ovtorch import ste as ste
     from ovtorch.build.loading import load as load
+    from ovtorch.build.module import IRModule as IRModule
+    from ovtorch.deploy.saving import save as save
     from ovtorch.ir.errors import IRError as IRError
     from ovtorch.ops.base import HostInt as HostInt
     from ovtorch.ops.base import HostInts as HostInts
@@ -19,10 +21,12 @@ _HOMES = {
     "HostInt": "ops.base",
     "HostInts": "ops.base",
     "IRError": "ir.errors",
+    "IRModule": "build.module",
     "Kind": "ops.base",
     "Op": "ops.base",
     "load": "build.loading",
     "register_op": "ops.registry",
+    "save": "deploy.saving",
     "supported_ops": "ops.registry",
 }
 __all__ = [*_HOMES, "ste"]

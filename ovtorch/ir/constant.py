@@ -32,6 +32,10 @@ class Constant(ABC):
         """The values, in the element type's compute dtype. They may share this constant's memory."""
         return decode(self.raw(), self.element_type, self.shape).to(self.element_type.compute_dtype)
 
+    def own_values(self) -> Tensor:
+        """The values in memory of their own."""
+        return self.values().clone(memory_format=torch.contiguous_format)
+
     def in_memory(self) -> "Constant":
         """The same constant, independent of any file."""
         return self
@@ -52,6 +56,9 @@ class FileConstant(Constant):
             raise IRError("the weights file shrank while it was being read. Load it again once it is complete.")
         return raw
 
+    def own_values(self) -> Tensor:
+        return self.values()
+
     def in_memory(self) -> Constant:
         return PackedConstant(self.element_type, self.shape, self.raw())
 
@@ -70,7 +77,7 @@ class PackedConstant(Constant):
 class TensorConstant(Constant):
     """Values that are rounded to the element type only when written, so graph edits lose no precision."""
 
-    tensor: Tensor
+    tensor: Tensor  # in any shape that has the elements in the right order
 
     @classmethod
     def of(cls, tensor: Tensor, element_type: ElementType | None = None) -> "TensorConstant":
@@ -80,12 +87,19 @@ class TensorConstant(Constant):
         return encode(self.tensor, self.element_type)
 
     def values(self) -> Tensor:
-        return self.tensor.to("cpu", self.element_type.compute_dtype)
+        return self.tensor.to("cpu", self.element_type.compute_dtype).reshape(self.shape)
 
 
 @dataclass(frozen=True, eq=False)
 class LentConstant(Constant):
     """The place of values that a module now owns."""
+
+    sample: Tensor  # a few of the values as they were loaded, to tell how far training has moved them
+
+    @staticmethod
+    def sample_of(values: Tensor) -> Tensor:
+        picks = torch.linspace(0, values.numel() - 1, min(values.numel(), 256), dtype=torch.float64).long()
+        return values.detach().take(picks)
 
     def raw(self) -> Tensor:
         raise RuntimeError("This constant lives in a module; read it from a snapshot of that module's graph.")

@@ -1,0 +1,199 @@
+"""The module that `load` returns."""
+
+import textwrap
+import traceback
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ovtorch.build.arguments import Inlet, in_file_order
+from ovtorch.build.assembly import Assembler, Binding
+from ovtorch.build.block import Block, Tap
+from ovtorch.build.interface import TensorSpec, input_specs, output_specs, read_metadata
+from ovtorch.build.outputs import outputs_class
+from ovtorch.build.roles import assign_roles
+from ovtorch.build.trainable import promote, set_requires_grad
+from ovtorch.ir.constant import LentConstant
+from ovtorch.ir.errors import IRError, suggest
+from ovtorch.ir.graph import Graph, Node
+from ovtorch.ops.base import Op
+from ovtorch.ops.registry import Registry
+
+
+@dataclass(frozen=True)
+class Options:
+    """How a graph is to be built. An edited graph is built again with the same."""
+
+    trainable: Mapping[str, bool] = field(default_factory=dict)
+    ops: tuple[type[Op], ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Blueprint:
+    """What a model was built from, and the way back. It never changes, so copies of a model share it."""
+
+    graph: Graph  # its weights are lent to the module
+    options: Options
+    bindings: dict[Node, Binding]
+    modules: dict[str, tuple[type[nn.Module], str]]  # by path: each module's class and settings, as built
+    aliases: dict[Node, Node]
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Blueprint":
+        return self
+
+
+class ForwardError(IRError, RuntimeError):
+    """A layer failed on the inputs of one call."""
+
+
+class IRModule(Block):
+    """An OpenVINO IR as a PyTorch module. `ovtorch.load` makes one.
+
+    Call it with tensors or NumPy arrays: by position in file order, by keyword, or in one mapping by name. One output
+    comes back as a tensor; several as a namedtuple in file order that can also be indexed by IR name.
+
+    Attributes:
+        inputs, outputs: a record for each, with `name`, `names`, `shape`, `dtype` and `layout`.
+        metadata: the file's rt_info as nested dicts.
+    """
+
+    inputs: tuple[TensorSpec, ...] = ()
+    outputs: tuple[TensorSpec, ...] = ()
+    metadata: dict[str, Any]
+    _anchor: Tensor
+
+    def __init__(
+        self, graph: Graph, options: Options, device: torch.device | None = None, dtype: torch.dtype | None = None
+    ) -> None:
+        """Takes `graph` over."""
+        super().__init__("IRModule")
+        self.register_buffer("_anchor", torch.empty(0, dtype=torch.float32), persistent=False)
+        self.metadata = read_metadata(graph)
+        graph.prune()
+        if not graph.results:
+            raise IRError("it has no Result layer, and so no output. Convert the model again.")
+        registry = Registry(options.ops)
+        registry.require(graph)
+        roles = assign_roles(graph, registry)
+        promote(roles, options.trainable)
+        assembler = Assembler(registry, roles, device, dtype)
+        facts = assembler.assemble(graph, self).facts
+        self.inputs, self.outputs = input_specs(graph), output_specs(graph, facts)
+        self._inlets = tuple(Inlet.of(node, spec) for node, spec in zip(graph.parameters, self.inputs, strict=True))
+        self._output_names = tuple((spec.name, *spec.names) for spec in self.outputs)
+        self._output_casts = tuple(
+            None if spec.dtype == facts[node.inputs[0]].dtype else spec.dtype
+            for node, spec in zip(graph.results, self.outputs, strict=True)
+        )
+        self._state = list(assembler.state.values())
+        bindings = assembler.bindings(self)
+        set_requires_grad(self, bindings, options.trainable)
+        for node in graph.walk():
+            if stored := node.constant:
+                sample = assembler.samples.get(node)
+                lent = sample is not None and LentConstant(stored.element_type, stored.shape, sample)
+                node.constant = lent or stored.in_memory()
+        modules = {path: (type(module), module.extra_repr()) for path, module in self.named_modules() if path}
+        self._blueprint = Blueprint(graph, options, bindings, modules, assembler.aliases)
+        self.to(device=device, dtype=dtype).eval()
+
+    def forward(self, /, *args: Any, **kwargs: Any) -> Any:
+        anchor, given = self._anchor, in_file_order(self.inputs, args, kwargs)
+        values = [inlet.admit(value, anchor) for inlet, value in zip(self._inlets, given, strict=True)]
+        for variable in self._state:
+            variable.assigned = None
+        try:
+            results = self._run(self, *values)
+        except (RuntimeError, IndexError) as error:
+            if type(error) not in (RuntimeError, IndexError) or not (layer := _failed_layer(error)):
+                raise
+            shapes = ", ".join(f"{s.name!r}: {list(v.shape)}" for s, v in zip(self.inputs, values, strict=True))
+            raise ForwardError(
+                f"{layer.label} failed: {error}\nThe inputs were {shapes}. Check that they fit the model and each other."
+            ) from error
+        for variable in self._state:
+            variable.commit()
+        results = [
+            result if dtype is None else result.to(anchor.dtype if _follows_model(dtype, anchor) else dtype)
+            for result, dtype in zip(results, self._output_casts, strict=True)
+        ]
+        return results[0] if len(results) == 1 else outputs_class(self._output_names)(*results)
+
+    @property
+    def code(self) -> str:
+        """The generated Python: this module's forward, then that of each distinct block."""
+        paths: dict[tuple[str, str], list[str]] = {}
+        for path, module in self.named_modules():
+            if path and isinstance(module, Block):
+                paths.setdefault((module._get_name(), module._source), []).append(path)
+        blocks = [
+            f"class {title}:  # {where[0]}{f' and {len(where) - 1} more' * (len(where) > 1)}\n"
+            + textwrap.indent(source, "    ")
+            for (title, source), where in paths.items()
+        ]
+        return "\n\n".join([self._source, *blocks])
+
+    def get_layer(self, name: str) -> nn.Module:
+        """The submodule that computes an IR layer or tensor, for hooks. A module path works too.
+
+        A fused layer such as Convolution + Add answers to the names of all its parts. A layer that the code writes
+        inline, such as `x + y`, is given a module of its own first.
+        """
+        blueprint = self._blueprint
+        nodes = [node for node in blueprint.graph.walk() if node.name == name]
+        nodes += [node for node in blueprint.graph.walk() if any(name in port.names for port in node.outputs)]
+        for result, spec in zip(blueprint.graph.results, self.outputs, strict=True):
+            if result.name == name or name in spec.names:
+                nodes.append(blueprint.graph.producer(result.inputs[0]))
+        for node in (blueprint.aliases.get(node, node) for node in nodes):
+            for block in self._blocks():
+                for statement in block._program.statements:
+                    if node in statement.nodes:
+                        return block._module_for(statement)
+        if name and (module := dict(self.named_modules()).get(name)) is not None:
+            return module
+        if nodes:
+            raise IRError(
+                f"no module computes {nodes[0].label}: it is an input, a constant or shape arithmetic. "
+                "Hook a layer that reads it, or load with outputs= to get its value."
+            )
+        known = (n for node in blueprint.graph.walk() for port in node.outputs for n in (node.name, *port.names))
+        raise IRError(f"there is no layer or tensor {name!r}. {suggest(name, known)}")
+
+    def reset_state(self) -> None:
+        """Forget what Assign layers stored, so that the next call starts a new sequence."""
+        for variable in self._state:
+            variable.value = variable.assigned = None
+
+    def _blocks(self) -> list[Block]:
+        return [module for module in self.modules() if isinstance(module, Block)]
+
+
+@contextmanager
+def tapped(model: IRModule, tap: Tap) -> Iterator[None]:
+    """Pass every IR tensor that `model` computes through `tap`, inside the block."""
+    blocks = model._blocks()
+    try:
+        for block in blocks:
+            block._install(block._program, tap)
+        yield
+    finally:
+        for block in blocks:
+            block._install(block._program)
+
+
+def _follows_model(dtype: torch.dtype, anchor: Tensor) -> bool:
+    """The file's float types hold until the user casts the model."""
+    return dtype.is_floating_point and anchor.dtype != torch.float32
+
+
+def _failed_layer(error: Exception) -> Node | None:
+    layers = []
+    for frame, line in traceback.walk_tb(error.__traceback__):
+        if frame.f_code.co_filename.startswith("<ovtorch") and isinstance(block := frame.f_locals.get("self"), Block):
+            layers += block._line_layers[line - 1][:1]
+    return layers[-1] if layers else None

@@ -1,0 +1,76 @@
+"""The vocabulary between analysis and code: variables, the tensors that modules hold, and steps."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from torch import nn
+
+from ovtorch.ir.graph import Node
+
+Path = tuple[str, ...]
+
+
+@dataclass(eq=False)
+class Var:
+    """A value that the forward computes: a tensor or, if `host`, Python numbers."""
+
+    hint: str = ""
+    host: bool = False
+    source: tuple[Node, int] | None = None  # the IR layer and output that it is
+
+
+@dataclass(eq=False)
+class Held:
+    """A parameter or buffer."""
+
+    load: Callable[[], Any]
+    const: Node | None = None  # the Const that it is saved to; None if it was folded from several
+    transposed: bool = False  # it is the transpose of the Const's matrix
+    name: str = "constant"
+
+
+Arg = Var | Held | int | float | bool | None | list["Arg"]
+
+
+@dataclass(eq=False)
+class Step:
+    """One statement: a call of `module`, or an expression in which `_0`, `_1`, ... stand for the arguments."""
+
+    nodes: tuple[Node, ...]  # the IR layers that it computes
+    args: list[Arg]
+    outputs: list[Var]
+    module: nn.Module | None = None
+    template: str = ""
+    unpacks: bool = False  # it gives a tuple
+    weights: dict[str, Held] = field(default_factory=dict)  # attributes of `module`
+    effect: bool = False  # it runs even if nothing reads its outputs
+    scope: Path = ()  # the block that it belongs to
+    name: Path = ()  # where `module` goes within that block
+
+    @property
+    def reads(self) -> list[Var]:
+        return [arg for arg in leaves(self.args) if isinstance(arg, Var)]
+
+    @property
+    def held(self) -> list[Held]:
+        return [*self.weights.values(), *(arg for arg in leaves(self.args) if isinstance(arg, Held))]
+
+
+def leaves(args: list[Any]) -> Iterator[Any]:
+    for arg in args:
+        if isinstance(arg, list):
+            yield from leaves(arg)
+        else:
+            yield arg
+
+
+class Variables(dict[tuple[Node, int], Var]):
+    """The variable for each output of each layer, made on first use."""
+
+    def __missing__(self, source: tuple[Node, int]) -> Var:
+        node, port = source
+        names = [*node.outputs[port].names, *([node.name] if node.type == "Parameter" else [])]
+        words = [word for name in names if (word := name.rstrip("0123456789._:")).isidentifier()]
+        telling = [word for word in words if len(word) < 24 and word.islower() and word not in ("input", "result")]
+        return self.setdefault(source, Var(next(iter(telling), ""), source=source))
