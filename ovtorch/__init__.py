@@ -7,6 +7,8 @@ if TYPE_CHECKING:
     from ovtorch import ste as ste
     from ovtorch.build.loading import load as load
     from ovtorch.build.module import IRModule as IRModule
+    from ovtorch.deploy.exporting import export as export
+    from ovtorch.deploy.optimizing import optimize as optimize
     from ovtorch.deploy.saving import save as save
     from ovtorch.ir.errors import IRError as IRError
     from ovtorch.ops.base import HostInt as HostInt
@@ -15,6 +17,10 @@ if TYPE_CHECKING:
     from ovtorch.ops.base import Op as Op
     from ovtorch.ops.registry import register_op as register_op
     from ovtorch.ops.registry import supported_ops as supported_ops
+    from ovtorch.tune.batchnorm import restore_batchnorm as restore_batchnorm
+    from ovtorch.tune.finetuning import finetune as finetune
+    from ovtorch.tune.heads import replace_head as replace_head
+    from ovtorch.verify.checking import check as check
 
 # Names are imported on first use, so that `ovtorch --help` does not wait for torch.
 _HOMES = {
@@ -24,6 +30,12 @@ _HOMES = {
     "IRModule": "build.module",
     "Kind": "ops.base",
     "Op": "ops.base",
+    "check": "verify.checking",
+    "export": "deploy.exporting",
+    "optimize": "deploy.optimizing",
+    "finetune": "tune.finetuning",
+    "replace_head": "tune.heads",
+    "restore_batchnorm": "tune.batchnorm",
     "load": "build.loading",
     "register_op": "ops.registry",
     "save": "deploy.saving",

@@ -161,7 +161,9 @@ class Analysis:
         described = [(p.shape, p.dtype, takes.host(i) and tuple(p.reshape(-1).tolist())) for i, p in enumerate(probes)]
         key = (node.key, *node.attrs.items(), *described, *(port.element_type for port in node.outputs))
         if key not in self._trials:
-            operands = [probe if takes.host(port) else _meta(probe.shape, probe.dtype) for port, probe in enumerate(probes)]
+            operands = [
+                probe if takes.host(port) else _meta(probe.shape, probe.dtype) for port, probe in enumerate(probes)
+            ]
             try:
                 outputs = self._run(self.registry.create(node).to("meta"), node, operands)
                 self._trials[key] = [_meta(output.shape, output.dtype) for output in outputs]

@@ -67,7 +67,9 @@ class Inlet:
         dtype = self.dtype or tensor.dtype
         if tensor.is_complex() or (tensor.is_floating_point() and not dtype.is_floating_point):
             raise IRError(f"the model expects {self.spec}, but got {tensor.dtype}. Cast it yourself if that is meant.")
-        return tensor.to(anchor.device, anchor.dtype if dtype == torch.float32 or self._follows_model(anchor) else dtype)
+        return tensor.to(
+            anchor.device, anchor.dtype if dtype == torch.float32 or self._follows_model(anchor) else dtype
+        )
 
     def _follows_model(self, anchor: Tensor) -> bool:
         return self.dtype == torch.float64 and anchor.dtype != torch.float32
@@ -79,18 +81,28 @@ class Inlet:
             return torch.from_numpy(array.astype(array.dtype.newbyteorder("="), order="C"))
         except (TypeError, ValueError):
             kind = getattr(value, "dtype", type(value).__name__)
-            raise IRError(f"the model expects {self.spec}, but got {kind}. Pass a tensor or an array of numbers.") from None
+            raise IRError(
+                f"the model expects {self.spec}, but got {kind}. Pass a tensor or an array of numbers."
+            ) from None
 
     def _check_shape(self, shape: Sequence[int]) -> None:
         if self.axes is None:
             return
-        wrong = [axis for axis, (bounds, size) in enumerate(zip(self.axes, shape, strict=False)) if not bounds.admits(size)]
+        wrong = [
+            axis for axis, (bounds, size) in enumerate(zip(self.axes, shape, strict=False)) if not bounds.admits(size)
+        ]
         if len(shape) != len(self.axes):
             remedy = "Add the batch axis." if len(shape) == len(self.axes) - 1 else "Reshape it."
         elif wrong:
-            remedy = "Load with any_batch=True for other batch sizes." if wrong == [0] else "Resize it, or load with shapes=."
+            remedy = (
+                "Load with any_batch=True for other batch sizes."
+                if wrong == [0]
+                else "Resize it, or load with shapes=."
+            )
         else:
             return
         layout = f" ({self.spec.layout})" if self.spec.layout else ""
         expected = ", ".join(map(str, self.axes))
-        raise IRError(f"the input {self.spec.name!r} expects the shape [{expected}]{layout}, but got {list(shape)}. {remedy}")
+        raise IRError(
+            f"the input {self.spec.name!r} expects the shape [{expected}]{layout}, but got {list(shape)}. {remedy}"
+        )

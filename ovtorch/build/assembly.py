@@ -70,7 +70,10 @@ class Assembler:
 
     def bindings(self, root: nn.Module) -> dict[Node, Binding]:
         keys = defaultdict(list)
-        for key, tensor in (*root.named_parameters(remove_duplicate=False), *root.named_buffers(remove_duplicate=False)):
+        for key, tensor in (
+            *root.named_parameters(remove_duplicate=False),
+            *root.named_buffers(remove_duplicate=False),
+        ):
             keys[id(tensor)].append(key)
         return {
             held.const: Binding(tuple(keys[id(tensor)]), held.transposed)

@@ -69,7 +69,9 @@ class Block(nn.Module):
         """The module behind a statement. An inline expression is first moved into one, so that it can be hooked."""
         if statement.callee:
             return self.get_submodule(".".join(statement.callee.path))
-        operands = {arg: Var(getattr(arg, "hint", "")) for arg in leaves(statement.args) if isinstance(arg, Var | Member)}
+        operands = {
+            arg: Var(getattr(arg, "hint", "")) for arg in leaves(statement.args) if isinstance(arg, Var | Member)
+        }
         inner = replace(statement, args=_exchange(statement.args, operands), outputs=[Var()])
         module = Block(statement.nodes[-1].type).train(self.training)
         module._install(Program(list(operands.values()), [inner], inner.outputs, returns_tuple=False))

@@ -125,7 +125,9 @@ class _Writer:
                 text.append(f"{targets[0]} = {value}" if targets and targets != ["_"] else value)
             layers.append(line.nodes)
             freed = [self.names[var].id for var in dying if not var.host and var not in given]
-            if (freed := [name for name in freed if name not in targets]) and (line is not lines[-2] or lines[-1].calls):
+            if (freed := [name for name in freed if name not in targets]) and (
+                line is not lines[-2] or lines[-1].calls
+            ):
                 text.append(f"del {', '.join(freed)}")
                 layers.append([])
         value = ast.unparse(lines[-1].value)

@@ -56,7 +56,9 @@ def output_specs(graph: Graph, facts: dict[Value, Fact]) -> tuple[TensorSpec, ..
         if graph.version == 10:
             names = _distinct(*port.names, producer.name + (f".{value.port}" if len(producer.outputs) > 1 else ""))
             dtype = torch.int32 if dtype in _V10_INTEGERS else torch.float32
-        specs.append(TensorSpec(_main_name(names, node.name, specs), names, _shape(fact, port), dtype, _layout(port, node)))
+        specs.append(
+            TensorSpec(_main_name(names, node.name, specs), names, _shape(fact, port), dtype, _layout(port, node))
+        )
     return tuple(specs)
 
 

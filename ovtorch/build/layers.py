@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import torch
 from torch import nn
 
 from ovtorch.build import stock
@@ -13,6 +14,9 @@ from ovtorch.build.steps import Held, Step, Var
 from ovtorch.ir.graph import Node, Value
 
 Rule = Callable[[Plan, Node], None]
+
+RESTORED = "ovtorch_restored"
+"""Among a BatchNormInference layer's `layer_attrs`, marks one that learns its statistics in training."""
 
 
 class _Chain:
@@ -123,13 +127,16 @@ def layer_norm(plan: Plan, node: Node) -> None:
     (x, *given), attrs, chain = plan.inputs(node), plan.attrs(node), _Chain(plan, node)
     shape, listed = plan.facts[x].shape, plan.literal(given[0]) if given else None
     if not (shape and listed and attrs.normalize_variance and attrs.eps_mode == "inside_sqrt"):
-        return
+        return None
     axes, rank = sorted({axis % len(shape) for axis in listed}), len(shape)
     if axes != list(range(axes[0], rank)):
-        return
+        return None
     normalized: Any = shape[axes[0] :]
     if None not in normalized:
-        scaled, shifted = chain.extend("Multiply", "weight", normalized, axes[0]), chain.extend("Add", "bias", normalized, axes[0])
+        scaled, shifted = (
+            chain.extend("Multiply", "weight", normalized, axes[0]),
+            chain.extend("Add", "bias", normalized, axes[0]),
+        )
         if scaled or shifted:
             module = nn.LayerNorm(normalized, attrs.eps, bias=shifted, device="meta")
             if not scaled:
@@ -176,7 +183,9 @@ def rms_norm(plan: Plan, node: Node) -> None:
         return
     (eps,) = plan.literal(plan.other_input(nodes[-1], Value(nodes[-2].id))) or ()
     rooted = follow("Sqrt")
-    inverted = follow("Divide", number(1), 0) or follow("Power", number(-1)) if rooted else follow("Power", number(-0.5))
+    inverted = (
+        follow("Divide", number(1), 0) or follow("Power", number(-1)) if rooted else follow("Power", number(-0.5))
+    )
     if follow("Multiply", x.__eq__, None) if inverted else rooted and follow("Divide", x.__eq__, 0):
         chain = _Chain(plan, *nodes)
         if chain.extend("Multiply", "weight", (shape[-1],), -1):
@@ -202,9 +211,10 @@ def batch_norm(plan: Plan, node: Node) -> None:
     tensors = [("weight", scale, Role.PARAMETER), ("bias", bias, Role.PARAMETER)]
     tensors += [("running_mean", mean, Role.STATISTIC), ("running_var", variance, Role.STATISTIC)]
     if all(_spans(plan, v, shape, 1) and chain.take(name, v, shape, role=role) for name, v, role in tensors):
-        layer = (stock.FrozenBatchNorm1d, stock.FrozenBatchNorm2d, stock.FrozenBatchNorm3d)[max(rank - 3, 0)]
-        module = layer(shape[0], plan.attrs(node).epsilon, device="meta")
-        module.num_batches_tracked = None
+        frozen = (stock.FrozenBatchNorm1d, stock.FrozenBatchNorm2d, stock.FrozenBatchNorm3d)
+        layers = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d) if RESTORED in node.layer_attrs else frozen
+        module = layers[max(rank - 3, 0)](shape[0], plan.attrs(node).epsilon, device="meta")
+        module.num_batches_tracked = torch.tensor(0)
         chain.finish(module, x)
 
 

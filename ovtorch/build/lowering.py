@@ -72,7 +72,9 @@ def _result(plan: Plan, value: Value) -> Arg:
             break
         source = plan.inputs(plan.graph.producer(source))[0]
     result, origin = plan.tensor(value), plan.graph.producer(source)
-    shared = isinstance(result, Held) or plan.facts[source].known is not None or origin.type in ("Constant", "ReadValue")
+    shared = (
+        isinstance(result, Held) or plan.facts[source].known is not None or origin.type in ("Constant", "ReadValue")
+    )
     return plan.express("_0.clone()", result) if shared and plan.facts[value].dtype else result
 
 

@@ -30,6 +30,7 @@ class Options:
 
     trainable: Mapping[str, bool] = field(default_factory=dict)
     ops: tuple[type[Op], ...] = ()
+    quantized: str = "packed"
 
 
 @dataclass(frozen=True, eq=False)

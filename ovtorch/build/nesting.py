@@ -68,10 +68,10 @@ def _untangle(scope: Path, steps: list[Step]) -> tuple[dict[Step | Path, list[St
         flow.add_edges_from((home[a], home[b]) for a, b in edges if home[a] != home[b])
         tangles = [tangle for tangle in nx.strongly_connected_components(flow) if len(tangle) > 1]
         if not tangles:
-            return units, list(nx.lexicographical_topological_sort(flow, key=lambda u: position[units[u][0]]))  # noqa: B023
+            return units, list(nx.lexicographical_topological_sort(flow, key=lambda u: position[units[u][0]]))
         rounds += 1
         for tangle in tangles:
-            children = sorted((u for u in tangle if isinstance(u, tuple)), key=lambda u: (len(units[u]), u))  # noqa: B023
+            children = sorted((u for u in tangle if isinstance(u, tuple)), key=lambda u: (len(units[u]), u))
             loose = [unit for unit in tangle if isinstance(unit, Step)]
             if len(children) == 1 and not any(step.weights or step.name for step in loose):
                 for step in loose:

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from ovtorch.build.analysis import Analysis
 from ovtorch.build.roles import Role
-from ovtorch.build.stock import FromSizes
 from ovtorch.build.steps import Arg, Held, Step, Var
+from ovtorch.build.stock import FromSizes
 from ovtorch.ir.errors import IRError
 from ovtorch.ir.graph import Node, Value
 from ovtorch.ir.packing import decode_strings
@@ -95,7 +95,9 @@ class Plan:
             held, shape = self._weights[node]
             if not held.transposed and shape == node.constant.shape:
                 return held
-            return self.express("_0.T.reshape(_1)" if held.transposed else "_0.reshape(_1)", held, [*node.constant.shape])
+            return self.express(
+                "_0.T.reshape(_1)" if held.transposed else "_0.reshape(_1)", held, [*node.constant.shape]
+            )
         if node.constant:
             return Held(partial(_load_constant, node, fact.known), node)
         if (known := fact.known) is not None:

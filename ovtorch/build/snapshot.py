@@ -52,7 +52,9 @@ def _require_unchanged_structure(model: IRModule) -> None:
     for path, (built, settings) in model._blueprint.modules.items():
         module = _find(model, path)
         # Sharding and parametrizations swap in a subclass, but keep the forward.
-        same_code = isinstance(module, built) and type(module).forward is built.forward and "forward" not in vars(module)
+        same_code = (
+            isinstance(module, built) and type(module).forward is built.forward and "forward" not in vars(module)
+        )
         if same_code and isinstance(module, nn.Module) and module.extra_repr() == settings:
             continue
         if hasattr(module, "base_layer"):
@@ -68,7 +70,9 @@ def _current(model: IRModule, binding: Binding, stored: Constant) -> Constant:
     tensor, *twins = (_tensor(model, key, stored) for key in binding.keys)
     for key, twin in zip(binding.keys[1:], twins, strict=True):
         if twin.data_ptr() != tensor.data_ptr() and not torch.allclose(twin, tensor, 0, 0, equal_nan=True):
-            raise IRError(f"{binding.keys[0]!r} and {key!r} are one constant in the IR, but now differ. Tie them again.")
+            raise IRError(
+                f"{binding.keys[0]!r} and {key!r} are one constant in the IR, but now differ. Tie them again."
+            )
     tensor = tensor.T if binding.transposed else tensor
     if not isinstance(stored, LentConstant):
         # A buffer that only went through the model's cast keeps the file's precision.

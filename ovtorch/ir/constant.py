@@ -99,7 +99,7 @@ class LentConstant(Constant):
     @staticmethod
     def sample_of(values: Tensor) -> Tensor:
         picks = torch.linspace(0, values.numel() - 1, min(values.numel(), 256), dtype=torch.float64).long()
-        return values.detach().take(picks)
+        return values.detach().take(picks.to(values.device)).cpu()
 
     def raw(self) -> Tensor:
         raise RuntimeError("This constant lives in a module; read it from a snapshot of that module's graph.")

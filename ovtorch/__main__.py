@@ -1,0 +1,3 @@
+from ovtorch.cli import main
+
+main()

@@ -1,0 +1,5 @@
+"""`ovtorch check`."""
+
+
+def check() -> None:
+    raise NotImplementedError

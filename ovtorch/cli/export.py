@@ -1,0 +1,5 @@
+"""`ovtorch export`."""
+
+
+def export() -> None:
+    raise NotImplementedError

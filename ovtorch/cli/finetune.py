@@ -1,0 +1,5 @@
+"""`ovtorch finetune`."""
+
+
+def finetune() -> None:
+    raise NotImplementedError

@@ -1,0 +1,33 @@
+"""Options and printing that the commands share. Text from a file stays text: no markup, no terminal escapes."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+JSON_VERSION = 1
+
+ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="The .xml, the .bin, or a folder with one IR in it.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of tables.")]
+
+
+def plain(value: object) -> str:
+    """`value` as text in which control characters are spelled out."""
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in str(value))
+
+
+def print_json(fields: Mapping[str, Any]) -> None:
+    print(json.dumps({"version": JSON_VERSION, **fields}, indent=2, allow_nan=False))
+
+
+def print_table(title: str, headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    columns = (Column(header, overflow="fold") for header in headers)
+    table = Table(*columns, box=None, show_header=any(headers), header_style="dim")
+    for row in rows:
+        table.add_row(*(Text(plain(cell)) for cell in row))
+    Console().print(Text(plain(title), style="bold"), table, "", sep="\n")

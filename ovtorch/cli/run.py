@@ -1,0 +1,38 @@
+"""`ovtorch run`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import ovtorch
+from ovtorch.cli.output import AsJson, ModelPath, print_json, print_table
+
+
+def run(
+    model: ModelPath,
+    inputs: Annotated[
+        list[str] | None, typer.Argument(help=".npy, .npz or image files, in the model's order or as NAME=FILE.")
+    ] = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="Write the outputs to this .npz.")] = None,
+    optimize: Annotated[bool, typer.Option("--optimize", help="Run a frozen copy from ovtorch.optimize.")] = False,
+    device: Annotated[str, typer.Option(help="The torch device, such as cuda.")] = "cpu",
+    as_json: AsJson = False,
+) -> None:
+    """Run a model in PyTorch on your files."""
+    import torch
+
+    from ovtorch.feed.files import read_inputs
+    from ovtorch.feed.results import as_arrays, describe, write_arrays
+
+    module = ovtorch.load(model, device=device)
+    values = read_inputs(module, inputs or [])
+    with torch.no_grad():
+        arrays = as_arrays(module, (ovtorch.optimize(module, values) if optimize else module)(*values))
+    if output:
+        write_arrays(output, arrays)
+    records = [describe(name, array) for name, array in arrays.items()]
+    if as_json:
+        print_json({"outputs": records, "file": output and str(output)})
+    else:
+        print_table("Outputs", list(records[0]), [list(record.values()) for record in records])

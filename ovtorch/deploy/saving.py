@@ -1,0 +1,72 @@
+"""`save`: from a module back to IR."""
+
+import warnings
+from typing import Literal
+
+from torch import nn
+
+from ovtorch.build.module import IRModule
+from ovtorch.build.snapshot import snapshot, unwrap
+from ovtorch.deploy.precision import compress, widen
+from ovtorch.ir.constant import LentConstant, TensorConstant
+from ovtorch.ir.errors import IRError
+from ovtorch.ir.files import PathLike, write_graph
+from ovtorch.ir.graph import Graph, Node
+
+_NOTABLE_LOSS = 0.1  # rounding error, relative to what training changed
+
+
+def save(model: nn.Module, path: PathLike, *, precision: Literal["keep", "f32", "f16"] = "keep") -> None:
+    """Write what `model` computes in eval mode to an .xml and the .bin beside it.
+
+    Saving over the file that the model came from is safe, and a failed save leaves the old pair whole.
+
+    Args:
+        model: a model from `load`.
+        path: the .xml to write.
+        precision: how float weights are stored: as in the loaded file, in f32, or compressed to f16.
+
+    Raises:
+        IRError: the IR can't express the model as it now is, or the files can't be written.
+    """
+    if precision not in ("keep", "f32", "f16"):
+        raise IRError(f"precision must be 'keep', 'f32' or 'f16', not {precision!r}.")
+    module = unwrap(model)
+    graph = snapshot(module)
+    weights = _float_weights(module, graph)
+    if precision == "f32":
+        widen(graph)
+    elif precision == "f16":
+        compress(graph, set(weights))
+    _warn_if_rounding_erases_training(weights)
+    write_graph(graph, path)
+
+
+def _float_weights(model: IRModule, graph: Graph) -> dict[Node, LentConstant]:
+    """The Consts of `graph` that are the model's float weights, each with the record of how it was loaded."""
+    pairs = zip(model._blueprint.graph.walk(), graph.walk(), strict=True)
+    return {
+        node: lent
+        for original, node in pairs
+        if isinstance(lent := original.constant, LentConstant)
+        and lent.element_type.is_float
+        and lent.element_type.bits > 8
+    }
+
+
+def _warn_if_rounding_erases_training(weights: dict[Node, LentConstant]) -> None:
+    change = error = 0.0
+    for node, lent in weights.items():
+        if not isinstance(stored := node.constant, TensorConstant):
+            continue
+        now = LentConstant.sample_of(stored.tensor).double()
+        moved = now != lent.sample.to(stored.tensor.dtype)  # casting the model is no training
+        share = lent.numel / max(len(now), 1)
+        change += share * float((now - lent.sample)[moved].square().sum())
+        error += share * float((now - now.to(stored.element_type.dtype))[moved].square().sum())
+    if change and error > _NOTABLE_LOSS**2 * change:
+        warnings.warn(
+            f"Rounding the weights to the file's precision erases about {min((error / change) ** 0.5, 1):.0%} of what "
+            "training changed. Save with precision='f32' to keep all of it.",
+            stacklevel=3,
+        )

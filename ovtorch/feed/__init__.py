@@ -1,0 +1,1 @@
+"""Users' files as model inputs: arrays and images."""

@@ -1,0 +1,1 @@
+"""Heads, BatchNorm, data and training."""

@@ -1,0 +1,1 @@
+"""The runtime as oracle: comparing, locating a fault, and reports."""
