@@ -38,6 +38,8 @@ class TopK(Op):
 def _first_best(rows: Tensor, k: int, largest: bool) -> Tensor:
     """The indices of each row's best k, without sorting the row. Alone, topk would take any of those tied for last."""
     values, indices = rows.topk(k, largest=largest)
+    if k == 0:
+        return indices
     positions = torch.arange(rows.shape[-1], device=rows.device)
     first_tied = torch.where(rows == values[..., -1:], positions, rows.shape[-1]).topk(k, largest=False).values
     return torch.where(values == values[..., -1:], first_tied.flip(-1), indices)
@@ -73,7 +75,12 @@ class Unique(Op):
             first, order = first.sort()
             groups, counts = order.argsort()[groups], counts[order]
         index_dtype, count_dtype = self.attrs.index_element_type.dtype, self.attrs.count_element_type.dtype
-        return data.index_select(axis or 0, first), first.to(index_dtype), groups.to(index_dtype), counts.to(count_dtype)
+        return (
+            data.index_select(axis or 0, first),
+            first.to(index_dtype),
+            groups.to(index_dtype),
+            counts.to(count_dtype),
+        )
 
 
 @register_op("CumSum", versions="v0")

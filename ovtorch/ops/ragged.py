@@ -81,7 +81,7 @@ class StringTensorUnpack(FactoryOp):
     data_dependent = True
 
     def forward(self, strings: np.ndarray) -> tuple[Tensor, Tensor, Tensor]:
-        encoded, device = [text.encode(errors="surrogateescape") for text in strings.flat], self.anchor.device
+        encoded, device = [text.encode() for text in strings.flat], self.anchor.device
         lengths = torch.tensor([len(text) for text in encoded], dtype=torch.int32, device=device)
         ends = lengths.cumsum(0, dtype=torch.int32)
         symbols = torch.tensor(np.frombuffer(b"".join(encoded), np.uint8), device=device)
@@ -94,5 +94,5 @@ class StringTensorPack(Op):
 
     def forward(self, begins: Tensor, ends: Tensor, symbols: Tensor) -> np.ndarray:
         encoded, spans = bytes(symbols.tolist()), zip(begins.flatten().tolist(), ends.flatten().tolist(), strict=True)
-        strings = [encoded[begin:end].decode(errors="surrogateescape") for begin, end in spans]
+        strings = [encoded[begin:end].decode(errors="replace") for begin, end in spans]
         return np.array(strings, dtype=object).reshape(begins.shape)

@@ -16,21 +16,23 @@ Index = tuple[slice | int | EllipsisType | None, ...]
 
 def subscript(data: Tensor, index: Index) -> Tensor:
     """`data[index]`, also for negative steps."""
-    flipped, forwards = _walk_forwards(index, data.ndim)
+    flipped, forwards = _walk_forwards(index, data.shape)
     return (data.flip(flipped) if flipped else data)[forwards]
 
 
-def _walk_forwards(index: Index, rank: int) -> tuple[list[int], Index]:
+def _walk_forwards(index: Index, shape: torch.Size) -> tuple[list[int], Index]:
     """The axes that `index` walks backwards, and the index that gives the same once they are flipped."""
     flipped, forwards, axis = [], [], 0
     for entry in index:
         if isinstance(entry, slice) and entry.step is not None and entry.step < 0:
             start, stop = (None if bound is None else -1 - bound for bound in (entry.start, entry.stop))
+            if start is not None and start > 0:  # unlike NumPy, the runtime moves a start before the axis onto it
+                start = torch.sym_min(start, shape[axis] - 1)
             entry = slice(start, stop, -entry.step)
             flipped.append(axis)
         forwards.append(entry)
         if entry is Ellipsis:
-            axis += rank + 1 - sum(other is not None for other in index)
+            axis += len(shape) + 1 - sum(other is not None for other in index)
         elif entry is not None:
             axis += 1
     return flipped, tuple(forwards)
@@ -63,7 +65,7 @@ class SliceScatter(Op):
         step: HostInts,
         axes: HostInts | None = None,
     ) -> Tensor:
-        flipped, index = _walk_forwards(Slice.index(data.ndim, start, stop, step, axes), data.ndim)
+        flipped, index = _walk_forwards(Slice.index(data.ndim, start, stop, step, axes), data.shape)
         result = (data.flip(flipped) if flipped else data).clone(memory_format=torch.contiguous_format)
         result[index] = updates
         return result.flip(flipped) if flipped else result

@@ -158,3 +158,9 @@ def check_gradients(record, case, folder):
     return bool(tensors and float_outputs(*tensors)) and torch.autograd.gradcheck(
         float_outputs, tensors, fast_mode=True
     )
+
+
+def warm_up(folder):
+    """Pay for lazy imports once, before a fork. It compiles nothing: the plugin's threads would not survive one."""
+    run_op("Identity", "v16", Case([1.0]), folder)
+    core().get_versions("CPU")

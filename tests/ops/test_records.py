@@ -31,7 +31,9 @@ def for_cases(record, count, check, for_gradients=False):
         report_multiple_bugs=False,
         suppress_health_check=list(HealthCheck),
     )
-    @given(st.integers(0, 2**32))
+    # Hypothesis exhausts this range. From a wider one it would draw numbers that it finds in our source files, so any
+    # edit could reach a case on which the plugin crashes. scripts/fuzz_ops.py survives those, and goes further.
+    @given(st.integers(0, count - 1))
     def run(seed):
         case = record.draw(seed, for_gradients)
         note(f"{record.name}, seed {seed}: {case}")
