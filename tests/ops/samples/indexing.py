@@ -17,7 +17,8 @@ def gather(draw):
     shape[0] += batch_dims > 0  # the plugin crashes on some batches of one
     data = draw.array(shape, draw.dtype())
     shape = [*data.shape[:batch_dims], *draw.shape(0, 2, high=3)]
-    low, high = (-size - 1, size) if draw.version == "v8" else (0, size - 1)
+    beyond = data.ndim > 1  # in a vector of integers, the plugin reads past the end
+    low, high = (-size - beyond, size - 1 + beyond) if draw.version == "v8" else (0, size - 1)
     if 0 < batch_dims < len(shape):
         batch_dims = draw.signed(batch_dims, len(shape))
     attributes = {} if draw.version == "v1" else {"batch_dims": batch_dims}

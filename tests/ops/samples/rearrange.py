@@ -12,8 +12,8 @@ def pad(draw):
         before, after = (draw.int(1 - size if draw.version == "v12" else 0, most) for _ in "ab")
         begin.append(before)
         end.append(max(after, 1 - size - before))
-    stored = draw.either if data.dtype.kind == "f" else const  # the plugin misreads an integer value that is an input
-    value = draw.maybe(stored(draw.array([], data.dtype))) if mode == "constant" else None
+    # The plugin may ignore a value that is no constant.
+    value = draw.maybe(const(draw.array([], data.dtype))) if mode == "constant" else None
     dtype = draw.index_dtype()
     return Case(data, draw.either(begin, dtype), draw.either(end, dtype), value, pad_mode=mode)
 

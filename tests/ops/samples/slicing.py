@@ -35,10 +35,12 @@ def slice_scatter(draw):
     updates = draw.array(data[index].shape, data.dtype)
     expected = data.copy()
     expected[index] = updates
-    # The plugin crashes or misplaces updates on empty slices, negative bounds and steps other than 1.
-    plain = all(part.step in (None, 1) and min(part.start or 0, part.stop or 0) >= 0 for part in index)
-    plugin_can = plain and updates.size
-    return Case(data, updates, *inputs, oracle=None if plugin_can else lambda case: [expected])
+    # The plugin crashes or misplaces updates on empty slices, bounds outside 0..size and steps other than 1.
+    plain = all(
+        part == slice(None) or (part.step == 1 and 0 <= part.start < part.stop <= size)
+        for part, size in zip(index, data.shape, strict=True)
+    )
+    return Case(data, updates, *inputs, oracle=None if plain else lambda case: [expected])
 
 
 @record("StridedSlice", differentiable=True)
