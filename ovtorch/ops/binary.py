@@ -103,5 +103,6 @@ class Select(Op):
 
     def forward(self, condition: Tensor, then: Tensor, otherwise: Tensor) -> Tensor:
         if self.attrs.auto_broadcast == "pdpd":
-            condition, then = (_aligned(x, otherwise.ndim, self.attrs.auto_broadcast_axis) for x in (condition, then))
+            axis = self.attrs.auto_broadcast_axis
+            condition, otherwise = _aligned(condition, then.ndim, axis), _aligned(otherwise, then.ndim, axis)
         return torch.where(condition, then, otherwise)
