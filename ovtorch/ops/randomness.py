@@ -35,9 +35,9 @@ class RandomUniform(Op):
             return low.new_empty(shape)
         words = self._words(count, low.device).reshape(shape)
         if low.is_floating_point():
-            digits = 23 if self.attrs.alignment == "tensorflow" else 24
-            unit = (words & (2**digits - 1)).float() * 2.0**-digits
-            return torch.addcmul(low, unit, high - low).to(low.dtype)
+            if self.attrs.alignment == "pytorch":
+                return (_fraction(words, 24) * (high - low) + low).to(low.dtype)
+            return torch.addcmul(low, _fraction(words, 23), high - low).to(low.dtype)  # rounds once, as the runtime
         span = (high.long() - low).clamp(min=1)
         if low.dtype == torch.int64:  # the runtime has no such spans, which one word can't cover
             upper = self._words(count, low.device, stream=1).reshape(shape) >> 1
@@ -86,6 +86,10 @@ class Multinomial(FloatOp):
             classes.append(_classes_at(weights, draw))
             weights = weights.scatter(1, classes[-1], 0.0)
         return torch.cat(classes, dim=1).to(attrs.convert_type.dtype)
+
+
+def _fraction(words: Tensor, digits: int) -> Tensor:
+    return (words & (2**digits - 1)).float() * 2.0**-digits
 
 
 def _classes_at(weights: Tensor, quantiles: Tensor) -> Tensor:

@@ -10,7 +10,8 @@ SIGNED = (*FLOATS, "int32", "int64")  # the plugin saturates bytes that overflow
 def broadcasting(draw, count=2):
     """A rule, and shapes that are valid under it."""
     rule = draw.choice("numpy", "numpy", "none", "pdpd")
-    shape = draw.shape(0 if rule == "numpy" else 1)  # the plugin takes a scalar constant for a vector
+    # The plugin reshapes a constant of one element, which only the numpy rule forgives.
+    shape = draw.shape(0) if rule == "numpy" else [*draw.shape(0, 3), draw.int(2, 4)]
     if rule == "none":
         return {"auto_broadcast": rule}, [shape] * count
     shapes = [[draw.choice(size, size, 1) for size in shape[draw.int(0, len(shape)) :]] for _ in range(count)]

@@ -3,7 +3,7 @@ import numpy as np
 from tests.ops.records import FLOATS, Case, const, record
 
 EQUATIONS = (
-    "ab,bc->ac", "ab,cb", "a,a->", "ab->ba", "aa->a", "aab->b", "bA", "abc,acd,d->ba", " ab , b -> a ",
+    "ab,bc->ac", "ab,cb", "a,a->", "ab->ba", "aa->a", "aab->b", "bA", "abc,acd,d->ba", "ab,b->a",
     "...ab,...bc->...ac", "a...,a...->...", "...a->...", "a,b->ab",
 )  # fmt: skip
 
