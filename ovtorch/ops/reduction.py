@@ -53,14 +53,20 @@ def _l2(x: Tensor, axes: list[int], keep: bool) -> Tensor:
     return _l2(x.double(), axes, keep).to(x.dtype)
 
 
-def _extreme(x: Tensor, axes: list[int], keep: bool, largest: bool) -> Tensor:
-    """The runtime starts from the far end of the dtype's finite range, which shows for empty and infinite rows."""
+def _max(x: Tensor, axes: list[int], keep: bool) -> Tensor:
     if x.dtype == torch.bool:
-        return x.any(axes, keep) if largest else x.all(axes, keep)
-    limits = torch.finfo(x.dtype) if x.is_floating_point() else torch.iinfo(x.dtype)
+        return x.any(axes, keep)
+    # The runtime starts from the lowest finite value, which shows for rows that are empty or all -inf.
+    lowest = torch.finfo(x.dtype).min if x.is_floating_point() else torch.iinfo(x.dtype).min
+    return torch.full_like(_sum(x, axes, keep), lowest) if x.numel() == 0 else x.amax(axes, keep).clamp(min=lowest)
+
+
+def _min(x: Tensor, axes: list[int], keep: bool) -> Tensor:
+    if x.dtype == torch.bool:
+        return x.all(axes, keep)
     if x.numel() == 0:
-        return torch.full_like(_sum(x, axes, keep), limits.min if largest else limits.max)
-    return x.amax(axes, keep).clamp(min=limits.min) if largest else x.amin(axes, keep).clamp(max=limits.max)
+        return torch.full_like(_sum(x, axes, keep), math.inf if x.is_floating_point() else torch.iinfo(x.dtype).max)
+    return x.amin(axes, keep)
 
 
 _ARITHMETIC: Rows = {
@@ -70,10 +76,7 @@ _ARITHMETIC: Rows = {
     "ReduceProd": ("v1", _product),
     "ReduceSum": ("v1", _sum),
 }
-_EXTREMES: Rows = {
-    "ReduceMax": ("v1", lambda x, axes, keep: _extreme(x, axes, keep, largest=True)),
-    "ReduceMin": ("v1", lambda x, axes, keep: _extreme(x, axes, keep, largest=False)),
-}
+_EXTREMES: Rows = {"ReduceMax": ("v1", _max), "ReduceMin": ("v1", _min)}
 _LOGICAL: Rows = {"ReduceLogicalAnd": ("v1", torch.all), "ReduceLogicalOr": ("v1", torch.any)}
 globals().update(
     define(Reduction, Kind.REDUCTION, NUMBERS, _ARITHMETIC)

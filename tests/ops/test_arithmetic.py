@@ -68,6 +68,7 @@ def test_reductions_of_nothing():
     lowest = torch.finfo(torch.float32).min
     assert_equal(make_op("ReduceMax")(torch.empty(1, 0), [1]), [lowest])
     assert_equal(make_op("ReduceMax")(tensor([[-INF]]), [1]), [lowest])
+    assert_equal(make_op("ReduceMin")(torch.empty(1, 0), [1]), [INF])
     assert_equal(make_op("ReduceMean")(torch.empty(1, 0), [1]), [0.0])
 
 
