@@ -1,6 +1,5 @@
 """Ops that read or write the elements that a tensor of indices names."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import Literal
@@ -74,7 +73,7 @@ class Gather(Op):
         return picked.movedim(_axes(batch_dims, indices.ndim - batch_dims), _axes(axis, indices.ndim - batch_dims))
 
 
-def _axes(first: int, count: int) -> Sequence[int]:
+def _axes(first: int, count: int) -> tuple[int, ...]:
     return tuple(range(first, first + count))
 
 
