@@ -54,17 +54,19 @@ def grid_shifts(height: int, width: int, step_y: float, step_x: float, start: fl
 
 def iou(first: Tensor, second: Tensor, offset: float = 0) -> Tensor:
     """Intersection over union of broadcast boxes, without gradients. The coordinates lie along the FIRST axis."""
-
-    def shared(axis: int) -> Tensor:
-        length = first[axis + 2].minimum(second[axis + 2]).sub_(first[axis].maximum(second[axis]))
-        # Boxes with any gap between them share nothing, even where the offset would bridge it.
-        return torch.threshold_(length, -_TINY, -offset).add_(offset) if offset else length.relu_()
-
-    def area(box: Tensor) -> Tensor:
-        return ((box[2] - box[0] + offset) * (box[3] - box[1] + offset)).clamp_(min=_TINY)
-
-    intersection = shared(0).mul_(shared(1))
-    return intersection.div_((area(first) + area(second)).sub_(intersection))
+    (left, top, right, bottom), (other_left, other_top, other_right, other_bottom) = first.unbind(), second.unbind()
+    scratch = left.maximum(other_left)  # reused, since this runs on millions of pairs
+    width = right.minimum(other_right).sub_(scratch)
+    height = bottom.minimum(other_bottom).sub_(torch.maximum(top, other_top, out=scratch))
+    for length in (width, height):
+        if offset:  # boxes with any gap between them share nothing, even where the offset would bridge it
+            torch.threshold_(length, -_TINY, -offset).add_(offset)
+        else:
+            length.relu_()
+    sizes = (box[2:] - box[:2] + offset if offset else box[2:] - box[:2] for box in (first, second))
+    area, other_area = (torch.mul(*size.unbind()).clamp_(min=_TINY) for size in sizes)
+    intersection = width.mul_(height)
+    return intersection.div_(torch.add(area, other_area, out=scratch).sub_(intersection))
 
 
 def rotated_iou(first: Tensor, second: Tensor) -> Tensor:

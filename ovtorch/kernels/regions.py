@@ -99,8 +99,19 @@ def _cells(counts: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 
 def _reduce(table: Tensor, indices: Tensor, lengths: Tensor, mode: str, weights: Tensor | None = None) -> Tensor:
+    if mode == "max" and len(indices):
+        return _largest(table, indices, lengths)
     weights = None if weights is None else weights.flatten().to(table.dtype)
     return F.embedding_bag(indices, table, lengths.cumsum(0) - lengths, mode=mode, per_sample_weights=weights)
+
+
+def _largest(table: Tensor, indices: Tensor, lengths: Tensor) -> Tensor:
+    """Bags of one length at a time, because embedding_bag's own maximum is not vectorised."""
+    offsets, result = lengths.cumsum(0) - lengths, table.new_zeros(len(lengths), table.shape[1])
+    for length in lengths[lengths > 0].unique().tolist():
+        bags = (lengths == length).nonzero()
+        result[bags[:, 0]] = F.embedding(indices[offsets[bags] + torch.arange(length, device=bags.device)], table).amax(1)
+    return result
 
 
 def _at(points: Tensor, indices: Tensor) -> Tensor:

@@ -12,14 +12,14 @@ from torch import Tensor
 
 from ovtorch.kernels.boxes import iou
 
-_BLOCK = 128  # candidates that are compared with each other in one step
-_RIVALS = 768  # survivors that a block is compared with in one step, so that the pairs fit in the cache
+_TILE = 128  # candidates that are compared with each other in one round; a power of two
+_PAIRS = 2**17  # pairs of boxes whose overlaps are computed in one step, few enough to stay in the cache
 
 
 def ranks(groups: Tensor) -> Tensor:
     """The position of each element among its equals, in a sorted vector."""
-    groups = groups.contiguous()
-    return torch.arange(len(groups), device=groups.device) - torch.searchsorted(groups, groups)
+    _, run, lengths = groups.unique_consecutive(return_inverse=True, return_counts=True)
+    return torch.arange(len(groups), device=groups.device) - (lengths.cumsum(0) - lengths).index_select(0, run)
 
 
 def order_by(*keys: Tensor) -> Tensor:
@@ -63,52 +63,73 @@ def suppress(
 
     With `inclusive`, reaching the threshold is enough. A `limit` that is not negative caps each image and class.
     """
-    clashes = torch.ge if inclusive else torch.gt
     coordinates, groups = _coordinates_first(boxes_at(boxes, scores, picks)), _groups(picks, scores)
-    positions = torch.arange(len(groups), device=groups.device)
-    start, kept, rivals = 0, [positions[:0]], positions[:0]  # rivals: the survivors of the unfinished group
-    while start < len(groups):
-        block, start = positions[start : start + _BLOCK], start + _BLOCK
-        last_group = groups[block[-1]]
-        for chunk in rivals.split(_RIVALS) if len(rivals) else ():
-            worst = overlap(coordinates[:, block, None], coordinates[:, None, chunk]).amax(1)
-            block = block[~clashes(worst, threshold) | (groups[block] != groups[chunk[0]])]
-        own, own_groups = coordinates[:, block], groups[block]
-        beats = clashes(overlap(own[:, :, None], own[:, None]), threshold) & (own_groups[:, None] == own_groups)
-        kept.append(block[_survivors(beats.triu_(1))])
-        rivals = torch.cat([rivals, kept[-1]])
-        rivals = rivals[groups[rivals] == last_group]
-        if 0 <= limit <= len(rivals):
-            start, rivals = int(torch.searchsorted(groups, last_group, right=True)), rivals[:0]
-    survivors = torch.cat(kept)
-    return picks[:, survivors if limit < 0 else survivors[ranks(groups[survivors]) < limit]]
+
+    def clashes(better: Tensor, worse: Tensor) -> Tensor:
+        overlaps = overlap(_take(coordinates, better.unsqueeze(2)), _take(coordinates, worse.unsqueeze(1)))
+        return overlaps.ge_(threshold) if inclusive else overlaps.gt_(threshold)  # as floats, for the product below
+
+    # In each round, the best tile of every group is settled, and its survivors thin out the group's other tiles.
+    pending = torch.arange(len(groups), device=groups.device)
+    kept, totals = torch.zeros_like(groups, dtype=torch.bool), groups.new_zeros(scores.shape[0] * scores.shape[1])
+    while len(pending):
+        tiles, leading = _tiles(pending, groups.index_select(0, pending))
+        heads, step = tiles[leading], max(_PAIRS // tiles.shape[1] ** 2, 1)
+        alive = torch.cat([_survivors(clashes(part, part).triu_(1), part >= 0) for part in heads.split(step)])
+        kept[heads[alive]] = True
+        totals[groups[heads[:, 0]]] += alive.sum(1)
+        waiting = ~leading & ((totals[groups[tiles[:, 0]]] < limit) | (limit < 0))
+        tails, owners = tiles[waiting], leading.cumsum(0)[waiting] - 1
+        parts = zip(tails.split(step), owners.split(step), strict=True)
+        free = torch.cat([_unbeaten(clashes(heads[owner], part), alive[owner]) for part, owner in parts])
+        pending = tails[free & (tails >= 0)]
+    picks = picks[:, kept]
+    return picks if limit < 0 else picks[:, ranks(groups[kept]) < limit]
 
 
-def _survivors(beats: Tensor) -> Tensor:
-    """Who no survivor beats. Each round settles at least one more candidate, and in practice most of them."""
-    weights, alive = beats.float(), ~beats.any(0)
-    while not torch.equal(alive, updated := alive.float() @ weights == 0):
+def _tiles(members: Tensor, groups: Tensor) -> tuple[Tensor, Tensor]:
+    """The members in rows that each hold one group and are padded with -1, and which rows begin a group."""
+    rank = ranks(groups)
+    width = min(_TILE, int(rank.max()) + 1)
+    column = rank & (_TILE - 1)
+    starts = column == 0
+    leading, row = rank[starts] == 0, starts.cumsum(0) - 1
+    return members.new_full((len(leading), width), -1).index_put_((row, column), members), leading
+
+
+def _unbeaten(beats: Tensor, alive: Tensor) -> Tensor:
+    return (alive.to(beats.dtype).unsqueeze(1) @ beats).squeeze(1) == 0
+
+
+def _survivors(beats: Tensor, present: Tensor) -> Tensor:
+    """Who no survivor beats. Each step settles at least one more candidate, and in practice most of them."""
+    alive = present
+    while not torch.equal(alive, updated := present & _unbeaten(beats, alive)):
         alive = updated
     return alive
 
 
+def _take(coordinates: Tensor, indices: Tensor) -> Tensor:
+    flat = indices.flatten().clamp(min=0).expand(len(coordinates), -1)
+    return coordinates.gather(1, flat).view(len(coordinates), *indices.shape)
+
+
 def suppress_in_turn(
-    boxes: Tensor, scores: Tensor, picks: Tensor, limit: int, rescore: Callable[[Tensor, Tensor, Tensor], Tensor]
+    boxes: Tensor, scores: Tensor, picks: Tensor, limit: int, rescore: Callable[[Tensor, Tensor], Tensor]
 ) -> tuple[Tensor, Tensor]:
     """Up to `limit` picks per image and class with their final scores, where each pick changes the others' scores.
 
-    `rescore(scores, overlap with the latest pick, largest overlap with any pick)` gives -inf to drop a candidate.
+    `rescore(scores, overlap with the latest pick)` gives -inf to drop a candidate.
     """
     coordinates, current, slots = _by_group(boxes, scores, picks)
-    final, worst = torch.full_like(current, -math.inf), torch.zeros_like(current)
+    final = torch.full_like(current, -math.inf)
     for _ in range(min(limit, current.shape[1])):
         best, slot = current.max(1, keepdim=True)
-        if best.isneginf().all():
+        if best.max() == -math.inf:
             break
         final.scatter_reduce_(1, slot, best, "amax")
         latest = iou(coordinates.gather(2, slot.expand(4, -1, -1)), coordinates)
-        worst = worst.maximum(latest)
-        current = rescore(current, latest, worst).scatter_(1, slot, -math.inf)
+        current = rescore(current, latest).scatter_(1, slot, -math.inf)
     final = final[slots]
     order = order_by(slots[0], -final)
     order = order[final[order] > -math.inf]
@@ -123,7 +144,7 @@ def matrix_decay(
     if not padded.numel():
         return padded.flatten()
     factors = []
-    for chunk in coordinates.split(1 + _BLOCK * _RIVALS // padded.shape[1] ** 2, 1):
+    for chunk in coordinates.split(1 + _PAIRS // padded.shape[1] ** 2, 1):
         overlaps = iou(chunk[..., None], chunk[:, :, None], offset).triu_(1)
         # Pairs in the wrong order have no overlap, which gives a factor of at least 1.
         factors.append(decay(overlaps, overlaps.amax(1).unsqueeze(2)).amin(1))

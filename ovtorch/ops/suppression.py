@@ -6,6 +6,7 @@ from typing import Literal
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from ovtorch.ir.types import ElementType
 from ovtorch.kernels.boxes import corners, rotated_iou, shrink
@@ -69,9 +70,8 @@ class NonMaxSuppression(_IndexNms):
             picks = suppress(boxes, scores, picks, iou_threshold, limit, inclusive=True)
             return self._outputs(picks, scores[*picks])
 
-        def decay(current: Tensor, latest: Tensor, _: Tensor) -> Tensor:
-            decayed = current * (-0.5 / sigma * latest * latest).exp()
-            return decayed.where(decayed > score_threshold, -math.inf)
+        def decay(current: Tensor, latest: Tensor) -> Tensor:
+            return F.threshold(current * (-0.5 / sigma * latest * latest).exp(), score_threshold, -math.inf)
 
         picks, final = suppress_in_turn(boxes, scores, picks, limit, decay)
         return self._outputs(picks, final.to(scores.dtype))
@@ -172,8 +172,11 @@ class MulticlassNms(_BoxNms):
         if self.attrs.nms_eta >= 1 or threshold <= 0.5:
             return suppress(boxes, scores, picks, threshold, inclusive=True)
 
-        def tighten(current: Tensor, _: Tensor, worst: Tensor) -> Tensor:
-            nonlocal threshold
+        worst = scores.new_zeros(())
+
+        def tighten(current: Tensor, latest: Tensor) -> Tensor:
+            nonlocal threshold, worst
+            worst = worst.maximum(latest)
             threshold *= self.attrs.nms_eta if threshold > 0.5 else 1
             return current.masked_fill(worst >= threshold, -math.inf)
 
