@@ -110,7 +110,9 @@ def _largest(table: Tensor, indices: Tensor, lengths: Tensor) -> Tensor:
     offsets, result = lengths.cumsum(0) - lengths, table.new_zeros(len(lengths), table.shape[1])
     for length in lengths[lengths > 0].unique().tolist():
         bags = (lengths == length).nonzero()
-        result[bags[:, 0]] = F.embedding(indices[offsets[bags] + torch.arange(length, device=bags.device)], table).amax(1)
+        result[bags[:, 0]] = F.embedding(indices[offsets[bags] + torch.arange(length, device=bags.device)], table).amax(
+            1
+        )
     return result
 
 
