@@ -149,18 +149,16 @@ class GRU(Recurrent):
 class LSTM(Recurrent):
     usual_activations = ("sigmoid", "tanh", "tanh")
 
-    def stepper(self, r: Tensor, bias: Tensor | None, peepholes: Tensor | None = None) -> Step:
+    def stepper(self, r: Tensor, bias: Tensor | None) -> Step:
         recurrence = r.T
-
-        def gate(x: Tensor, cell: Tensor, peephole: int) -> Tensor:
-            return self.activate(0, x if peepholes is None else x + peepholes.chunk(3)[peephole] * cell)
 
         def step(projected: Tensor, state: State) -> State:
             hidden, cell = state
             f, i, c, o = torch.addmm(projected, hidden, recurrence).chunk(4, 1)
-            forget = gate(f, cell, 0)
-            cell = forget * cell + (1 - forget if self.attrs.input_forget else gate(i, cell, 1)) * self.activate(1, c)
-            return gate(o, cell, 2) * getattr(torch, self.activations[2])(cell), cell  # the cell is not clipped
+            forget = self.activate(0, f)
+            admit = 1 - forget if self.attrs.input_forget else self.activate(0, i)
+            cell = torch.addcmul(forget * cell, admit, self.activate(1, c))
+            return self.activate(0, o) * getattr(torch, self.activations[2])(cell), cell  # the cell is not clipped
 
         return step
 
@@ -193,16 +191,9 @@ class LSTMCell(LSTM):
     """Like the runtime, v0 reads its gates as f, i, c, o whatever its `weights_format` says."""
 
     def forward(
-        self,
-        x: Tensor,
-        hidden: Tensor,
-        cell: Tensor,
-        w: Tensor,
-        r: Tensor,
-        bias: Tensor | None = None,
-        peepholes: Tensor | None = None,
+        self, x: Tensor, hidden: Tensor, cell: Tensor, w: Tensor, r: Tensor, bias: Tensor | None = None
     ) -> tuple[Tensor, ...]:
-        return self.stepper(r, bias, peepholes)(_project(x, w, bias), (hidden, cell))
+        return self.cell(x, (hidden, cell), w, r, bias)
 
 
 @register_op("RNNSequence", versions="v5")

@@ -86,8 +86,8 @@ def tensor_iterator(draw):
     results = [ops.result(following), ops.result(following * piece), ops.result(piece - state)]
     node = ops.tensor_iterator()
     node.set_function(ov.Model(results, [invariant, piece, state]))
-    low, high = 0, -after - 1  # the plugin always slices from 0, and misreads a positive upper bound
-    start, stride, end = (low, part, high) if draw.bool() else (high, -part, low)
+    # The plugin always slices from an end of the axis, whatever `start` says.
+    start, stride, end = (0, part, -after - 1) if after or draw.bool() else (-1, -part, 0)
     node.set_sliced_input(piece, inputs[0].output(0), start, stride, part, end, axis)
     node.set_merged_input(state, inputs[1].output(0), results[0].output(0))
     node.set_invariant_input(invariant, inputs[2].output(0))

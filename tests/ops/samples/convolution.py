@@ -47,4 +47,5 @@ def binary_convolution(draw):
     channels = draw.choice(8, 16, 40)  # the plugin computes nonsense unless they fill whole bytes
     weight = const(draw.ints([draw.int(1, 4), channels, *kernel], 0, 1), element_type="u1")
     data = draw.ints([draw.int(1, 2), channels, *sizes], 0, 1, "float32")
-    return Case(data, weight, mode="xnor-popcount", pad_value=draw.choice(0.0, 1.0, -1.0), **attributes)
+    pad_value = draw.choice(1.0, -1.0, *[0.0] * (max(attributes["dilations"]) == 1))  # the plugin errs with both
+    return Case(data, weight, mode="xnor-popcount", pad_value=pad_value, **attributes)
