@@ -11,17 +11,19 @@ from ovtorch.ops.registry import register_op
 
 
 def _to_pixels(values: Tensor, dtype: torch.dtype) -> Tensor:
-    return (values if dtype.is_floating_point else values + 0.5).clamp(0, 255).to(dtype)
+    """Uses up `values`: on a whole frame, each further temporary costs as much as the arithmetic."""
+    return values.clamp(0, 255) if dtype.is_floating_point else values.add_(0.5).clamp_(0, 255).to(dtype)
 
 
 def _to_rgb(y: Tensor, u: Tensor, v: Tensor, *, reverse: bool) -> Tensor:
     batch, height, width, _ = y.shape
-    luma = 1.164 * (as_float(y).reshape(batch, height // 2, 2, width) - 16)
     u, v = (as_float(plane).reshape(batch, height // 2, 1, width // 2) - 128 for plane in (u, v))
-    # Each chroma value serves 2 by 2 pixels: it is repeated along a row and broadcast over two rows.
     tints = [1.596 * v, -0.391 * u - 0.813 * v, 2.018 * u]
-    channels = [_to_pixels(luma + torch.stack([tint, tint], -1).flatten(3), y.dtype) for tint in tints]
-    return torch.stack(channels[::-1] if reverse else channels, -1).flatten(1, 2)
+    tint = torch.stack(tints[::-1] if reverse else tints, 1) - 1.164 * 16
+    # Each chroma value serves 2 by 2 pixels: it is repeated along a row and broadcast over two rows.
+    luma = as_float(y).reshape(batch, 1, height // 2, 2, width)
+    planes = torch.add(torch.stack([tint, tint], -1).flatten(4), luma, alpha=1.164)
+    return _to_pixels(planes, y.dtype).flatten(2, 3).permute(0, 2, 3, 1)
 
 
 def _split_planes(image: Tensor) -> tuple[Tensor, Tensor]:

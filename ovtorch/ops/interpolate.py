@@ -98,7 +98,8 @@ def _resize_with_torch(x: Tensor, how: Resampling, axes: list[Axis]) -> Tensor |
         rounds = transform == "half_pixel" and how.nearest_mode.startswith("round")
         return F.interpolate(x, size) if exact and (floors or rounds) else None
     if how.is_pillow:
-        if x.ndim != 4 or x.element_size() < 4 or (how.mode == "bicubic_pillow" and how.cube_coeff != -0.5):
+        # torch's filter repeats the first row of a result that is one pixel wide.
+        if x.ndim != 4 or size[1] == 1 or x.element_size() < 4 or ("cubic" in how.mode and how.cube_coeff != -0.5):
             return None
         return F.interpolate(x, size, mode="bilinear" if how.mode == "bilinear_pillow" else "bicubic", antialias=True)
     cubic = how.mode == "cubic"

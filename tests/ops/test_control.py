@@ -1,3 +1,4 @@
+import itertools
 import pickle
 
 import numpy as np
@@ -5,6 +6,7 @@ import openvino as ov
 import openvino.opset13 as ops
 import pytest
 import torch
+from torch.overrides import TorchFunctionMode
 
 import ovtorch
 from tests.ops.samples.control import loop, parameters
@@ -43,14 +45,15 @@ def test_gradients_flow_through_every_iteration(doubling):
 
 
 def test_an_endless_loop_can_be_interrupted_and_run_again(doubling):
-    calls = iter(range(100, -1, -1))
+    calls = itertools.count()
 
-    def interrupt(*_):
-        if next(calls) == 0:
-            raise KeyboardInterrupt
+    class Interrupt(TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            if next(calls) == 1000:
+                raise KeyboardInterrupt
+            return function(*args, **kwargs or {})
 
-    body = next(module.body for module in doubling.modules() if hasattr(module, "wiring"))
-    with body.register_forward_hook(interrupt), pytest.raises(KeyboardInterrupt):
+    with pytest.raises(KeyboardInterrupt), Interrupt():
         run(doubling, -1)
     assert run(doubling, 2)[1].tolist() == [[2, 6], [4, 12]]
 

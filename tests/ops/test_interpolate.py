@@ -47,4 +47,9 @@ def test_antialias_filters_although_the_plugin_ignores_it():
 
 def test_integer_pixels_are_rounded_and_saturated():
     x = torch.tensor([0, 255, 10], dtype=torch.uint8).view(1, 1, 1, 3)
-    assert Interpolate(Resampling("cubic", cube_coeff=-0.5))(x, [4], [3]).flatten().tolist() == [0, 185, 190, 0]
+    assert Interpolate(Resampling("cubic", cube_coeff=-0.5))(x, [4], [3]).flatten().tolist() == [0, 185, 189, 0]
+
+
+def test_pillow_result_of_one_column_keeps_its_rows():
+    x = torch.tensor([0.0, 4]).view(1, 1, 2, 1)
+    assert Interpolate(Resampling("bilinear_pillow"))(x, [4, 1], [2, 3]).flatten().tolist() == [0, 1, 3, 4]

@@ -44,7 +44,8 @@ def test_two_directions_and_unequal_lengths_match_a_packed_torch_lstm():
     expected = pad_packed_sequence(packed, batch_first=True)[0].unflatten(2, (2, 4)).transpose(1, 2)
 
     w, r, input_bias, hidden_bias = (
-        torch.stack(pair).unflatten(1, (4, 4))[:, [1, 0, 2, 3]].flatten(1, 2) for pair in zip(*lstm.all_weights, strict=True)
+        torch.stack(pair).unflatten(1, (4, 4))[:, [1, 0, 2, 3]].flatten(1, 2)
+        for pair in zip(*lstm.all_weights, strict=True)
     )
     x[0, 2:] = torch.nan  # what lies past a row's end has no effect
     sequence = LSTMSequence(Gates(direction="bidirectional"))

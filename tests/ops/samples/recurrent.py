@@ -1,5 +1,3 @@
-import numpy as np
-
 from tests.ops.records import Case, const, record
 
 GATES = {"RNN": 1, "GRU": 3, "LST": 4}
@@ -32,7 +30,6 @@ def cell_parts(draw, directions):
 def cell(draw):
     data, states, weights, attributes = cell_parts(draw, [])
     if (draw.op_type, draw.version) == ("LSTMCell", "v0"):
-        weights.append(const(np.zeros(3 * attributes["hidden_size"], "float32")))
         attributes |= {"weights_format": draw.choice("fico", "iofc"), "input_forget": False}
     return Case(data, *states, *weights, **attributes)
 
