@@ -212,13 +212,14 @@ def same_proposals(actual, expected, case):
 @record("Proposal", compare=same_proposals)
 def proposal(draw):
     ratios, scales = draw.sample([0.5, 1.0, 2.5]), draw.sample([0.8, 1.0, 2.0])
-    images, anchors, grid = draw.int(1, 2), len(ratios) * len(scales), draw.shape(2, 2, 1, 5)
+    # The runtime crashes when fewer than 8 boxes reach its suppression.
+    images, anchors, grid = draw.int(1, 2), len(ratios) * len(scales), draw.shape(2, 2, 3, 5)
     return Case(
         distinct_scores(draw, [images, 2 * anchors, *grid]),
         draw.floats([images, 4 * anchors, *grid], -0.5, 0.5),
         draw.either([40.0, 50.0, *some_floats(draw, draw.int(1, 2), 0.5, 2)]),
         base_size=draw.int(8, 16),
-        pre_nms_topn=300,  # the runtime can crash if this is below the number of anchors
+        pre_nms_topn=draw.choice(9, 300),
         post_nms_topn=draw.choice(3, 30),
         nms_thresh=draw.float(0.2, 0.8),
         feat_stride=draw.int(4, 8),
