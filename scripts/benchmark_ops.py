@@ -71,7 +71,9 @@ def tokens() -> np.ndarray:
 def recurrent(gates: int, states: int, activations: list[str]) -> Sample:
     weights = weight(1, gates * 256, 256), weight(1, gates * 256, 256), weight(1, gates * 256)
     initial = [rand(4, 1, 256) for _ in range(states)]
-    return op(rand(4, 200, 256), *initial, [200] * 4, *weights, hidden_size=256, direction="forward", activations=activations)
+    return op(
+        rand(4, 200, 256), *initial, [200] * 4, *weights, hidden_size=256, direction="forward", activations=activations
+    )
 
 
 def resize(mode: str, size: int, **attributes: Any) -> Sample:

@@ -5,7 +5,7 @@ a tensor of `picks` with the rows image, class and box, so `scores[*picks]` are 
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor
@@ -65,23 +65,26 @@ def suppress(
     """
     coordinates, groups = _coordinates_first(boxes_at(boxes, scores, picks)), _groups(picks, scores)
 
-    def clashes(better: Tensor, worse: Tensor) -> Tensor:
-        overlaps = overlap(_take(coordinates, better.unsqueeze(2)), _take(coordinates, worse.unsqueeze(1)))
-        return overlaps.ge_(threshold) if inclusive else overlaps.gt_(threshold)  # as floats, for the product below
+    def clashes(better: Tensor, worse: Tensor) -> Iterator[Tensor]:
+        """For a few pairs of tiles at a time, who beats whom, as ones and zeros."""
+        sides = _take(coordinates, better.unsqueeze(2)), _take(coordinates, worse.unsqueeze(1))
+        for overlaps in map(overlap, *(side.split(step, 1) for side in sides)):
+            yield overlaps.ge_(threshold) if inclusive else overlaps.gt_(threshold)
 
     # In each round, the best tile of every group is settled, and its survivors thin out the group's other tiles.
     pending = torch.arange(len(groups), device=groups.device)
     kept, totals = torch.zeros_like(groups, dtype=torch.bool), groups.new_zeros(scores.shape[0] * scores.shape[1])
     while len(pending):
         tiles, leading = _tiles(pending, groups.index_select(0, pending))
-        heads, step = tiles[leading], max(_PAIRS // tiles.shape[1] ** 2, 1)
-        alive = torch.cat([_survivors(clashes(part, part).triu_(1), part >= 0) for part in heads.split(step)])
+        heads, step = tiles[leading], _PAIRS // tiles.shape[1] ** 2
+        alive = torch.cat(list(map(_survivors, clashes(heads, heads), (heads >= 0).split(step))))
         kept[heads[alive]] = True
         totals[groups[heads[:, 0]]] += alive.sum(1)
         waiting = ~leading & ((totals[groups[tiles[:, 0]]] < limit) | (limit < 0))
         tails, owners = tiles[waiting], leading.cumsum(0)[waiting] - 1
-        parts = zip(tails.split(step), owners.split(step), strict=True)
-        free = torch.cat([_unbeaten(clashes(heads[owner], part), alive[owner]) for part, owner in parts])
+        # A head's first member always survives, so repeating it pads the survivors harmlessly.
+        rivals = heads.where(alive, heads[:, :1]).topk(int(alive.sum(1).max()), sorted=False).values
+        free = torch.cat([beats.amax(1) for beats in clashes(rivals[owners], tails)]) == 0
         pending = tails[free & (tails >= 0)]
     picks = picks[:, kept]
     return picks if limit < 0 else picks[:, ranks(groups[kept]) < limit]
@@ -97,14 +100,10 @@ def _tiles(members: Tensor, groups: Tensor) -> tuple[Tensor, Tensor]:
     return members.new_full((len(leading), width), -1).index_put_((row, column), members), leading
 
 
-def _unbeaten(beats: Tensor, alive: Tensor) -> Tensor:
-    return (alive.to(beats.dtype).unsqueeze(1) @ beats).squeeze(1) == 0
-
-
 def _survivors(beats: Tensor, present: Tensor) -> Tensor:
-    """Who no survivor beats. Each step settles at least one more candidate, and in practice most of them."""
-    alive = present
-    while not torch.equal(alive, updated := present & _unbeaten(beats, alive)):
+    """Who no better survivor beats. Each step settles at least one more candidate, and in practice most of them."""
+    beats, alive = beats.triu(1), present
+    while not torch.equal(alive, updated := present & ((alive.to(beats.dtype)[:, None] @ beats)[:, 0] == 0)):
         alive = updated
     return alive
 

@@ -35,9 +35,7 @@ class ROIAlign(Op):
         attrs, bins = self.attrs, (self.attrs.pooled_h, self.attrs.pooled_w)
         if features.is_meta:
             return features.new_empty(rois.shape[0], features.shape[1], *bins)
-        before, after = {"asymmetric": (0, 0), "half_pixel_for_nn": (0, 0.5), "half_pixel": (0.5, 0.5)}[
-            attrs.aligned_mode
-        ]
+        before, after = 0.5 * (attrs.aligned_mode == "half_pixel"), 0.5 * (attrs.aligned_mode != "asymmetric")
         boxes = (_precise(rois) + before) * attrs.spatial_scale - after
         size = extent(boxes).clamp(min=1) if attrs.aligned_mode == "asymmetric" else extent(boxes)
         pooled = align(features, images.clamp(min=0), boxes.T[:2], size.T, bins, attrs.sampling_ratio, attrs.mode)

@@ -71,7 +71,7 @@ class NonMaxSuppression(_IndexNms):
             return self._outputs(picks, scores[*picks])
 
         def decay(current: Tensor, latest: Tensor) -> Tensor:
-            return F.threshold(current * (-0.5 / sigma * latest * latest).exp(), score_threshold, -math.inf)
+            return F.threshold_(latest.square_().mul_(-0.5 / sigma).exp_().mul_(current), score_threshold, -math.inf)
 
         picks, final = suppress_in_turn(boxes, scores, picks, limit, decay)
         return self._outputs(picks, final.to(scores.dtype))

@@ -40,7 +40,9 @@ def align_case(draw, rois, **attributes):
 @record("ROIAlign", differentiable=True)
 def roi_align(draw):
     aligned = {"aligned_mode": draw.choice("asymmetric", "half_pixel_for_nn", "half_pixel")}
-    return align_case(draw, regions(draw, 10), mode=draw.choice("avg", "max"), **aligned if draw.version == "v9" else {})
+    return align_case(
+        draw, regions(draw, 10), mode=draw.choice("avg", "max"), **aligned if draw.version == "v9" else {}
+    )
 
 
 @record("ROIAlignRotated", differentiable=True)
