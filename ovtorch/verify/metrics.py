@@ -1,0 +1,136 @@
+"""How far one tensor is from another, and whether that is too far."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+_RTOL = {torch.float64: 1e-4, torch.float32: 1e-4, torch.float16: 1e-2, torch.bfloat16: 8e-2}
+_CHUNK = 1 << 18  # elements; the float64 copies stay in the cache
+_MASK_FILL = -9e3
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """An element passes if `|ours - theirs| <= atol + rtol * |theirs|`.
+
+    Without `rtol`, the dtype decides. Without `atol`, it is `rtol` times the reference's root mean square.
+    Integers must be equal, or within `atol`.
+    """
+
+    rtol: float | None = None
+    atol: float | None = None
+
+
+def default_rtol(*dtypes: torch.dtype) -> float:
+    return max((_RTOL.get(dtype, torch.finfo(dtype).eps) for dtype in dtypes if dtype.is_floating_point), default=0.0)
+
+
+@dataclass(frozen=True)
+class Difference:
+    """The figures of one comparison. The errors cover the elements that are finite on both sides."""
+
+    ok: bool
+    problem: str | None = None  # what no tolerance can excuse: a wrong shape or dtype, NaN, infinities
+    max_abs: float = 0.0
+    max_rel: float = 0.0
+    relative_l2: float = 0.0
+    cosine: float = 1.0
+    mismatched: int = 0
+    size: int = 0
+    rtol: float = 0.0
+    atol: float = 0.0
+    passing_rtol: float = 0.0  # the least that would pass, with atol as it was given
+    passing_atol: float = 0.0  # and the other way round
+
+    @classmethod
+    def incomparable(cls, problem: str) -> "Difference":
+        return cls(False, problem, math.inf, math.inf, math.inf, math.nan, passing_rtol=math.inf, passing_atol=math.inf)
+
+    @property
+    def severity(self) -> tuple[bool, float, float]:
+        return not self.ok, self.passing_rtol, self.relative_l2
+
+
+def as_tensor(value: Any) -> Any:
+    """Numbers as a CPU tensor, and strings as an array."""
+    if isinstance(value, Tensor):
+        return value.detach().cpu()
+    array = np.asarray(value)
+    return array.astype(str) if array.dtype.kind in "OUS" else torch.from_numpy(np.array(array, order="C", copy=None))
+
+
+def compare(ours: Any, theirs: Any, tolerance: Tolerance) -> Difference:
+    ours, theirs = as_tensor(ours), as_tensor(theirs)
+    if tuple(ours.shape) != tuple(theirs.shape):
+        return Difference.incomparable(f"the shape is {list(ours.shape)}, but the reference's is {list(theirs.shape)}")
+    if not (isinstance(ours, Tensor) and isinstance(theirs, Tensor)):
+        wrong = int(np.sum(np.asarray(ours).astype(str) != np.asarray(theirs).astype(str)))
+        return (
+            Difference.incomparable(f"{wrong} strings differ")
+            if wrong
+            else Difference(True, size=math.prod(ours.shape))
+        )
+    exact = not (ours.is_floating_point() or theirs.is_floating_point())
+    rtol = default_rtol(ours.dtype, theirs.dtype) if tolerance.rtol is None or exact else tolerance.rtol
+    ours, theirs = ours.reshape(-1), theirs.reshape(-1)
+    typical = 0.0 if exact or tolerance.atol is not None else _typical_size(theirs)
+    fixed = tolerance.atol or 0.0
+    sums, peaks, mismatched, unfit = np.zeros(4), np.zeros(4), 0, 0
+    for x, y in zip(ours.split(_CHUNK), theirs.split(_CHUNK), strict=True):
+        a, b = x.double(), y.double()
+        error = (a - b).abs_()
+        if exact:  # float64 can't tell large integers apart
+            error = error.maximum(x.long() != y.long())
+        elif not math.isfinite(error.sum()):
+            finite = a.isfinite() & b.isfinite()
+            unfit += int((~finite & (a != b) & ~(a.isnan() & b.isnan())).sum())
+            a, b, error = a[finite], b[finite], error[finite]
+        if not error.numel():
+            continue
+        sums += [float(u @ v) for u, v in ((error, error), (a, a), (b, b), (a, b))]
+        size = b.abs()
+        needed = ((error - fixed) / (size + typical)).nan_to_num_(0.0, math.inf, 0.0)
+        relative = (error / size).nan_to_num_(0.0, 0.0)
+        peaks = np.maximum(peaks, [float(v.max()) for v in (error, relative, needed, error.sub(size, alpha=rtol))])
+        mismatched += int((needed > rtol).sum()) if peaks[2] > rtol else 0
+    error_norm, our_norm, their_norm = np.sqrt(sums[:3]).tolist()
+    return Difference(
+        ok=not (mismatched or unfit),
+        problem=f"NaN or infinities differ in {unfit} of {ours.numel()} elements" if unfit else None,
+        max_abs=float(peaks[0]),
+        max_rel=float(peaks[1]),
+        relative_l2=error_norm / their_norm if their_norm else math.inf if error_norm else 0.0,
+        cosine=min(float(sums[3]) / our_norm / their_norm, 1.0) if our_norm and their_norm else float(not error_norm),
+        mismatched=mismatched + unfit,
+        size=ours.numel(),
+        rtol=rtol,
+        atol=fixed + rtol * typical,
+        passing_rtol=math.inf if unfit or (exact and mismatched) else _round_up(peaks[2]),
+        passing_atol=math.inf if unfit else _round_up(peaks[3]),
+    )
+
+
+def _typical_size(values: Tensor) -> float:
+    """The root mean square, less the huge negative numbers of a mask, which would excuse any error."""
+    if not values.numel():
+        return 0.0
+    values = values if values.element_size() >= 4 else values.float()
+    low, high = map(float, values.aminmax())
+    if not math.isfinite(high - low):
+        return _typical_size(values[values.isfinite()]) if not values.isfinite().all() else max(high, -low)
+    if low < _MASK_FILL and abs(high) < -low / 50:
+        values = values[values >= _MASK_FILL]
+    squares = sum(float(chunk.double().square_().sum()) for chunk in values.split(_CHUNK))
+    return math.sqrt(squares / max(values.numel(), 1))
+
+
+def _round_up(number: float) -> float:
+    """To two digits, so that the figure as it is printed would pass too."""
+    if not 1e-300 < number < math.inf:
+        return max(float(number), 0.0)
+    unit = 10.0 ** (math.floor(math.log10(number)) - 1)
+    return float(f"{(math.floor(number / unit * (1 + 1e-9)) + 1) * unit:.2g}")

@@ -1,0 +1,123 @@
+"""The child process in which the OpenVINO runtime lives. It runs as a script, and imports neither torch nor ovtorch.
+
+It reads pickled (method, arguments) from stdin, and answers each with (status, result) on stdout.
+"""
+
+import os
+import pickle
+import re
+import signal
+import sys
+import threading
+from typing import Any
+
+import numpy as np
+import openvino as ov
+from openvino import opset13 as ops
+
+IDLE_SECONDS = 20
+_VIRTUAL_DEVICES = {"AUTO", "HETERO", "MULTI", "BATCH"}
+_CARRIERS = {
+    **dict.fromkeys(("bf16", "f8e4m3", "f8e5m2", "f8e8m0", "f4e2m1", "nf4"), ov.Type.f32),
+    **dict.fromkeys(("u1", "u2", "u3", "u4", "u6"), ov.Type.u8),
+    "i4": ov.Type.i8,
+}
+"""The types that NumPy lacks, and those in which their values travel."""
+
+
+class Worker:
+    def __init__(self) -> None:
+        self.core = ov.Core()
+        self.release()
+
+    def release(self) -> None:
+        self.model: Any = None
+        self.compiled: Any = None
+
+    def devices_if_unknown(self, device: str) -> list[str]:
+        """Nothing if `device` can be used."""
+        wanted = set(re.split("[:,]", re.sub(r"\(\d+\)", "", device))) - _VIRTUAL_DEVICES - {"CPU"}
+        available = self.core.available_devices if wanted else []  # asking loads every plugin
+        known = {*available, *(name.split(".")[0] for name in available), *(f"{name}.0" for name in available)}
+        return [] if wanted <= known else available
+
+    def read(self, xml: str, weights: str, exposed: list[str]) -> list[list[tuple[list[str], str]]]:
+        """The names and type of each input and output. The tensors named in `exposed` become further outputs."""
+        self.release()
+        self.core.get_versions("CPU")  # the plugin teaches the reader its own ops
+        model = self.core.read_model(xml, weights)
+        ports = [[(sorted(port.names), _type(port)) for port in side] for side in (model.inputs, model.outputs)]
+        named = (
+            {name: port for op in model.get_ops() for port in op.outputs() for name in port.names} if exposed else {}
+        )
+        for port in (named[name] for name in exposed):
+            # The plugin computes f16 tensors in f32, but would round one that is an output.
+            model.add_results([ops.result(ops.convert(port, ov.Type.f32) if _type(port) == "f16" else port)])
+        if any(_type(port) in _CARRIERS for port in (*model.inputs, *model.outputs)):
+            steps = ov.preprocess.PrePostProcessor(model)
+            for select, side in ((steps.input, model.inputs), (steps.output, model.outputs)):
+                for index, port in enumerate(side):
+                    if _type(port) in _CARRIERS:
+                        select(index).tensor().set_element_type(_CARRIERS[_type(port)])
+            model = steps.build()
+        self.model = model
+        return ports
+
+    def compile(self, device: str, config: dict[str, Any], optional: list[str], example: list[np.ndarray]) -> None:
+        """The settings in `optional` are left out if the device refuses them."""
+        self.compiled = None
+        for port, value in zip(self.model.inputs, example, strict=True):
+            if port.partial_shape.rank.is_dynamic:  # the plugins refuse unknown ranks
+                port.node.set_partial_shape(ov.PartialShape.dynamic(value.ndim))
+                self.model.validate_nodes_and_infer_types()
+        try:
+            self.compiled = self.core.compile_model(self.model, device, config)
+        except RuntimeError as error:
+            if not (refused := [key for key in config if key in optional and key in str(error)]):
+                raise
+            self.compile(device, {key: config[key] for key in config if key not in refused}, optional, example)
+
+    def run(self, steps: list[list[np.ndarray]], kept: int, spool: str | None) -> list[list[Any]]:
+        """The outputs of each call. Those after the first `kept` go to the file `spool`, and come back as offsets."""
+        request, results = self.compiled.create_infer_request(), []
+        for values in steps:
+            request.infer(values, share_outputs=True)
+            arrays = [t.str_data if t.element_type == ov.Type.string else t.data for t in request.output_tensors]
+            results.append([np.array(array) for array in arrays[:kept]])
+            if spool:
+                with open(spool, "ab") as file:  # noqa: PTH123
+                    for array in arrays[kept:]:
+                        results[-1].append(file.tell())
+                        np.save(file, array)
+        return results
+
+
+def _type(port: Any) -> str:
+    return port.element_type.to_string()
+
+
+def serve() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # whatever the runtime prints stays out of the replies
+    worker = Worker()
+    while True:
+        retirement = threading.Timer(IDLE_SECONDS, os._exit, [0])
+        if worker.model is None:
+            retirement.start()
+        try:
+            method, arguments = pickle.load(sys.stdin.buffer)
+        except EOFError:
+            os._exit(0)
+        retirement.cancel()
+        try:
+            reply = True, getattr(worker, method)(*arguments)
+        except Exception as error:
+            reply = False, str(error)
+        pickle.dump(reply, replies)
+        replies.flush()
+        del reply, arguments
+
+
+if __name__ == "__main__":
+    serve()
