@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ovtorch.build.facts import Fact, trace_origins
 from ovtorch.build.roles import Role
-from ovtorch.build.sizes import MAX_ELEMENTS, ShapeArithmetic, Sizes
+from ovtorch.build.sizes import MAX_ELEMENTS, Scalar, ShapeArithmetic, Sizes
 from ovtorch.build.steps import Variables
 from ovtorch.ir.errors import IRError, located
 from ovtorch.ir.graph import Graph, Node, Port, Value
@@ -105,13 +105,16 @@ class Analysis:
         return as_f32 or target.bits == 8 * target.compute_dtype.itemsize
 
     def _shape_of(self, value: Value, dtype: torch.dtype) -> Fact:
-        fact, elements = self.facts[value], []
+        fact = self.facts[value]
+        elements: list[Scalar] = []
         for axis in range(fact.rank or 0):
             origin = fact.origin(axis)
-            if not isinstance(origin, int):
-                source, source_axis = origin or (value, axis)
-                tensor = self.variables[self.graph.producer(source), source.port]
-            elements.append(origin if isinstance(origin, int) else self.arithmetic.size(tensor, source_axis))
+            if isinstance(origin, int):
+                elements.append(origin)
+                continue
+            source, source_axis = origin or (value, axis)
+            tensor = self.variables[self.graph.producer(source), source.port]
+            elements.append(self.arithmetic.size(tensor, source_axis, origin))
         probes = tuple(torch.tensor(probe.shape, dtype=dtype) for probe in fact.probes)
         return _with_sizes(Fact(dtype, probes, static=True), Sizes(elements, (len(elements),), dtype))
 

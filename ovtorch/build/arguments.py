@@ -17,7 +17,7 @@ from ovtorch.ir.types import Bounds, ElementType, parse_bounds
 def in_file_order(specs: Sequence[TensorSpec], args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
     """One value for each input, from values by position, by keyword, or in one mapping."""
     if len(args) == 1 and isinstance(args[0], Mapping):
-        args, kwargs = (), {**args[0], **kwargs}
+        return in_file_order(specs, (), {**args[0], **kwargs})
     if len(args) == len(specs) and not kwargs:
         return list(args)
     if len(args) > len(specs):

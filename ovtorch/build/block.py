@@ -63,7 +63,7 @@ class Block(nn.Module):
         self.__dict__.pop("_tap", None)
         if tap:
             sources: list[Any] = [output.source for statement in program.statements for output in statement.outputs]
-            self._tap = lambda index, tensor: tap(*sources[index], tensor)
+            self._tap = lambda index, tensor: tap(sources[index][0], sources[index][1], tensor)
 
     def _module_for(self, statement: Statement) -> nn.Module:
         """The module behind a statement. An inline expression is first moved into one, so that it can be hooked."""

@@ -11,9 +11,10 @@ import keyword
 import linecache
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import chain, count
 from typing import Any
 
 import torch
@@ -25,6 +26,8 @@ from ovtorch.ir.graph import Node
 
 _GLOBALS = {"torch": torch, "F": torch.nn.functional, "math": math, "f32": f32}
 _RESERVED = {"self", *_GLOBALS, *keyword.kwlist, *dir(builtins)}
+_PLAIN = ("x", "y", "z", "u", "v", "w")
+_VAGUE = ("data", "hidden_state", "hidden_states", "last_hidden_state", "out", "output", *_PLAIN)
 _NESTING_WIDTH = 88
 
 
@@ -105,19 +108,20 @@ class _Writer:
         self.program, self.tapped = program, tapped
         self.names: dict[Var, ast.Name] = {}  # filled in once the lines, and so the lifetimes, are settled
         self.live: set[str] = set()
-        self.numbers: Counter[str] = Counter()
+        self.numbers = count(10)
 
     def write(self) -> tuple[str, list[list[Node]]]:
         lines = self._lines()
         last_use = {var: line for line in lines for var in line.reads}
-        arguments = [self._name(var, "x") for var in self.program.inputs]
-        text, layers = [f"def forward({', '.join(['self', *arguments])}):"], [[]]  # type: list[str], list[list[Node]]
+        arguments = [self._name(var) for var in self.program.inputs]
+        text = [f"def forward({', '.join(['self', *arguments])}):"]
+        layers: list[list[Node]] = [[]]
         given = set(self.program.inputs)
         for line in lines[:-1]:
             dying = [var for var in dict.fromkeys(line.reads) if last_use[var] is line]
             self.live.difference_update(self.names[var].id for var in dying)
             heirs = [self.names[var].id for var in dying if not var.host]
-            targets = [self._name(var, heirs[0] if heirs else "x") if var in last_use else "_" for var in line.outputs]
+            targets = [self._name(var, heirs) if var in last_use else "_" for var in line.outputs]
             value = ast.unparse(line.value)
             if line.unpacks and targets:
                 text.append(f"{targets[0]} = {value}[0]" if len(targets) == 1 else f"{', '.join(targets)} = {value}")
@@ -144,7 +148,8 @@ class _Writer:
         lines: list[_Line] = []
         taps = 0
         for statement in statements:
-            reads, nested = _occurrences(statement), {}
+            reads = _occurrences(statement)
+            nested: dict[Var, _Line] = {}
             width = len(statement.template) + sum(map(_width, leaves(statement.args)))
             for var in [] if self.tapped else reversed(reads):
                 last = lines[-1] if lines else None
@@ -205,19 +210,18 @@ class _Writer:
         negative = arg is not None and math.copysign(1, arg) < 0
         return ast.UnaryOp(ast.USub(), ast.Constant(-arg)) if negative else ast.Constant(arg)
 
-    def _name(self, var: Var, fallback: str) -> str:
-        """A name that no live variable has. Taking over a dead one's name also frees its value."""
+    def _name(self, var: Var, heirs: Sequence[str] = ()) -> str:
+        """A name that no live variable has. Taking over the name of one that has just died also frees its value."""
         node = self.names.setdefault(var, ast.Name(""))
         if not node.id:
-            stem = identifier(var.hint) if var.hint else fallback
-            name = stem = f"{stem}_" if stem in _RESERVED else stem
-            if name in self.live:
-                stem = stem.rstrip("0123456789") if stem.startswith("x") else f"{stem}_"
-                name = next((f"{stem}{n}" for n in range(2, 10) if f"{stem}{n}" not in self.live), name)
-            while name in self.live:
-                self.numbers[stem] += 1
-                name = f"{stem}{self.numbers[stem] + 9}"
-            node.id = name
+            is_input = var.source is not None and var.source[0].type == "Parameter"
+            stem = identifier(var.hint) if var.hint and (is_input or var.hint not in _VAGUE) else ""
+            stem = f"{stem}_" if stem in _RESERVED else stem
+            choices = (
+                [stem, *(f"{stem}_{n}" for n in range(2, 10))] if stem else [*sorted(set(heirs) & set(_PLAIN)), *_PLAIN]
+            )
+            fresh = (f"{stem or 'x'}_{number}" for number in self.numbers)
+            node.id = next(name for name in chain(choices, fresh) if name not in self.live)
         self.live.add(node.id)
         return node.id
 

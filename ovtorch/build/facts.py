@@ -1,11 +1,12 @@
 """What is known about a value before any input is given."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from ovtorch.build.sizes import Sizes
+from ovtorch.build.sizes import Size, Sizes
 from ovtorch.ir.graph import Node, Value
 from ovtorch.ir.types import Shape
 from ovtorch.ops.base import Kind, Op
@@ -42,23 +43,58 @@ class Fact:
 
 
 def trace_origins(node: Node, op: Op, inputs: list[Fact], rank: int) -> tuple[Origin, ...]:
-    """Follow sizes through the ops at the start of a transformer, whose converter takes shapes from any tensor.
+    """Follow sizes through the ops of a transformer, whose converter takes shapes from any tensor that has them.
 
-    Reading those sizes off the model's inputs instead keeps masks and positions out of the first block.
+    Reading those sizes off the model's inputs instead keeps each block from depending on the inside of the first.
     """
     if any(fact.rank is None for fact in inputs):
         return ()
+    origins = _origins(node, op, inputs, rank)
+    return tuple(origins) if len(origins) == rank else ()
+
+
+def _origins(node: Node, op: Op, inputs: list[Fact], rank: int) -> Sequence[Origin]:
     first, *others = [[fact.origin(axis) for axis in range(fact.rank or 0)] for fact in inputs]
+    last = inputs[-1].known
+    axes = None if last is None or last.numel() > 64 else last.reshape(-1).tolist()
+    chosen = [axis in (axes or ()) or axis - rank in (axes or ()) for axis in range(rank)]
     if op.kind is Kind.ELEMENTWISE or node.type in ("Convert", "MVN", "Softmax", "FakeQuantize"):
-        return tuple(first) if len(first) == rank else ()
+        return first
     if op.kind is Kind.BROADCAST and getattr(op.attrs, "auto_broadcast", "") != "pdpd":
-        columns = [{axes[axis] for axes in (first, *others) if -axis <= len(axes)} - {1} for axis in range(-rank, 0)]
-        return tuple(column.pop() if len(column) == 1 else None if column else 1 for column in columns)
-    axes = None if inputs[-1].known is None else inputs[-1].known.reshape(-1).tolist()
-    if op.kind is Kind.REDUCTION and axes is not None and len(first) == rank:
-        return tuple(1 if axis in axes or axis - rank in axes else origin for axis, origin in enumerate(first))
+        return _broadcast([first, *others], rank)
+    if node.type == "MatMul" and len(others[0]) == 2 and not op.attrs.transpose_a:
+        return [*first[:-1], others[0][0 if op.attrs.transpose_b else 1]]
+    if node.type == "Concat":
+        columns = zip(first, *others, strict=False)
+        return [None if axis == op.attrs.axis % rank else column[0] for axis, column in enumerate(columns)]
+    if node.type == "Range" and [fact.known is not None and fact.known.item() for fact in inputs[::2]] == [0, 1]:
+        return [_origin_of(inputs[1])] if all(fact.known is not None for fact in inputs[::2]) else ()
+    if axes is None:
+        return ()
+    if op.kind is Kind.REDUCTION or (node.type == "Slice" and len(inputs) == 5):
+        size = None if node.type == "Slice" else 1
+        return [size if picked else origin for picked, origin in zip(chosen, first, strict=False)] * (
+            len(first) == rank
+        )
     if node.type == "Gather" and axes == [0] and not op.attrs.batch_dims:
-        return (*others[0], *first[1:])
-    if node.type == "MatMul" and len(others[0]) == 2 and len(first) == rank and not op.attrs.transpose_a:
-        return (*first[:-1], others[0][0 if op.attrs.transpose_b else 1])
+        return [*others[0], *first[1:]]
+    if node.type == "Transpose":
+        return [first[axis] for axis in axes]
+    if node.type == "Unsqueeze":
+        return [1 if picked else first.pop(0) for picked in chosen]
+    if node.type == "Reshape" and op.attrs.special_zero:
+        return [first[axis] if size == 0 else None if size < 0 else size for axis, size in enumerate(axes)]
     return ()
+
+
+def _broadcast(operands: list[list[Origin]], rank: int) -> list[Origin]:
+    columns = [{axes[axis] for axes in operands if -axis <= len(axes)} - {1} for axis in range(-rank, 0)]
+    return [
+        next((size for size in column if isinstance(size, int)), None) if len(column) > 1 else next(iter(column), 1)
+        for column in columns
+    ]
+
+
+def _origin_of(scalar: Fact) -> Origin:
+    element = scalar.sizes.elements[0] if scalar.sizes else None
+    return element.origin if isinstance(element, Size) else None

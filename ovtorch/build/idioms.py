@@ -12,6 +12,7 @@ import torch
 from torch import nn
 
 from ovtorch.build.plan import Plan
+from ovtorch.build.sizes import Size
 from ovtorch.build.steps import Arg, Var
 from ovtorch.ir.graph import Node, Value
 from ovtorch.ops.base import Host
@@ -105,7 +106,7 @@ def _reshape(plan: Plan, node: Node) -> Expression | None:
     data, copies = plan.tensor(x), plan.attrs(node).special_zero
     if not copies:
         return None if 0 in sizes else (f"_0.reshape({_places(len(sizes))})", [data, *sizes])
-    if any(isinstance(size, Var) and size.hint == "n" for size in sizes):  # it might come out as 0
+    if any(isinstance(size, Var) and not isinstance(size, Size) for size in sizes):  # it might come out as 0
         return None
     kept = next((axis for axis, size in enumerate(sizes) if size != 0), len(sizes))
     rest = sizes[kept:]
@@ -174,7 +175,8 @@ def _gather(plan: Plan, node: Node) -> Expression | None:
     if not (fact.rank and index and axis) or plan.facts[indices].rank or plan.attrs(node).batch_dims:
         return None
     size = fact.origin(axis[0] % fact.rank)
-    if not (isinstance(size, int) and -size <= index[0] < size):  # out of range would have to give zeros
+    size = size if isinstance(size, int) else 1
+    if not -size <= index[0] < size:  # out of range would have to give zeros
         return None
     return _subscript(plan.tensor(x), [*[slice(None)] * (axis[0] % fact.rank), index[0]])
 
@@ -199,6 +201,15 @@ def _subscript(data: Arg, index: Sequence[Any]) -> Expression:
     return f"_0[{', '.join(entries) or '...'}]", args
 
 
+def _max_pool(plan: Plan, node: Node) -> nn.Module | None:
+    (x,), attrs = plan.inputs(node), plan.attrs(node)
+    pads = attrs.fixed_pads(attrs.kernel)
+    if plan.facts[x].dtype not in _FLOATS or pads is None or not attrs.suits_torch(pads):
+        return None
+    layer = (nn.MaxPool1d, nn.MaxPool2d, nn.MaxPool3d)[len(attrs.kernel) - 1]
+    return layer(attrs.kernel, attrs.strides, pads.begin, attrs.dilations, ceil_mode=attrs.rounds_up)
+
+
 def _softmax(plan: Plan, node: Node) -> Expression | None:
     axis = plan.attrs(node).axis
     return None if axis is None else ("_0.softmax(_1)", [plan.tensor(plan.inputs(node)[0]), axis])
@@ -221,6 +232,7 @@ IDIOMS: dict[str, Idiom] = {
     "Convert": _convert,
     "Gather": _gather,
     "MatMul": _matmul,
+    "MaxPool": _max_pool,
     "Negative": _on_floats("-_0"),
     "ReduceMean": _mean,
     "ReduceSum": _mean,

@@ -40,12 +40,17 @@ def _runs(analysis: Analysis, node: Node) -> bool:
 def _lower_layer(plan: Plan, node: Node) -> None:
     analysis, inputs, op = plan.analysis, plan.inputs(node), plan.analysis.ops[node]
     unsigned = [analysis.widens(node) and plan.facts[value].dtype in UNSIGNED for value in inputs]
-    if node.type in IDIOMS and analysis.is_standard(node) and len(node.outputs) == 1 and not any(unsigned):
+    if node.type == "MaxPool" and analysis.is_standard(node) and not analysis.consumers[Value(node.id, 1)]:
+        op.output_count = 1  # indices cost time
+    if node.type in IDIOMS and analysis.is_standard(node) and op.output_count == 1 and not any(unsigned):
         idiom = IDIOMS[node.type](plan, node)
         if isinstance(idiom, nn.Module):
-            return plan.add([node], [plan.tensor(inputs[0])], module=idiom)
+            plan.add([node], [plan.tensor(inputs[0])], module=idiom)
+        elif idiom:
+            plan.add([node], idiom[1], template=idiom[0])
         if idiom:
-            return plan.add([node], idiom[1], template=idiom[0])
+            del plan.steps[-1].outputs[1:]
+            return
     takes, args = signature(type(op)), []
     for port, value in enumerate(inputs):
         if host := takes.host(port):
@@ -55,13 +60,11 @@ def _lower_layer(plan: Plan, node: Node) -> None:
     stateful = node.type == "Assign" or any(n.type == "Assign" for b in node.bodies.values() for n in b.graph.walk())
     plan.add([node], args, module=op, unpacks=takes.returns_tuple or len(node.outputs) > 1, effect=stateful)
     step = plan.steps[-1]
-    if node.type == "MaxPool" and analysis.is_standard(node) and not analysis.consumers[Value(node.id, 1)]:
-        op.output_count, step.outputs = 1, step.outputs[:1]  # indices cost time
+    del step.outputs[op.output_count :]
     for port, output in enumerate(step.outputs):
         if (dtype := plan.facts[Value(node.id, port)].dtype) in UNSIGNED and analysis.widens(node):
             step.outputs[port] = Var()
             plan.steps.append(Step((), [step.outputs[port]], [output], template=f"_0.to({dtype})"))
-    return None
 
 
 def _result(plan: Plan, value: Value) -> Arg:

@@ -14,7 +14,7 @@ _OP_WORDS = {op_type.lower() for op_type in OPSETS} | {
     *("instancenormalization", "layernormalization", "leakyrelu", "mean", "mul", "pow", "readvariableop", "realdiv"),
     *("resize", "shape", "sub", "withoutbiases"),
 }
-_FOLDED_NORMS = (("normalization", "convolution"), ("batch_norm", "conv"), ("batchnorm", "conv"), ("norm", "conv"), ("bn", "conv"))  # fmt: skip
+_FOLDED_NORMS = {"normalization": "convolution", **dict.fromkeys(("batch_norm", "batchnorm", "norm", "bn"), "conv")}
 
 
 def layer_path(name: str) -> Path | None:
@@ -45,7 +45,7 @@ def before_batch_norm(name: str) -> str:
     """A convolution with BatchNorm folded in is named after the norm. This is what it was likely called itself."""
     if name.isdigit():
         return str(max(int(name) - 1, 0))
-    return next((name.replace(old, new) for old, new in _FOLDED_NORMS if old in name), name)
+    return next((name.replace(old, new) for old, new in _FOLDED_NORMS.items() if old in name), name)
 
 
 def identifier(text: str) -> str:

@@ -8,6 +8,7 @@ from enum import Enum, Flag, auto
 import torch
 from torch import Tensor
 
+from ovtorch.ir.constant import Constant
 from ovtorch.ir.graph import Graph, Node, Value
 from ovtorch.ops.base import Kind, signature
 from ovtorch.ops.registry import Registry, is_builtin
@@ -31,6 +32,7 @@ class Use(Flag):
     SINGLE_BIAS = auto()  # added to a layer that has one output channel
     PER_CHANNEL = auto()  # scales or shifts learned features; learned itself if it is a vector
     TOKEN = auto()  # added to or joined with features on their way to further layers
+    SLOPE = auto()
     ANGLE = auto()  # reaches Sin or Cos, as rotary frequencies do
     STATISTIC = auto()
     RANGE = auto()
@@ -119,7 +121,7 @@ class _Flow:
             return
         for tag, body in node.bodies.items():
             changing = {parameter for _, parameter in body.back_edges}
-            outer = {link.inner: sources[link.outer] for link in body.inputs if link.outer in range(len(sources))}
+            outer = {link.inner: s for link in body.inputs for port, s in enumerate(sources) if port == link.outer}
             constants = {inner for inner, source in outer.items() if source in self.constant} - changing
             self.bodies[node.id, tag] = _Flow(body.graph, self.registry, constants)
         if self._is_layer(node):
@@ -173,14 +175,16 @@ class _Flow:
             else:
                 passes = port in carried and self._kind(node) is Kind.MOVEMENT
                 use = Use.ANGLE if node.type in ("Sin", "Cos") else own & Use.ANGLE if passes else Use.NONE
+                if value.node not in self.learned and node.type in ("Add", "ScaledDotProductAttention"):
+                    use |= self._use_at(node, port) & Use.TOKEN
             self.uses[value.node] |= use
 
     def _is_scalar(self, value: Value) -> bool:
         return all(size == 1 for size in self.graph.port(value).shape) and not self.graph.producer(value).inputs[1:]
 
     def _use_at(self, node: Node, port: int) -> Use:
-        """What a layer that also reads varying values does with the constant at `port`."""
-        others = [value.node for value in node.inputs if value.node not in self.constant]
+        """What a layer that also reads varying values does with the one at `port`."""
+        others = [v.node for index, v in enumerate(node.inputs) if index != port and v.node not in self.constant]
         learned, inner = bool(self.learned.intersection(others)), node.id in self.feeding
         if node.bodies:
             use = Use.NONE
@@ -195,8 +199,12 @@ class _Flow:
             return Use.NONE if self._makes_angles(node, port) else Use.WEIGHT
         if node.type == "Gather":
             return Use.TABLE if port == 0 and (inner or not learned) else Use.NONE
-        if node.type == "PRelu" or not is_builtin(self.registry.classes[node.key]):
-            return Use.PER_CHANNEL | (Use.TOKEN if node.type != "PRelu" else Use.NONE)
+        if node.type == "PRelu":
+            return Use.PER_CHANNEL | Use.SLOPE
+        if not is_builtin(self.registry.classes[node.key]):
+            return Use.PER_CHANNEL | Use.TOKEN
+        if node.type == "Add" and not learned:  # a position bias that joins a mask on its way to the attention
+            return self.uses[node.id] & Use.TOKEN
         if node.type in _ARITHMETIC and learned:
             return self._use_in_arithmetic(node, others[0], inner)
         joins = node.type == "Concat" or (node.type, port) == ("ScaledDotProductAttention", 3)
@@ -236,7 +244,7 @@ class _Flow:
         if match := _WEIGHT_NAME.search(node.name):  # GPT-2 calls its causal mask `bias`
             return Role.FIXED if match[1] == "bias" and is_mask(stored.values()) else Role.PARAMETER
         if stored.numel == 1:
-            return Role.FIXED
+            return Role.PARAMETER if Use.SLOPE in use and not _is_hand_picked(stored) else Role.FIXED
         named_token = bool(_TOKEN_NAME.search(node.name))
         if _is_vector(stored.shape):
             likely = named_token or bool(use & (Use.PER_CHANNEL | Use.TOKEN))
@@ -250,6 +258,13 @@ class _Flow:
 
 def _is_vector(shape: tuple[int, ...]) -> bool:
     return sum(size > 1 for size in shape) == 1
+
+
+def _is_hand_picked(stored: Constant) -> bool:
+    """LeakyReLU and PReLU are one op in the IR. The former's slope is a round number such as 0.2, or 1/3."""
+    number = stored.values().item()
+    candidates = torch.tensor([float(f"{number:.2g}"), 1 / 3], dtype=stored.element_type.dtype)
+    return number in candidates.tolist()
 
 
 def is_mask(values: Tensor) -> bool:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from os.path import commonprefix
+from itertools import takewhile
 
 from torch import nn
 
@@ -54,13 +54,16 @@ def _place_named(paths: dict[Step, Path], weighted: set[Step]) -> None:
 
 def _is_composite(members: list[Step]) -> bool:
     """Whether steps without weights were a module of their own in PyTorch, as rotary tables are."""
-    return len(members) > 3 and all(step.nodes[0].name.startswith("__module.") for step in members[:1] if step.nodes)
+    return len(members) > 3 and _is_from_pytorch(members[0])
+
+
+def _is_from_pytorch(step: Step) -> bool:
+    return any(node.name.startswith("__module.") for node in step.nodes)
 
 
 def _is_one_layer(members: list[Step], layers: list[Step], weighted: set[Step]) -> bool:
     """One stock layer, perhaps called several times, with only weightless steps around it."""
-    weights = {step.weights.get("weight") for step in layers}
-    return len(weights) == 1 and all(step.weights or step not in weighted for step in members)
+    return len({type(step.module) for step in layers}) == 1 and weighted.intersection(members) == set(layers)
 
 
 def _place_by_neighbours(steps: list[Step], results: list[Arg], named: set[Step], weighted: set[Step]) -> None:
@@ -85,11 +88,12 @@ def _place_by_neighbours(steps: list[Step], results: list[Arg], named: set[Step]
             # Converters merge equal masks and tables into the first block's copy. All blocks are to get them alike.
             shared = _common([step.scope, *scopes])
             step.name, step.scope = step.name if shared == step.scope else (), shared
-    # A block that only its maker's unnamed layers read from should return their result instead.
+    # A layer without a name stays out of a block that its inputs are not in, unless it joins that block's branches.
+    from_pytorch = any(map(_is_from_pytorch, named))
     for step in steps:
         sources = [makers[var].scope for var in step.reads if var in makers and not var.host]
-        if step not in named and step in weighted and sources:
-            step.scope = _common([step.scope, *sources])
+        if step not in named and step.nodes and step in learned and sources and (step.weights or not from_pytorch):
+            step.scope = _common(sources if len(sources) > 1 else [step.scope, *sources])
 
 
 def _size_scope(step: Step, makers: dict[Var, Step], readers: dict[Var, list[Step]], named: set[Step]) -> Path:
@@ -97,10 +101,9 @@ def _size_scope(step: Step, makers: dict[Var, Step], readers: dict[Var, list[Ste
     tensor = step.reads[0]
     at_hand = [reader.scope for reader in readers[tensor] if reader in named]
     at_hand.append(makers[tensor].scope if tensor in makers else ())
-    route = _common(at_hand)
-    nearest = max((_common([scope, step.scope]) for scope in at_hand), key=len)
-    return nearest if len(nearest) >= len(route) else route
+    return max([*(_common([scope, step.scope]) for scope in at_hand), _common(at_hand)], key=len)
 
 
 def _common(paths: Iterable[Path]) -> Path:
-    return tuple(commonprefix(list(paths)))  # type: ignore[type-var]
+    columns = zip(*paths, strict=False)
+    return tuple(column[0] for column in takewhile(lambda column: len(set(column)) == 1, columns))

@@ -12,11 +12,18 @@ from torch import Tensor
 
 from ovtorch.build.roles import data_ports
 from ovtorch.build.steps import Step, Var
-from ovtorch.ir.graph import Node
+from ovtorch.ir.graph import Node, Value
 from ovtorch.ops.base import Kind, Op
 
 Scalar = Var | int | float | bool
 MAX_ELEMENTS = 64
+
+
+@dataclass(eq=False)
+class Size(Var):
+    """A variable that holds the size of an axis."""
+
+    origin: tuple[Value, int] | None = None  # the axis of a model input that it equals
 
 
 @dataclass(frozen=True)
@@ -93,8 +100,9 @@ class ShapeArithmetic:
     def __init__(self) -> None:
         self.steps: dict[tuple[Any, ...], Step] = {}
 
-    def size(self, tensor: Var, axis: int) -> Var:
-        return self._step(f"_0.size({axis})", [tensor], "batch" if axis == 0 else f"size{axis}")
+    def size(self, tensor: Var, axis: int, origin: tuple[Value, int] | None) -> Var:
+        hint = "batch" if axis == 0 else "length" if origin and axis == 1 else f"size{axis}"
+        return self._step(f"_0.size({axis})", [tensor], Size(hint, host=True, origin=origin))
 
     def evaluate(
         self, node: Node, op: Op, inputs: list[Sizes], run: Callable[[list[Tensor]], Sequence[Tensor]]
@@ -158,15 +166,10 @@ class ShapeArithmetic:
         neutral = {"_0 + _1": 0, "_0 * _1": 1}.get(template)
         if neutral is not None and neutral in operands:
             return next(operand for operand in operands if isinstance(operand, Var))
-        if template == "_0 == _1" and any(self._is_size(a) and b == -1 for a, b in (operands, operands[::-1])):
+        if template == "_0 == _1" and any(isinstance(a, Size) and b == -1 for a, b in (operands, operands[::-1])):
             return False  # `expand` asks this of every size
-        return self._step(template, operands)
+        return self._step(template, operands, Var("n", host=True))
 
-    def _is_size(self, scalar: Scalar) -> bool:
-        return isinstance(scalar, Var) and scalar.hint != "n"
-
-    def _step(self, template: str, args: Sequence[Scalar], hint: str = "n") -> Var:
-        key = (template, *args)
-        if key not in self.steps:
-            self.steps[key] = Step((), list(args), [Var(hint, host=True)], template=template)
-        return self.steps[key].outputs[0]
+    def _step(self, template: str, args: Sequence[Scalar], output: Var) -> Var:
+        """Equal expressions are computed once."""
+        return self.steps.setdefault((template, *args), Step((), list(args), [output], template=template)).outputs[0]

@@ -120,7 +120,7 @@ def _read_constant(xml: Xml, element_type: ElementType, shape: tuple[int, ...], 
 
 def _connect(graph: Graph, layers: dict[int, Xml], xml: Xml) -> None:
     inputs, outputs = (_port_indices(layers, side) for side in ("input", "output"))
-    sources = {}
+    sources: dict[tuple[int, int], Value] = {}
     for edge in xml.iterfind("edges/edge"):
         ends = []
         for end, ports in (("from", outputs), ("to", inputs)):

@@ -1,7 +1,7 @@
 """Graph to XML and weights."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import BinaryIO
 
 from lxml import etree
@@ -57,8 +57,8 @@ def _write_graph(parent: Xml, graph: Graph, weights: _WeightsWriter) -> None:
 
 def _write_layer(layers: Xml, node: Node, graph: Graph, weights: _WeightsWriter) -> None:
     layer_type, opset = node.spelling
-    layer = _add(layers, "layer", {"id": node.id, "name": node.name, "type": layer_type, "version": opset})
-    layer.attrib.update(node.layer_attrs)
+    identity = {"id": node.id, "name": node.name, "type": layer_type, "version": opset}
+    layer = _add(layers, "layer", {**identity, **node.layer_attrs})
     if node.output_names is not None:
         layer.set("output_names", _join_names(node.output_names))
     if attrs := node.attrs | (weights.store(node.constant) if node.constant else {}):
@@ -115,7 +115,7 @@ def _write_extras(parent: Xml, extras: Iterable[Element]) -> None:
         _write_extras(xml, extra.children)
 
 
-def _add(parent: Xml, tag: str, attrs: dict[str, object]) -> Xml:
+def _add(parent: Xml, tag: str, attrs: Mapping[str, object]) -> Xml:
     return etree.SubElement(parent, tag, {key: str(value) for key, value in attrs.items()})
 
 

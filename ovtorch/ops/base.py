@@ -1,6 +1,7 @@
 """What an op is: a module, a frozen dataclass of attributes, a kind, and a forward whose hints say what it takes."""
 
 import inspect
+from collections.abc import Callable
 from dataclasses import MISSING, dataclass, fields
 from enum import Enum
 from functools import cache
@@ -100,10 +101,14 @@ class Signature:
         return self.required <= count and (self.variadic or count <= len(self.hosts))
 
 
-@cache
 def signature(op_class: type[Op]) -> Signature:
-    hints = get_type_hints(op_class.forward, include_extras=True)
-    inputs = list(inspect.signature(op_class.forward).parameters.values())[1:]
+    return _signature(op_class.forward)
+
+
+@cache
+def _signature(forward: Callable[..., Any]) -> Signature:
+    hints = get_type_hints(forward, include_extras=True)
+    inputs = list(inspect.signature(forward).parameters.values())[1:]
     return Signature(
         tuple(_host_marker(hints.get(parameter.name)) for parameter in inputs),
         sum(p.default is p.empty and p.kind is not p.VAR_POSITIONAL for p in inputs),
