@@ -7,6 +7,7 @@ from torch import nn
 
 from ovtorch.build.module import IRModule
 from ovtorch.build.snapshot import snapshot, unwrap
+from ovtorch.deploy.folding import fold_restored_batchnorm
 from ovtorch.deploy.precision import compress, widen
 from ovtorch.ir.constant import LentConstant, TensorConstant
 from ovtorch.ir.errors import IRError
@@ -34,6 +35,7 @@ def save(model: nn.Module, path: PathLike, *, precision: Literal["keep", "f32", 
     module = unwrap(model)
     graph = snapshot(module)
     weights = _float_weights(module, graph)
+    fold_restored_batchnorm(graph)
     if precision == "f32":
         widen(graph)
     elif precision == "f16":

@@ -1,0 +1,1 @@
+"""Edits of a graph: cuts, other input shapes and a free batch size."""

@@ -1,0 +1,195 @@
+"""`replace_head`: a new last layer, for another number of outputs."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+
+from ovtorch.build.edits.surgery import add_floats, append_bias, bypass, downstream, find, own_constant, store, varying
+from ovtorch.build.interface import read_metadata
+from ovtorch.build.module import IRModule
+from ovtorch.build.roles import CONVOLUTIONS
+from ovtorch.build.snapshot import snapshot, unwrap
+from ovtorch.ir.errors import IRError
+from ovtorch.ir.graph import Element, Graph, Node, Value
+from ovtorch.tune.edits import parameter_of, rebuild
+
+_PER_CHANNEL = ("Add", "Subtract", "Multiply", "Divide", "PRelu", "BatchNormInference")
+
+
+def replace_head(
+    model: nn.Module, num_outputs: int, *, layer: str | None = None, labels: Sequence[str] | None = None
+) -> IRModule:
+    """A copy of `model` whose last Linear or convolutional layer is new and has `num_outputs` outputs.
+
+    What follows the head, such as Reshape, Softmax or Sigmoid, stays. The head is initialised as PyTorch's layers are.
+
+    Args:
+        model: a model from `load`.
+        num_outputs: the number of classes, targets or output channels.
+        layer: which head, if there are several: the name of an output, a layer or a tensor, or a module path.
+        labels: the names of the classes, for the metadata. Without them, the old labels are removed.
+
+    Raises:
+        IRError: there is no head or there are several, or a layer behind it needs the old number of outputs.
+    """
+    old = unwrap(model)
+    if isinstance(num_outputs, bool) or not hasattr(num_outputs, "__index__") or num_outputs < 1:
+        raise IRError(f"num_outputs must be a whole number from 1 up, not {num_outputs!r}.")
+    if labels is not None and (isinstance(labels, str) or len(labels) != num_outputs):
+        raise IRError(f"labels= must be a list with one name for each of the {num_outputs} outputs, not {labels!r}.")
+    graph = snapshot(old)
+    head = graph.nodes[find_head(old, layer).id]
+    old_count = _renew(graph, head, int(num_outputs))
+    relabelled = labels is not None or len(_heads(graph, [r.inputs[0] for r in graph.results])) == 1
+    if relabelled or len(_labels(graph)) == old_count:
+        _set_labels(graph, labels)
+    new = rebuild(old, graph)
+    if "model_info" in (written := read_metadata(graph)) or "model_info" in new.metadata:
+        new.metadata["model_info"] = written.get("model_info") or {}
+    for const in graph.upstream(_weights(graph, head)):
+        if (parameter := parameter_of(new, graph.nodes[const])) is not None:
+            parameter.requires_grad_()
+    return new
+
+
+def find_head(model: IRModule, layer: str | None = None) -> Node:
+    """The last layer with weights before the model's outputs, or before what `layer` names."""
+    graph = model._blueprint.graph
+    ends = [result.inputs[0] for result in graph.results] if layer is None else _named(model, layer)
+    heads = _heads(graph, ends)
+    if not heads:
+        raise IRError("found no Linear or convolutional head. Put a module of your own behind this model instead.")
+    if len(heads) > 1:
+        names = ", ".join(repr(head.name) for head in heads)
+        raise IRError(f"there are {len(heads)} heads: {names}. Pass one of them, or its output's name, as layer=.")
+    return heads[0]
+
+
+def _named(model: IRModule, name: str) -> list[Value]:
+    if not isinstance(name, str):
+        raise IRError(f"layer= takes the name of an output, a layer or a module, not a {type(name).__name__}.")
+    graph = model._blueprint.graph
+    for result, spec in zip(graph.results, model.outputs, strict=True):
+        if name in (spec.name, *spec.names):
+            return result.inputs
+    bindings = model._blueprint.bindings.items()
+    owned = {node.id for node, binding in bindings if any(key.rpartition(".")[0] == name for key in binding.keys)}
+    layers = [node for node in _layers(graph) if name and owned & graph.upstream([node.inputs[1].node])]
+    return [Value(node.id) for node in layers] or find(graph, name)
+
+
+def _layers(graph: Graph) -> list[Node]:
+    features = varying(graph)
+    weighted = (node for node in graph if node.type in (*CONVOLUTIONS, "MatMul") and node.id in features)
+    return [node for node in weighted if node.inputs[1].node not in features]
+
+
+def _heads(graph: Graph, ends: list[Value]) -> list[Node]:
+    layers, pending = set(_layers(graph)), [graph.producer(value) for value in ends]
+    seen: set[Node] = set()
+    while pending:
+        if (node := pending.pop()) not in seen and node.type != "ShapeOf":
+            seen.add(node)
+            pending += [] if node in layers else map(graph.producer, node.inputs)
+    found = [node for node in graph if node in layers and node in seen]
+    # A skip connection past the last layer makes no second head.
+    ids = {node.id for node in found}
+    return [node for node in found if ids.isdisjoint(downstream(graph, node.values))]
+
+
+def _renew(graph: Graph, head: Node, count: int) -> int:
+    """Give the head new weights and a new bias. Returns the number of outputs that it had."""
+    shape = [size or 0 for size in graph.port(head.inputs[1]).shape]
+    if head.type.startswith("Group") or (head.type == "MatMul" and len(shape) != 2):
+        raise IRError(f"{head.label} has weights for each group of its inputs. Name another head with layer=.")
+    transposed = head.attrs.get("transpose_b", "").strip().lower() in ("true", "1")
+    axis = int(not transposed if head.type == "MatMul" else head.type.endswith("BackpropData"))
+    old_count, shape[axis] = shape[axis], count
+    bound = (math.prod(shape) / count) ** -0.5
+    weight, bias = (
+        torch.empty(size, dtype=torch.float32, device="cpu").uniform_(-bound, bound) for size in (shape, [count])
+    )
+    bias = bias if head.type == "MatMul" else bias.view(1, count, *[1] * (len(shape) - 2))
+    _put(graph, head, 1, weight)
+    if adder := _bias_of(graph, head):
+        _put(graph, adder, int(adder.inputs[0].node == head.id), bias)
+    else:
+        adder = append_bias(graph, head, bias)
+    _drop_old_calibration(graph, adder, old_count)
+    graph.prune()
+    for node_id in {head.id} | downstream(graph, head.values):
+        node = graph.nodes[node_id]
+        node.outputs = [replace(p, shape=tuple(count if s == old_count else s for s in p.shape)) for p in node.outputs]
+    return old_count
+
+
+def _put(graph: Graph, node: Node, port: int, values: Tensor) -> None:
+    """A weight that is quantized or tied to another gives way to a Const of its own."""
+    value = node.inputs[port]
+    if const := own_constant(graph, value, graph.consumers()):
+        store(const, values)
+        while value.node != const.id:
+            convert = graph.producer(value)
+            convert.outputs, value = [replace(convert.outputs[0], shape=tuple(values.shape))], convert.inputs[0]
+    else:
+        node.inputs[port] = add_floats(graph, f"{node.name}/Const", values, graph.port(value).element_type)
+
+
+def _sole_reader(graph: Graph, node: Node) -> Node | None:
+    """The one layer that reads the elements of `node`, if its other inputs are constant."""
+    readers = [reader for reader, _ in graph.consumers()[Value(node.id)] if reader.type != "ShapeOf"]
+    features = varying(graph)
+    return readers[0] if len(readers) == 1 and sum(v.node in features for v in readers[0].inputs) == 1 else None
+
+
+def _bias_of(graph: Graph, head: Node) -> Node | None:
+    reader = _sole_reader(graph, head)
+    return reader if reader and reader.type == "Add" else None
+
+
+def _weights(graph: Graph, head: Node) -> list[int]:
+    adder = _bias_of(graph, head)
+    return [head.inputs[1].node, *(value.node for value in (adder.inputs if adder else ()) if value.node != head.id)]
+
+
+def _drop_old_calibration(graph: Graph, node: Node, old_count: int) -> None:
+    """Quantizer ranges, and scales for each of the old outputs, mean nothing for the new ones."""
+    while (reader := _sole_reader(graph, node)) and reader.type != "Result":
+        operands = [graph.port(value).shape for value in reader.inputs if value.node != node.id]
+        per_output = old_count > 1 and reader.type in _PER_CHANNEL and any(old_count in shape for shape in operands)
+        if per_output or reader.type in ("FakeQuantize", "FakeConvert"):
+            bypass(graph, reader, Value(node.id))
+        elif reader.type in (*CONVOLUTIONS, "MatMul"):
+            break
+        else:
+            node = reader
+
+
+def _labels(graph: Graph) -> list[str]:
+    info = read_metadata(graph).get("model_info")
+    return str(info.get("labels", "")).split() if isinstance(info, dict) else []
+
+
+def _set_labels(graph: Graph, labels: Sequence[str] | None) -> None:
+    """As OpenVINO's tools keep them: in rt_info/model_info/labels, with spaces between them and none inside."""
+    if labels is None and not _labels(graph):
+        return
+    text = " ".join("_".join(str(label).split()) or "_" for label in labels or ())
+    if not text.isprintable():
+        raise IRError(f"labels= holds control characters, which an IR cannot store: {list(labels or ())!r}.")
+    root = Element("net", children=graph.extras)
+    entry = Element("labels", {"value": text}) if text else None
+    root = _with_entry(root, ("rt_info", "model_info", "label_ids"), None)
+    graph.extras = _with_entry(root, ("rt_info", "model_info", "labels"), entry).children
+
+
+def _with_entry(parent: Element, path: tuple[str, ...], entry: Element | None) -> Element:
+    matches = [child for child in parent.children if child.attrs.get("name", child.tag) == path[0]]
+    if path[1:]:
+        entry = _with_entry(matches[0] if matches else Element(path[0]), path[1:], entry)
+        entry = entry if entry.children else None
+    others = [child for child in parent.children if child not in matches]
+    return replace(parent, children=(*others, *filter(None, [entry])))
