@@ -92,4 +92,5 @@ def scatter_elements_update(draw):
     if draw.version == "v3":
         return Case(data, draw.either(indices), draw.array(shape, data.dtype), const(axis))
     indices, updates = draw.either(from_either_end(draw, indices, size)), draw.array(shape, data.dtype)
-    return Case(data, indices, updates, const(axis), reduction=reduction, use_init_val=draw.bool())
+    oracle = "evaluate" if reduction == "mean" else "cpu"  # the plugin truncates a mean of integers
+    return Case(data, indices, updates, const(axis), reduction=reduction, use_init_val=draw.bool(), oracle=oracle)

@@ -28,16 +28,20 @@ def shuffle_channels(draw):
 
 @record("SpaceToBatch", "BatchToSpace", differentiable=True)
 def batch_blocks(draw):
-    shape = draw.shape(2, 5, high=3)
+    # Where an axis is shorter than its block, the plugin may put data in place of the padding. `evaluate` is right
+    # there, but only takes ranks 4 and 5.
+    oracle = draw.choice("cpu", "evaluate")
+    shape = draw.shape(2, 5, low=2, high=3) if oracle == "cpu" else draw.shape(4, 5, high=3)
     blocks = [1] + [draw.int(1, 3) for _ in shape[1:]]
     whole = [size * block for size, block in zip(shape, blocks, strict=True)]
-    begin = [0] + [draw.int(0, (size - 1) // 2) for size in whole[1:]]
-    end = [0] + [draw.int(0, (size - 1) // 2) for size in whole[1:]]
+    margins = [(size - (block if oracle == "cpu" else 1)) // 2 for size, block in zip(whole, blocks, strict=True)][1:]
+    begin = [0] + [draw.int(0, most) for most in margins]
+    end = [0] + [draw.int(0, most) for most in margins]
     if draw.op_type == "SpaceToBatch":
         shape = [size - low - high for size, low, high in zip(whole, begin, end, strict=True)]
     else:
         shape[0] *= prod(blocks)
-    return Case(draw.array(shape, draw.dtype()), const(blocks), const(begin), const(end))
+    return Case(draw.array(shape, draw.dtype()), const(blocks), const(begin), const(end), oracle=oracle)
 
 
 @record("SpaceToDepth", "DepthToSpace", differentiable=True)
