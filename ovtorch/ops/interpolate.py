@@ -200,10 +200,10 @@ class InterpolateFixedAxes(Op):
 
     def forward(self, x: Tensor, sizes: HostInts) -> Tensor:
         attrs, axes = self.attrs, sorted(self.attrs.axes)
-        mode = "linear_onnx" if attrs.mode == "linear" and x.ndim < 5 else attrs.mode
-        how = Resampling(mode, "sizes", "asymmetric", "simple", attrs.antialias, attrs.pads_begin, attrs.pads_end)
+        antialias = attrs.antialias and x.ndim >= 5  # below that, the runtime takes `linear` for `linear_onnx`
+        how = Resampling(attrs.mode, "sizes", "asymmetric", "simple", antialias, attrs.pads_begin, attrs.pads_end)
         if attrs.align_corners:
             how = replace(how, coordinate_transformation_mode="align_corners")
-        elif "linear" in mode and not any(attrs.pads_begin + attrs.pads_end) and (x.ndim, axes) != (4, [2, 3]):
+        elif "linear" in attrs.mode and not any(attrs.pads_begin + attrs.pads_end) and (x.ndim, axes) != (4, [2, 3]):
             how = replace(how, coordinate_transformation_mode="half_pixel")
         return resize(x, how, sizes, axes)

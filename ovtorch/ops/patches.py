@@ -42,6 +42,6 @@ class Col2Im(Op):
     def forward(self, columns: Tensor, sizes: HostInts, kernel: HostInts) -> Tensor:
         attrs = self.attrs
         padded = [size + b + e for size, b, e in zip(sizes, attrs.pads_begin, attrs.pads_end, strict=True)]
-        image = F.fold(as_float(columns), padded, kernel, attrs.dilations, 0, attrs.strides)
+        image = F.fold(as_float(columns), tuple(padded), tuple(kernel), attrs.dilations, 0, attrs.strides)
         crops = Pads(tuple(-pad for pad in attrs.pads_begin), tuple(-pad for pad in attrs.pads_end))
         return crops.apply(image if columns.is_floating_point() else image.long()).to(columns.dtype)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 import torch.nn.functional as F
@@ -63,7 +63,7 @@ class MaxPool(Op):
     def forward(self, x: Tensor) -> tuple[Tensor, ...]:
         attrs, data, indexed = self.attrs, as_float(x), self.output_count > 1
         pads = attrs.pads(x.shape[2:], attrs.kernel)
-        pool = (F.max_pool1d, F.max_pool2d, F.max_pool3d)[x.ndim - 3]
+        pool: Any = (F.max_pool1d, F.max_pool2d, F.max_pool3d)[x.ndim - 3]
         if native := attrs.suits_torch(pads):
             pooled = pool(data, attrs.kernel, attrs.strides, pads.begin, attrs.dilations, attrs.rounds_up, indexed)
         else:
@@ -121,7 +121,7 @@ class AvgPool(Op):
 @register_op("AdaptiveAvgPool", versions="v8")
 class AdaptiveAvgPool(Op):
     def forward(self, x: Tensor, sizes: HostInts) -> Tensor:
-        pool = (F.adaptive_avg_pool1d, F.adaptive_avg_pool2d, F.adaptive_avg_pool3d)[x.ndim - 3]
+        pool: Any = (F.adaptive_avg_pool1d, F.adaptive_avg_pool2d, F.adaptive_avg_pool3d)[x.ndim - 3]
         return round_like(pool(as_float(x), sizes), x)
 
 
