@@ -51,6 +51,10 @@ def boxes(count: int, side: float = 800, objects: int | None = None) -> np.ndarr
     return np.hstack([centres - halves, centres + halves]) * np.float32(side)
 
 
+def rotated_boxes(count: int) -> np.ndarray:
+    return rand(count, 5) * np.array([800, 800, 150, 150, 3], np.float32)
+
+
 def regions(side: float = 600) -> np.ndarray:
     return np.insert(boxes(300, side), 0, 0, 1)
 
@@ -90,16 +94,17 @@ def detection_output() -> Sample:
 WINDOW = {"strides": [1, 1], "pads_begin": [1, 1], "pads_end": [1, 1], "dilations": [1, 1]}
 POOL = WINDOW | {"kernel": [3, 3], "strides": [2, 2]}
 ALIGN = {"pooled_h": 7, "pooled_w": 7, "sampling_ratio": 2, "spatial_scale": 1 / 16}
-POSITION = {"output_dim": 21, "group_size": 7, "spatial_scale": 1 / 16}
+CROP = {"output_roi": [7, 7], "spatial_scale": 1 / 16}
+POSITION = {"output_dim": 21, "group_size": 7, "spatial_scale": 1 / 16, "spatial_bins_x": 4, "spatial_bins_y": 4}
 TOP = {"nms_top_k": 400, "keep_top_k": 100, "score_threshold": 0.05}
 
 # The first word is the op's type, which is built in its newest version.
 SAMPLES: dict[str, Callable[[], Sample]] = {
-    "NonMaxSuppression 10,000 on 100 objects": lambda: op(boxes(10000, objects=100)[None], rand(1, 1, 10000), 10000, 0.5, 0.0),
+    "NonMaxSuppression 10,000 crowded": lambda: op(boxes(10000, objects=100)[None], rand(1, 1, 10000), 10000, 0.5, 0.0),
     "NonMaxSuppression 10,000 scattered": lambda: op(boxes(10000)[None], rand(1, 1, 10000), 10000, 0.5, 0.0),
     "NonMaxSuppression 80 classes": lambda: op(boxes(8400, objects=100)[None], scores(1, 80, 8400), 100, 0.5, 0.25),
     "NonMaxSuppression soft": lambda: op(boxes(10000, objects=100)[None], rand(1, 1, 10000), 100, 0.5, 0.05, 0.5),
-    "NMSRotated": lambda: op(rand(1, 2000, 5) * np.float32([800, 800, 150, 150, 3]), rand(1, 1, 2000), 2000, 0.3, 0.0),
+    "NMSRotated": lambda: op(rotated_boxes(2000)[None], rand(1, 1, 2000), 2000, 0.3, 0.0),
     "MatrixNms": lambda: op(boxes(8400)[None], scores(1, 80, 8400), **TOP),
     "MulticlassNms": lambda: op(boxes(8400)[None], scores(1, 80, 8400), iou_threshold=0.5, **TOP),
     "DetectionOutput": detection_output,
@@ -114,11 +119,11 @@ SAMPLES: dict[str, Callable[[], Sample]] = {
     "ROIAlign avg": lambda: op(rand(1, 256, 50, 50), boxes(300), ints(1, 300), mode="avg", **ALIGN),
     "ROIAlign max": lambda: op(rand(1, 256, 50, 50), boxes(300), ints(1, 300), mode="max", **ALIGN),
     "ROIAlignRotated": lambda: op(rand(1, 64, 50, 50), rand(300, 5) * 400, ints(1, 300), clockwise_mode=True, **ALIGN),
-    "ROIPooling max": lambda: op(rand(1, 512, 38, 50), regions(), output_roi=[7, 7], spatial_scale=1 / 16, method="max"),
-    "ROIPooling bilinear": lambda: op(rand(1, 512, 38, 50), regions(1), output_roi=[7, 7], spatial_scale=1.0, method="bilinear"),
-    "PSROIPooling": lambda: op(rand(1, 1029, 38, 50), regions(), mode="average", spatial_bins_x=1, spatial_bins_y=1, **POSITION),
+    "ROIPooling max": lambda: op(rand(1, 512, 38, 50), regions(), method="max", **CROP),
+    "ROIPooling bilinear": lambda: op(rand(1, 512, 38, 50), regions(1), method="bilinear", **CROP),
+    "PSROIPooling": lambda: op(rand(1, 1029, 38, 50), regions(), mode="average", **POSITION),
     "DeformablePSROIPooling": lambda: op(
-        rand(1, 1029, 38, 50), regions(), rand(300, 2, 7, 7), spatial_bins_x=4, spatial_bins_y=4, part_size=7, trans_std=0.1, **POSITION
+        rand(1, 1029, 38, 50), regions(), rand(300, 2, 7, 7), part_size=7, trans_std=0.1, **POSITION
     ),
     "RegionYolo": lambda: op(rand(8, 425, 13, 13), coords=4, classes=80, num=5, do_softmax=True, axis=1, end_axis=3),
     "LSTMSequence": lambda: recurrent(4, 2, ["sigmoid", "tanh", "tanh"]),
@@ -127,7 +132,9 @@ SAMPLES: dict[str, Callable[[], Sample]] = {
     "Convolution": lambda: op(maps(), weight(64, 64, 3, 3), **WINDOW),
     "GroupConvolution": lambda: op(maps(), weight(64, 1, 1, 3, 3), **WINDOW),
     "ConvolutionBackpropData": lambda: op(rand(1, 64, 56, 56), weight(64, 32, 4, 4), **WINDOW | {"strides": [2, 2]}),
-    "DeformableConvolution": lambda: op(rand(1, 64, 56, 56), rand(1, 18, 56, 56), weight(64, 64, 3, 3), group=1, deformable_group=1, **WINDOW),
+    "DeformableConvolution": lambda: op(
+        rand(1, 64, 56, 56), rand(1, 18, 56, 56), weight(64, 64, 3, 3), group=1, deformable_group=1, **WINDOW
+    ),
     "MaxPool": lambda: op(maps(), **POOL),
     "AvgPool": lambda: op(maps(), **POOL, **{"exclude-pad": True}),
     "AdaptiveAvgPool": lambda: op(maps(), [6, 6]),

@@ -74,7 +74,7 @@ def rotated_iou(first: Tensor, second: Tensor) -> Tensor:
     reach = (first[2].hypot(first[3]) + second[2].hypot(second[3])) / 2
     near = (first[0] - second[0]).square() + (first[1] - second[1]).square() < reach.square()
     pairs = near.nonzero(as_tuple=True)
-    first, second = (boxes.expand(5, *near.shape)[:, *pairs] for boxes in (first, second))
+    first, second = (torch.stack([row.expand_as(near)[pairs] for row in boxes]) for boxes in (first, second))
     intersection, areas = _rotated_intersection(first, second), (first[2] * first[3], second[2] * second[3])
     ratio = (intersection / (areas[0] + areas[1] - intersection)).where(areas[0].minimum(areas[1]) > 0, 0)
     return torch.zeros_like(reach).index_put_(pairs, ratio)

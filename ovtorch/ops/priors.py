@@ -57,10 +57,12 @@ class PriorBox(FactoryOp):
         (rows, columns), (height, width), attrs = grid, image, self.attrs
         unit = 1 if attrs.scale_all_sizes else height  # MXNet gives sizes as fractions of the image's height
         step = height / max(rows, 1) if attrs.step == -1 and not attrs.scale_all_sizes else attrs.step * unit
-        steps = (step, step, attrs.offset) if step else (height / max(rows, 1), width / max(columns, 1), 0.5)
+        step_y, step_x, start = (
+            (step, step, attrs.offset) if step else (height / max(rows, 1), width / max(columns, 1), 0.5)
+        )
         dense = self._dense_boxes()
         cell = self.anchor.new_tensor(dense + [(0, 0, w * unit, h * unit) for w, h in self._sizes()]).reshape(-1, 4)
-        boxes = grid_shifts(rows, columns, *steps, cell) + corners(cell[:, :2], cell[:, 2:])
+        boxes = grid_shifts(rows, columns, step_y, step_x, start, cell) + corners(cell[:, :2], cell[:, 2:])
         boxes = boxes * cell.new_tensor([width, height] * 2).reciprocal()
         inside = torch.cat([boxes[:, :, : len(dense), :2].clamp(min=0), boxes[:, :, : len(dense), 2:].clamp(max=1)], -1)
         return _with_variances(torch.cat([inside, boxes[:, :, len(dense) :]], 2), attrs)

@@ -6,7 +6,6 @@ from typing import Literal
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from ovtorch.ir.types import ElementType
 from ovtorch.kernels.boxes import corners, rotated_iou, shrink
@@ -71,7 +70,9 @@ class NonMaxSuppression(_IndexNms):
             return self._outputs(picks, scores[*picks])
 
         def decay(current: Tensor, latest: Tensor) -> Tensor:
-            return F.threshold_(latest.square_().mul_(-0.5 / sigma).exp_().mul_(current), score_threshold, -math.inf)
+            return torch.threshold_(
+                latest.square_().mul_(-0.5 / sigma).exp_().mul_(current), score_threshold, -math.inf
+            )
 
         picks, final = suppress_in_turn(boxes, scores, picks, limit, decay)
         return self._outputs(picks, final.to(scores.dtype))
