@@ -1,0 +1,43 @@
+import numpy as np
+import openvino.opset13 as ops
+import pytest
+import torch
+
+from tests.graphs import assert_matches_runtime, load_checked, parameter, write
+
+
+@pytest.mark.parametrize("length", [1, 10, 100])
+def test_float_arithmetic_on_sizes_rounds_as_f32_does(length, tmp_path):
+    x = parameter([-1])
+    size = ops.convert(ops.shape_of(x), np.float32)
+    scaled = [ops.convert(ops.floor(size * np.float32(scale)), np.int64) for scale in (0.7, 0.29)]
+    path = write(tmp_path, [ops.broadcast(np.float32(1), shape + np.int64(1)) for shape in scaled], [x])
+    assert "tolist" not in load_checked(path, torch.ones(length)).code
+
+
+def test_integer_arithmetic_on_sizes(tmp_path):
+    x = parameter([-1, -1])
+    shape = ops.shape_of(x)
+    half = ops.divide(np.int64(-7) - shape, np.int64(2))
+    picked = ops.select(ops.greater(shape, np.int64(3)), ops.floor_mod(half, np.int64(3)), ops.maximum(half, shape))
+    joined = ops.concat([picked, ops.reduce_prod(shape, [0], True), ops.gather(shape, [5, -1], 0)], 0)
+    path = write(tmp_path, joined, [x])
+    model = load_checked(path, torch.ones(2, 5))
+    assert_matches_runtime(model, path, [torch.ones(6, 1)])
+    assert [type(module).__name__ for module in model.children()] == ["FromSizes"]
+
+
+def test_sizes_that_depend_on_data_are_read_in_every_call(tmp_path):
+    x, shape = parameter([12]), parameter([2], np.int64, "shape")
+    path = write(tmp_path, ops.shape_of(ops.reshape(x, shape, False)), [x, shape])
+    model = load_checked(path, torch.ones(12), torch.tensor([3, -1]))
+    assert model(torch.ones(12), torch.tensor([-1, 2])).tolist() == [6, 2]
+
+
+def test_squeezing_a_dynamic_axis(tmp_path):
+    x = parameter([-1, -1, 3])
+    y = ops.squeeze(x, [1])
+    model = load_checked(
+        write(tmp_path, ops.reshape(y, ops.gather(ops.shape_of(y), [1, 0], 0), False), [x]), torch.randn(2, 1, 3)
+    )
+    assert model(torch.ones(5, 1, 3)).shape == (3, 5)
