@@ -32,6 +32,7 @@ class Use(Flag):
     SINGLE_BIAS = auto()  # added to a layer that has one output channel
     PER_CHANNEL = auto()  # scales or shifts learned features; learned itself if it is a vector
     TOKEN = auto()  # added to or joined with features on their way to further layers
+    NORM = auto()  # scales or shifts the output of MVN, in whatever shape
     SLOPE = auto()
     ANGLE = auto()  # reaches Sin or Cos, as rotary frequencies do
     STATISTIC = auto()
@@ -223,6 +224,9 @@ class _Flow:
         # Past the last layer, only its own bias and scale are learned; the rest is decoding, such as anchors.
         if inner or self.affine.get(features) or (shifts and features in self.affine):
             use |= Use.PER_CHANNEL
+        scaled = [self.graph.producer(value) for value in layer.inputs] if shifts and layer.type == "Multiply" else []
+        if any(source.type == "MVN" for source in (layer, *scaled)):
+            use |= Use.NORM
         if node.type == "Add" and features in self.layers and layer.type in (*CONVOLUTIONS, "MatMul"):
             shape = layer.outputs[0].shape
             use |= Use.SINGLE_BIAS if (shape[-1:] if layer.type == "MatMul" else shape[1:2]) == (1,) else Use.NONE
@@ -249,7 +253,7 @@ class _Flow:
         if _is_vector(stored.shape):
             likely = named_token or bool(use & (Use.PER_CHANNEL | Use.TOKEN))
         else:
-            likely = named_token or bool(use & (Use.TABLE | Use.TOKEN))
+            likely = named_token or bool(use & (Use.TABLE | Use.TOKEN | Use.NORM))
         if not likely or is_mask(values := stored.values()) or _is_sinusoid(values):
             return Role.FIXED
         is_padding = not named_token and Use.PER_CHANNEL not in use and not values.any()

@@ -15,8 +15,8 @@ _type_hints = cache(get_type_hints)
 
 
 def parse_attributes(schema: Any, data: Mapping[str, str]) -> Any:
-    """An instance of the dataclass `schema`. A hyphen in the file's name is an underscore in the field's."""
-    texts = {name.replace("-", "_"): text for name, text in data.items()}
+    """An instance of the dataclass `schema`. The field for `exclude-pad` is `exclude_pad`, and for `a.b` it is `b`."""
+    texts = {name.rpartition(".")[2].replace("-", "_"): text for name, text in data.items()}
     values = {}
     for field in fields(schema):
         if field.name in texts:

@@ -38,6 +38,11 @@ HostFloat = Annotated[float, Host(many=False)]  # an int if the input has an int
 HostFloats = Annotated[list[float], Host(many=True)]
 
 
+@dataclass(frozen=True)
+class NoAttributes:
+    pass
+
+
 class Op(nn.Module):
     """One IR layer as a module.
 
@@ -45,7 +50,7 @@ class Op(nn.Module):
     computes the outputs in `forward`: a tensor, or a tuple of them. It never changes its inputs.
     """
 
-    Attributes: ClassVar[Any] = dataclass(frozen=True)(type("Attributes", (), {}))
+    Attributes: ClassVar[Any] = NoAttributes
 
     op_type: ClassVar[str]
     versions: ClassVar[tuple[str, ...]] = ()

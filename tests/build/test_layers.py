@@ -71,7 +71,7 @@ def test_norms(axes, shape, layer, tmp_path):
 @pytest.mark.parametrize("form", ["divide", "reciprocal", "power"])
 def test_rms_norm(form, tmp_path):
     x = parameter([-1, 4])
-    square = ops.reduce_mean(ops.power(x, np.float32(2)), [-1], True) + np.float32(1e-6)
+    square = ops.reduce_mean(ops.power(x, np.float32(2)), [-1], True) + ops.constant(np.float32(1e-6))
     y = {
         "divide": lambda: x / ops.sqrt(square),
         "reciprocal": lambda: x * ops.divide(np.float32(1), ops.sqrt(square)),

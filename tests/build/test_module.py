@@ -75,7 +75,7 @@ def test_any_layer_name_gives_a_working_module(tmp_path):
     assert "exit(" not in model.code
     assert isinstance(model.get_layer("forward"), torch.nn.Linear)
     assert model.training is False
-    assert model(self=torch.ones(1, 2)).shape == (1, 2)
+    assert model({"self": torch.ones(1, 2)}).shape == (1, 2)
     ovtorch.save(model, path)
     assert_matches_runtime(model, path, [torch.randn(1, 2)])
 

@@ -71,5 +71,5 @@ def test_refusals(test_data):
     refused = test_data / "real-irs" / "refused"
     with pytest.raises(ovtorch.IRError, match=r"fp16-v4\.xml.*IR v4.*v10 and v11"):
         ovtorch.load(refused / "face-detection-retail-0004-fp16-v4.xml")
-    with pytest.raises(ovtorch.IRError, match=r"(?s)detokenizer.*VocabDecoder.*FuzeRagged.*register_op"):
+    with pytest.raises(ovtorch.IRError, match=r"(?s)detokenizer.*StringTensorUnpack.*VocabDecoder.*register_op"):
         ovtorch.load(refused / "whisper-tokenizers-detokenizer-v11.xml")

@@ -21,7 +21,7 @@ def test_input_normalisation_scales_masks_and_anchors_are_not_learned(tmp_path):
     x = parameter([2, 4, 3])
     y = linear((x - weight(3)) * weight(1, 3), 3, 4)
     mask = ops.constant(np.triu(np.full((4, 4), -100, np.float32), 1))
-    y = linear(ops.softmax(y * np.float32(0.125) + mask, -1), 4, 2) + weight(2)
+    y = linear(ops.softmax(y * ops.constant(np.float32(0.125)) + mask, -1), 4, 2) + weight(2)
     model = load_checked(write(tmp_path, ops.sigmoid(y) * weight(1, 2) + weight(4, 2), [x]), torch.randn(2, 4, 3))
     assert shapes(model) == [(2,), (2, 4), (4, 3)]
 
@@ -88,7 +88,7 @@ def test_batch_norm_keeps_its_statistics_in_training(tmp_path):
 def test_trainable_overrides_roles(tmp_path):
     x = parameter([1, 3])
     y = named(linear(x * weight(3, name="std"), 3, 4, name="w1"), "body")
-    path = write(tmp_path, named(linear(y * np.float32(0.5), 4, 2), "head"), [x])
+    path = write(tmp_path, named(linear(y * ops.constant(np.float32(0.5)), 4, 2), "head"), [x])
 
     def trained(rules):
         return sorted(tuple(p.shape) for p in ovtorch.load(path, trainable=rules).parameters() if p.requires_grad)

@@ -10,7 +10,7 @@ from tests.graphs import assert_matches_runtime, load_checked, parameter, write
 def test_float_arithmetic_on_sizes_rounds_as_f32_does(length, tmp_path):
     x = parameter([-1])
     size = ops.convert(ops.shape_of(x), np.float32)
-    scaled = [ops.convert(ops.floor(size * np.float32(scale)), np.int64) for scale in (0.7, 0.29)]
+    scaled = [ops.convert(ops.floor(size * ops.constant(np.float32(scale))), np.int64) for scale in (0.7, 0.29)]
     path = write(tmp_path, [ops.broadcast(np.float32(1), shape + np.int64(1)) for shape in scaled], [x])
     assert "tolist" not in load_checked(path, torch.ones(length)).code
 
@@ -18,7 +18,7 @@ def test_float_arithmetic_on_sizes_rounds_as_f32_does(length, tmp_path):
 def test_integer_arithmetic_on_sizes(tmp_path):
     x = parameter([-1, -1])
     shape = ops.shape_of(x)
-    half = ops.divide(np.int64(-7) - shape, np.int64(2))
+    half = ops.divide(ops.subtract(np.int64(-7), shape), np.int64(2))
     picked = ops.select(ops.greater(shape, np.int64(3)), ops.floor_mod(half, np.int64(3)), ops.maximum(half, shape))
     joined = ops.concat([picked, ops.reduce_prod(shape, [0], True), ops.gather(shape, [5, -1], 0)], 0)
     path = write(tmp_path, joined, [x])

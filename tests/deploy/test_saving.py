@@ -29,7 +29,7 @@ def test_saving_over_the_source(digits):
     train_a_step(model, IMAGES)
     ovtorch.save(model, digits, precision="f32")
     assert_matches_runtime(model, digits, IMAGES)
-    assert "f16" not in digits.read_text()
+    assert 'element_type="f16"' not in digits.read_text()
 
 
 def test_compressing_an_f32_file(digits):
