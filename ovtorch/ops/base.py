@@ -58,6 +58,8 @@ class Op(nn.Module):
     data_dependent: ClassVar[bool] = False  # output sizes depend on input values, so it can't run on meta tensors
     pure: ClassVar[bool] = True  # False for ops with randomness or state, which are never folded
 
+    output_types: tuple[ElementType, ...] = ()  # as the layer's ports declare them
+
     def __init__(self, attrs: Any = None, version: str | None = None, output_count: int = 1) -> None:
         super().__init__()
         self.attrs: Any = self.Attributes() if attrs is None else attrs

@@ -44,24 +44,29 @@ class Convert(FactoryOp):
                 raise ValueError("numbers cannot be converted to strings")
 
     def forward(self, x: Tensor) -> Tensor:
-        target = self.attrs.destination_type
-        if target is ElementType.dynamic:
-            return x
-        if target.is_float and target.bits < 32:
-            x = x if x.is_floating_point() else x.float()
-            rounded = _nearest(x.detach(), target)
-            if x.requires_grad:  # a cast would round the gradient too, and small ones to zero
-                rounded = rounded + (x - x.detach()).nan_to_num(0.0)
-            return rounded.to(self.dtype_for(target))
-        x = cast(x, self.dtype_for(target))
-        spare_bits = 8 - target.bits
-        return x << spare_bits >> spare_bits if spare_bits > 0 else x
+        return _convert(self, x, self.attrs.destination_type)
+
+
+def _convert(op: FactoryOp, x: Tensor, target: ElementType) -> Tensor:
+    if target is ElementType.dynamic:
+        return x
+    if target.is_float and target.bits < 32:
+        x = x if x.is_floating_point() else x.float()
+        rounded = _nearest(x.detach(), target)
+        if x.requires_grad:  # a cast would round the gradient too, and small ones to zero
+            rounded = rounded + (x - x.detach()).nan_to_num(0.0)
+        return rounded.to(op.dtype_for(target))
+    x = cast(x, op.dtype_for(target))
+    spare_bits = 8 - target.bits
+    return x << spare_bits >> spare_bits if spare_bits > 0 else x
 
 
 @register_op("ConvertLike", "v1", Kind.ELEMENTWISE)
-class ConvertLike(Op):
+class ConvertLike(FactoryOp):
     def forward(self, x: Tensor, like: Tensor) -> Tensor:
-        return cast(x, like.dtype)
+        # Narrow types travel in wider ones, so only the file's port tells them.
+        narrow = [t for t in self.output_types if 0 < t.bits <= 16 and t.is_float == like.is_floating_point()]
+        return _convert(self, x, narrow[0]) if narrow else cast(x, like.dtype)
 
 
 @register_op("ConvertPromoteTypes", "v14")
@@ -75,4 +80,7 @@ class ConvertPromoteTypes(Op):
     def forward(self, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
         by_rank = self.attrs.pytorch_scalar_promotion
         dtype = torch.result_type(a, b) if by_rank else torch.promote_types(a.dtype, b.dtype)
+        # u16, u32 and u64 arrive as int64, so only the file's port tells what they promote to.
+        if dtype == torch.int64:
+            dtype = next((declared.compute_dtype for declared in self.output_types if declared.bits), dtype)
         return a.to(dtype), b.to(dtype)

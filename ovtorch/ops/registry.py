@@ -83,4 +83,6 @@ class Registry:
         with located(node.label):
             if not signature(op_class).accepts(len(node.inputs)):
                 raise IRError(f"this op cannot take {len(node.inputs)} inputs. Convert the model again.")
-            return op_class(parse_attributes(op_class.Attributes, node.attrs), node.version, len(node.outputs))
+            op = op_class(parse_attributes(op_class.Attributes, node.attrs), node.version, len(node.outputs))
+        op.output_types = tuple(port.element_type for port in node.outputs)
+        return op

@@ -3,6 +3,7 @@ import openvino.opset13 as ops
 import pytest
 import torch
 
+import ovtorch
 from tests.graphs import assert_matches_runtime, load_checked, parameter, write
 
 
@@ -20,7 +21,7 @@ def test_integer_arithmetic_on_sizes(tmp_path):
     shape = ops.shape_of(x)
     half = ops.divide(ops.subtract(np.int64(-7), shape), np.int64(2))
     picked = ops.select(ops.greater(shape, np.int64(3)), ops.floor_mod(half, np.int64(3)), ops.maximum(half, shape))
-    joined = ops.concat([picked, ops.reduce_prod(shape, [0], True), ops.gather(shape, [5, -1], 0)], 0)
+    joined = ops.concat([picked, ops.reduce_prod(shape, [0], True), ops.gather(shape, [1, -2], 0)], 0)
     path = write(tmp_path, joined, [x])
     model = load_checked(path, torch.ones(2, 5))
     assert_matches_runtime(model, path, [torch.ones(6, 1)])
@@ -41,3 +42,9 @@ def test_squeezing_a_dynamic_axis(tmp_path):
         write(tmp_path, ops.reshape(y, ops.gather(ops.shape_of(y), [1, 0], 0), False), [x]), torch.randn(2, 1, 3)
     )
     assert model(torch.ones(5, 1, 3)).shape == (3, 5)
+
+
+def test_gathering_a_size_out_of_range_gives_zero(tmp_path):
+    x = parameter([-1, -1])
+    model = ovtorch.load(write(tmp_path, ops.gather(ops.shape_of(x), [5, -1], 0), [x]))
+    assert model(torch.ones(2, 7)).tolist() == [0, 7]

@@ -8,7 +8,8 @@ import torch
 from torch import tensor
 
 from ovtorch.ir.errors import IRError
-from ovtorch.ops.registry import is_builtin
+from ovtorch.ops.attributes import parse_attributes
+from ovtorch.ops.registry import Registry, is_builtin
 from tests.ops.modules import assert_equal, make_op
 
 INF, NAN = math.inf, math.nan
@@ -118,3 +119,9 @@ def test_ops_from_tables_can_be_pickled(name):
     copy = pickle.loads(pickle.dumps(make_op(name)))
     assert type(copy).__name__ == name
     assert is_builtin(type(copy))
+
+
+def test_the_pdpd_axis_is_read_from_its_dotted_name():
+    add = Registry().classes["Add", "v1"]
+    attrs = parse_attributes(add.Attributes, {"auto_broadcast": "pdpd", "auto_broadcast.auto_broadcast_axis": "0"})
+    assert add(attrs)(torch.zeros(2, 2), torch.tensor([1.0, 2.0])).tolist() == [[1, 1], [2, 2]]
