@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import ovtorch
-from tests.graphs import assert_matches_runtime, load_checked, parameter, write
+from tests.graphs import load_checked, parameter, write
 
 
 @pytest.mark.parametrize("length", [1, 10, 100])
@@ -24,7 +24,8 @@ def test_integer_arithmetic_on_sizes(tmp_path):
     joined = ops.concat([picked, ops.reduce_prod(shape, [0], True), ops.gather(shape, [1, -2], 0)], 0)
     path = write(tmp_path, joined, [x])
     model = load_checked(path, torch.ones(2, 5))
-    assert_matches_runtime(model, path, [torch.ones(6, 1)])
+    # -13 / 2 floors to -7 by the spec. The plugin fuses this division with the subtraction, and then truncates.
+    assert model(torch.ones(6, 1)).tolist() == [2, 1, 6, 1, 6]
     assert [type(module).__name__ for module in model.children()] == ["FromSizes"]
 
 
