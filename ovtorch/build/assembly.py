@@ -14,6 +14,11 @@ from ovtorch.build.codegen import Member, Program, Statement
 from ovtorch.build.lowering import lower
 from ovtorch.build.names import block_name, constant_path, snake_case
 from ovtorch.build.nesting import Routine, nest
+from ovtorch.build.quantized.layers import attach_quantizer
+from ovtorch.build.quantized.passes import Quantized
+from ovtorch.build.quantized.placement import without_quantizers
+from ovtorch.build.quantized.quantizers import ActivationQuantizer
+from ovtorch.build.quantized.weights import RoundedFloats, WeightQuantizer
 from ovtorch.build.roles import Role
 from ovtorch.build.scopes import assign_scopes
 from ovtorch.build.steps import Held, Path, Step, Var
@@ -32,7 +37,9 @@ class Binding:
     """Where a Const's values live in the module tree."""
 
     keys: tuple[str, ...]  # several if layers share it
-    transposed: bool
+    transposed: bool = False
+    exact: bool = False  # a quantizer's range or scale, which is never cast
+    quantizer: str = ""  # for a Const of codes, the path of the module that turns the weight at `keys` into them
 
 
 class Assembler:
@@ -50,6 +57,8 @@ class Assembler:
         self.aliases: dict[Node, Node] = {}  # from a layer that changes nothing to the one that it repeats
         self.samples: dict[Node, Tensor] = {}
         self._tensors: dict[Held, Any] = {}
+        self._quantizers: dict[Held, WeightQuantizer] = {}
+        self._parts: dict[Node, Tensor] = {}  # the scales and ranges of quantized weights
         self._homes: dict[tuple[nn.Module, Held], Path] = {}
         self._numbers: Counter[tuple[nn.Module, str]] = Counter()
 
@@ -57,7 +66,8 @@ class Assembler:
         analysis = Analysis(graph, self.registry, self.roles, is_body=is_body)
         self.aliases |= {graph.producer(a): graph.producer(b) for a, b in analysis.aliases.items()}
         steps, results = lower(analysis)
-        assign_scopes(steps, results, self._is_weighted)
+        with without_quantizers(steps, results) as (float_steps, float_results):
+            assign_scopes(float_steps, float_results, self._is_weighted)
         # A constant that is returned as it is still needs a variable.
         for index, result in enumerate(results):
             if not isinstance(result, Var):
@@ -75,11 +85,19 @@ class Assembler:
             *root.named_buffers(remove_duplicate=False),
         ):
             keys[id(tensor)].append(key)
-        return {
-            held.const: Binding(tuple(keys[id(tensor)]), held.transposed)
+        for path, module in root.named_modules(remove_duplicate=False):
+            keys[id(module)].append(path)
+        bindings = {
+            held.const: Binding(tuple(keys[id(tensor)]), held.transposed, held.exact)
             for held, tensor in self._tensors.items()
-            if held.const and keys[id(tensor)]
+            if held.const and keys[id(tensor)] and held not in self._quantizers
         }
+        for held, quantizer in self._quantizers.items():
+            paths, stored = keys[id(quantizer)], _quantized(held)
+            assert stored is not None
+            weights = tuple(f"{path.removesuffix('quantizer')}weight" for path in paths)
+            bindings[stored.chain.codes] = Binding(weights, held.transposed, quantizer=paths[0])
+        return bindings | {const: Binding(tuple(keys[id(part)]), exact=True) for const, part in self._parts.items()}
 
     def _role(self, held: Held) -> Role:
         return self.roles[held.const] if held.const else Role.FIXED
@@ -112,13 +130,16 @@ class Assembler:
 
         if step.module is None:
             return Statement(step.template, resolve(step.args), step.outputs, nodes=step.nodes)
+        path = within + (step.name or (_type_name(step),))
         for name, held in step.weights.items():
-            setattr(step.module, name, self._tensor(held))
+            if stored := _quantized(held):
+                attach_quantizer(step.module, self._quantizer(held, stored))
+            if not stored or stored.trainable:
+                setattr(step.module, name, self._tensor(held))
         if isinstance(step.module, StateOp):
             step.module.variable = self.state[step.module.attrs.variable_id]
         if isinstance(step.module, ControlFlow):
             self._attach_bodies(step.nodes[0], step.module)
-        path = within + (step.name or (snake_case(type(step.module).__name__),))
         callee = Member(places.add(path, step.module, reserved=bool(step.name)))
         return Statement.call(callee, resolve(step.args), step.outputs, step.unpacks, step.nodes)
 
@@ -152,13 +173,38 @@ class Assembler:
         if held not in self._tensors:
             tensor, role = held.load(), self._role(held)
             if isinstance(tensor, Tensor):
-                if held.const and role in _STORED:
+                if held.const and role in _STORED and not held.exact:
                     self.samples[held.const] = LentConstant.sample_of(tensor.T if held.transposed else tensor)
                 # One at a time, so that a cast or move never needs room for the whole model twice.
-                casts = role is Role.PARAMETER and tensor.is_floating_point()
+                casts = role is Role.PARAMETER and tensor.is_floating_point() and not held.exact
                 tensor = tensor.to(self.device, self.dtype if casts else None)
             self._tensors[held] = nn.Parameter(tensor) if role is Role.PARAMETER else tensor
         return self._tensors[held]
+
+    def _quantizer(self, held: Held, stored: Quantized) -> WeightQuantizer:
+        if held not in self._quantizers:
+            chain, quantizer = stored.chain, stored.chain.quantizer()
+            quantizer.weight_shape, quantizer.transposed = held.shape, held.transposed
+            if stored.trainable:
+                weight, quantizer.codes = quantizer.latent().contiguous(), None
+                self._tensors[held] = nn.Parameter(weight.to(self.device, self.dtype))
+                if isinstance(quantizer, RoundedFloats):  # other codes stay in the graph, to be compared on saving
+                    self.samples[chain.codes] = LentConstant.sample_of(weight.T if held.transposed else weight)
+            else:
+                self.samples[chain.codes] = torch.empty(0)
+            self._quantizers[held] = quantizer.to(self.device)
+            for name, part in chain.parts.items():
+                if part.const:
+                    setattr(quantizer, name, self._parts.setdefault(part.const, getattr(quantizer, name)))
+        return self._quantizers[held]
+
+
+def _quantized(held: Held) -> Quantized | None:
+    return held.const.constant if held.const and isinstance(held.const.constant, Quantized) else None
+
+
+def _type_name(step: Step) -> str:
+    return "quantize" if isinstance(step.module, ActivationQuantizer) else snake_case(type(step.module).__name__)
 
 
 class _Places:

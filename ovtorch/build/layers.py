@@ -9,6 +9,8 @@ from torch import nn
 
 from ovtorch.build import stock
 from ovtorch.build.plan import Plan
+from ovtorch.build.quantized.patterns import QUANTIZERS
+from ovtorch.build.quantized.quantizers import ActivationQuantizer, Rounding
 from ovtorch.build.roles import CONVOLUTIONS, Role
 from ovtorch.build.steps import Held, Step, Var
 from ovtorch.ir.graph import Node, Value
@@ -68,7 +70,7 @@ def linear(plan: Plan, node: Node) -> None:
     if len(shape) != 2 or attrs.transpose_a:
         return
     outputs, inputs = shape if attrs.transpose_b else shape[::-1]
-    if chain.take("weight", weight, (outputs, inputs), transposed=not attrs.transpose_b):
+    if chain.take("weight", weight, (outputs, inputs), transposed=not attrs.transpose_b, quantizable=True):
         chain.finish(nn.Linear(inputs, outputs, chain.extend("Add", "bias", (outputs,), -1), device="meta"), x)
 
 
@@ -97,7 +99,7 @@ def convolution(plan: Plan, node: Node) -> None:
         geometry |= {"padding": pads.begin} if pads and pads.is_even else {}
         layer = (nn.Conv1d, nn.Conv2d, nn.Conv3d)[dims - 1]
         inputs, outputs, before, after = groups * columns, groups * rows, pads, None
-    if not chain.take("weight", weight, (groups * rows, columns, *kernel)):
+    if not chain.take("weight", weight, (groups * rows, columns, *kernel), quantizable=True):
         return
     module = layer(inputs, outputs, bias=chain.extend("Add", "bias", (outputs,), 1), device="meta", **geometry)
     # Uneven padding is a step of its own: adapters copy the layer's geometry, and would miss it.
@@ -118,7 +120,7 @@ def embedding(plan: Plan, node: Node) -> None:
     (table, ids, axis), chain = plan.inputs(node), _Chain(plan, node)
     shape = _weight_shape(plan, table)
     looks_up_rows = len(shape) == 2 and plan.literal(axis) in ([0], [-2]) and not plan.attrs(node).batch_dims
-    if looks_up_rows and chain.take("weight", table, shape):
+    if looks_up_rows and chain.take("weight", table, shape, quantizable=True):
         chain.finish(stock.Embedding(shape[0], shape[1], device="meta"), ids)
 
 
@@ -231,7 +233,24 @@ def prelu(plan: Plan, node: Node) -> None:
         chain.finish(nn.PReLU(count, device="meta"), x)
 
 
+def quantizer(plan: Plan, node: Node) -> None:
+    """A FakeQuantize or FakeConvert takes in its ranges, if they are constants that only quantizers read."""
+    (x, *ranges), rounding, chain = plan.inputs(node), Rounding.of(plan.attrs(node)), _Chain(plan, node)
+    part_types = {}
+    for name, value in zip(rounding.part_names, ranges, strict=False):
+        const = plan.graph.producer(value)
+        if not const.constant or any(reader.type not in QUANTIZERS for reader in plan.analysis.consumers[value]):
+            return
+        if value == x or not chain.take(name, value, const.constant.shape, role=plan.analysis.roles[const]):
+            return
+        part_types[name] = const.constant.element_type
+    for held in chain.weights.values():
+        held.exact = True
+    chain.finish(ActivationQuantizer(rounding, part_types), x)
+
+
 RULES: dict[str, Rule] = {
+    **dict.fromkeys(QUANTIZERS, quantizer),
     **dict.fromkeys(CONVOLUTIONS, convolution),
     "BatchNormInference": batch_norm,
     "Gather": embedding,

@@ -2,10 +2,11 @@
 
 import textwrap
 import traceback
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -15,7 +16,9 @@ from ovtorch.build.assembly import Assembler, Binding
 from ovtorch.build.block import Block, Tap
 from ovtorch.build.interface import TensorSpec, input_specs, output_specs, read_metadata
 from ovtorch.build.outputs import outputs_class
-from ovtorch.build.roles import assign_roles
+from ovtorch.build.quantized.layers import QuantizedLayer
+from ovtorch.build.quantized.passes import seen_as_float
+from ovtorch.build.roles import Role, assign_roles
 from ovtorch.build.trainable import promote, set_requires_grad
 from ovtorch.ir.constant import LentConstant
 from ovtorch.ir.errors import IRError, suggest
@@ -42,6 +45,7 @@ class Blueprint:
     bindings: dict[Node, Binding]
     modules: dict[str, tuple[type[nn.Module], str]]  # by path: each module's class and settings, as built
     aliases: dict[Node, Node]
+    unrecognized: tuple[Node, ...]  # the Consts of quantized weights in no known form
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Blueprint":
         return self
@@ -79,10 +83,12 @@ class IRModule(Block):
             raise IRError("it has no Result layer, and so no output. Convert the model again.")
         registry = Registry(options.ops)
         registry.require(graph)
-        roles = assign_roles(graph, registry)
-        promote(roles, options.trainable)
-        assembler = Assembler(registry, roles, device, dtype)
-        facts = assembler.assemble(graph, self).facts
+        with seen_as_float(graph, registry, options.quantized):
+            roles = assign_roles(graph, registry)
+            promote(roles, options.trainable)
+            assembler = Assembler(registry, roles, device, dtype)
+            facts = assembler.assemble(graph, self).facts
+            bindings = assembler.bindings(self)
         self.inputs, self.outputs = input_specs(graph), output_specs(graph, facts)
         self._inlets = tuple(Inlet.of(node, spec) for node, spec in zip(graph.parameters, self.inputs, strict=True))
         self._output_names = tuple((spec.name, *spec.names) for spec in self.outputs)
@@ -91,7 +97,6 @@ class IRModule(Block):
             for node, spec in zip(graph.results, self.outputs, strict=True)
         )
         self._state = list(assembler.state.values())
-        bindings = assembler.bindings(self)
         set_requires_grad(self, bindings, options.trainable)
         for node in graph.walk():
             if stored := node.constant:
@@ -99,7 +104,8 @@ class IRModule(Block):
                 lent = sample is not None and LentConstant(stored.element_type, stored.shape, sample)
                 node.constant = lent or stored.in_memory()
         modules = {path: (type(module), module.extra_repr()) for path, module in self.named_modules() if path}
-        self._blueprint = Blueprint(graph, options, bindings, modules, assembler.aliases)
+        unrecognized = tuple(node for node, role in roles.items() if role is Role.QUANTIZED)
+        self._blueprint = Blueprint(graph, options, bindings, modules, assembler.aliases, unrecognized)
         self.to(device=device, dtype=dtype).eval()
 
     def forward(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -114,7 +120,8 @@ class IRModule(Block):
                 raise
             shapes = ", ".join(f"{s.name!r}: {list(v.shape)}" for s, v in zip(self.inputs, values, strict=True))
             raise ForwardError(
-                f"{layer.label} failed: {error}\nThe inputs were {shapes}. Check that they fit the model and each other."
+                f"{layer.label} failed: {error}\n"
+                f"The inputs were {shapes}. Check that they fit the model and each other."
             ) from error
         for variable in self._state:
             variable.commit()
@@ -123,6 +130,15 @@ class IRModule(Block):
             for result, dtype in zip(results, self._output_casts, strict=True)
         ]
         return results[0] if len(results) == 1 else outputs_class(self._output_names)(*results)
+
+    def train(self, mode: bool = True) -> Self:
+        if mode and not any(parameter.requires_grad for parameter in self.parameters()) and is_packed(self):
+            warnings.warn(
+                "The model's weights are packed and it has nothing to train. Load it with quantized='trainable', or "
+                "add adapters.",
+                stacklevel=2,
+            )
+        return super().train(mode)
 
     @property
     def code(self) -> str:
@@ -185,6 +201,11 @@ def tapped(model: IRModule, tap: Tap) -> Iterator[None]:
     finally:
         for block in blocks:
             block._install(block._program)
+
+
+def is_packed(model: nn.Module) -> bool:
+    """Whether the model has weights that only quantized="trainable" can train."""
+    return any(isinstance(layer, QuantizedLayer) and layer.quantizer.codes is not None for layer in model.modules())
 
 
 def _follows_model(dtype: torch.dtype, anchor: Tensor) -> bool:

@@ -73,7 +73,7 @@ def _untangle(scope: Path, steps: list[Step]) -> tuple[dict[Step | Path, list[St
         for tangle in tangles:
             children = sorted((u for u in tangle if isinstance(u, tuple)), key=lambda u: (len(units[u]), u))
             loose = [unit for unit in tangle if isinstance(unit, Step)]
-            if len(children) == 1 and not any(step.weights or step.name for step in loose):
+            if len(children) == 1 and not any("weight" in step.weights or step.name for step in loose):
                 for step in loose:
                     step.scope = children[0]
             else:

@@ -8,6 +8,9 @@ import torch
 from torch import Tensor
 
 from ovtorch.build.analysis import Analysis
+from ovtorch.build.quantized.layers import QuantizedWeight
+from ovtorch.build.quantized.passes import Quantized
+from ovtorch.build.quantized.patterns import RESHAPES
 from ovtorch.build.roles import Role
 from ovtorch.build.steps import Arg, Held, Step, Var
 from ovtorch.build.stock import FromSizes
@@ -16,8 +19,6 @@ from ovtorch.ir.graph import Node, Value
 from ovtorch.ir.packing import decode_strings
 from ovtorch.ir.types import ElementType
 from ovtorch.ops.base import Host
-
-_RESHAPES = ("Reshape", "Squeeze", "Unsqueeze")
 
 
 class Plan:
@@ -28,7 +29,7 @@ class Plan:
         self.covered: set[Node] = set()
         self._tensors: dict[Value, Arg] = {}
         self._hosts: dict[tuple[Value, Host], Arg] = {}
-        self._weights: dict[Node, tuple[Held, tuple[int, ...]]] = {}
+        self._weights: dict[Node, Held] = {}
 
     # Questions about the graph.
 
@@ -61,22 +62,30 @@ class Plan:
             if self.literal(self.inputs(node)[1]) != [1, 0]:
                 return None
             node = self.graph.producer(self.inputs(node)[0])
-        while node.type in _RESHAPES and self.analysis.is_standard(node):
+        while node.type in RESHAPES and self.analysis.is_standard(node):
             node = self.graph.producer(self.inputs(node)[0])
         return (node, transposed) if self.analysis.roles.get(node) is role and self.facts[value].static else None
 
     def weight(
-        self, value: Value, shape: Sequence[int], *, transposed: bool = False, role: Role = Role.PARAMETER
+        self,
+        value: Value,
+        shape: Sequence[int],
+        *,
+        transposed: bool = False,
+        role: Role = Role.PARAMETER,
+        quantizable: bool = False,
     ) -> Held | None:
         """The tensor of `shape` that holds `value` or its transpose, unless its Const is held in another layout."""
         if not (source := self.weight_source(value, role)):
             return None
         const, flip = source[0], source[1] != transposed
+        if isinstance(const.constant, Quantized) and not quantizable:
+            return None
         if const not in self._weights:
             load = partial(_load_weight, const, tuple(shape), flip)
-            self._weights[const] = Held(load, const, flip, "weight"), tuple(shape)
-        held, held_shape = self._weights[const]
-        return held if (held.transposed, held_shape) == (flip, tuple(shape)) else None
+            self._weights[const] = Held(load, const, flip, "weight", shape=tuple(shape))
+        held = self._weights[const]
+        return held if (held.transposed, held.shape) == (flip, tuple(shape)) else None
 
     # Arguments for steps.
 
@@ -90,14 +99,17 @@ class Plan:
 
     def _make_tensor(self, value: Value) -> Arg:
         node, fact = self.graph.producer(value), self.facts[value]
-        if node in self._weights:  # a stock layer holds it, perhaps in its own layout
+        if isinstance(node.constant, Quantized):
+            self.weight(value, node.constant.shape, quantizable=True)
+        if held := self._weights.get(node):  # a stock layer holds it, perhaps in its own layout
             assert node.constant is not None
-            held, shape = self._weights[node]
-            if not held.transposed and shape == node.constant.shape:
-                return held
-            return self.express(
-                "_0.T.reshape(_1)" if held.transposed else "_0.reshape(_1)", held, [*node.constant.shape]
-            )
+            weight: Arg = held
+            if isinstance(node.constant, Quantized):
+                self.steps.append(Step((), [], [weight := Var("weight")], QuantizedWeight(), weights={"weight": held}))
+            if not held.transposed and held.shape == node.constant.shape:
+                return weight
+            template = "_0.T.reshape(_1)" if held.transposed else "_0.reshape(_1)"
+            return self.express(template, weight, [*node.constant.shape])
         if node.constant:
             return Held(partial(_load_constant, node, fact.known), node)
         if (known := fact.known) is not None:

@@ -5,9 +5,11 @@ from torch import Tensor, nn
 
 from ovtorch.build.assembly import Binding
 from ovtorch.build.module import IRModule
-from ovtorch.ir.constant import Constant, LentConstant, TensorConstant
+from ovtorch.build.quantized.weights import RoundedFloats, WeightQuantizer
+from ovtorch.ir.constant import Constant, LentConstant, PackedConstant, TensorConstant
 from ovtorch.ir.errors import IRError
 from ovtorch.ir.graph import Graph
+from ovtorch.ir.packing import pack
 
 
 def unwrap(model: object) -> IRModule:
@@ -67,21 +69,36 @@ def _require_unchanged_structure(model: IRModule) -> None:
 
 
 def _current(model: IRModule, binding: Binding, stored: Constant) -> Constant:
+    quantizer = _find(model, binding.quantizer) if binding.quantizer else None
+    if isinstance(quantizer, WeightQuantizer) and quantizer.codes is not None:
+        codes = _with_values(quantizer.codes, binding).contiguous()
+        return PackedConstant(stored.element_type, stored.shape, codes.view(torch.uint8).reshape(-1))
     tensor, *twins = (_tensor(model, key, stored) for key in binding.keys)
     for key, twin in zip(binding.keys[1:], twins, strict=True):
         if twin.data_ptr() != tensor.data_ptr() and not torch.allclose(twin, tensor, 0, 0, equal_nan=True):
             raise IRError(
                 f"{binding.keys[0]!r} and {key!r} are one constant in the IR, but now differ. Tie them again."
             )
+    if isinstance(quantizer, WeightQuantizer) and not isinstance(quantizer, RoundedFloats):
+        if not _with_values(tensor, binding).isfinite().all():
+            raise IRError(f"{binding.keys[0]!r} holds NaN or infinity, which has no code. Train with a lower lr.")
+        codes = quantizer.requantized(tensor, stored.raw()).cpu().reshape(-1)
+        return PackedConstant(stored.element_type, stored.shape, pack(codes, stored.element_type.bits))
     tensor = tensor.T if binding.transposed else tensor
+    if binding.exact and not tensor.is_meta:
+        return TensorConstant(stored.element_type, stored.shape, tensor.to(stored.element_type.dtype))
     if not isinstance(stored, LentConstant):
         # A buffer that only went through the model's cast keeps the file's precision.
         untouched = tensor.is_meta or torch.equal(tensor.cpu().reshape(stored.shape), stored.values().to(tensor.dtype))
         if untouched or tensor.dtype != stored.element_type.compute_dtype:
             return stored
+    return TensorConstant(stored.element_type, stored.shape, _with_values(tensor, binding))
+
+
+def _with_values(tensor: Tensor, binding: Binding) -> Tensor:
     if tensor.is_meta:
         raise IRError(f"{binding.keys[0]!r} is on the meta device and has no values. Load the model on a real device.")
-    return TensorConstant(stored.element_type, stored.shape, tensor)
+    return tensor
 
 
 def _tensor(model: IRModule, key: str, stored: Constant) -> Tensor:

@@ -28,6 +28,8 @@ class Held:
     const: Node | None = None  # the Const that it is saved to; None if it was folded from several
     transposed: bool = False  # it is the transpose of the Const's matrix
     name: str = "constant"
+    exact: bool = False  # a quantizer's range, which is never cast
+    shape: tuple[int, ...] = ()  # of a stock layer's weight
 
 
 Arg = Var | Held | int | float | bool | None | list["Arg"]

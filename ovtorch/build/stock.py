@@ -17,7 +17,10 @@ class Embedding(nn.Embedding):
     def forward(self, input: Tensor) -> Tensor:
         ids, rows = input.long(), self.num_embeddings
         outside = (ids < -rows) | (ids >= rows)
-        return super().forward(ids % rows).masked_fill(outside.unsqueeze(-1), 0)
+        return self._look_up(ids % rows).masked_fill(outside.unsqueeze(-1), 0)
+
+    def _look_up(self, ids: Tensor) -> Tensor:
+        return super().forward(ids)
 
 
 class _FrozenStatistics(nn.modules.batchnorm._BatchNorm):

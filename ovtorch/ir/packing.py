@@ -47,12 +47,12 @@ def encode(values: Tensor, element_type: ElementType) -> Tensor:
     if values.numel() == 0:
         return torch.empty(0, dtype=torch.uint8)
     if element_type in CODEBOOKS:
-        return _pack(nearest_codes(values, element_type), element_type.bits)
+        return pack(nearest_codes(values, element_type), element_type.bits)
     if element_type is ElementType.f16 and values.dtype != torch.float16:
         limit = torch.finfo(torch.float16).max
         values = torch.where(values.isinf(), values, values.clamp(-limit, limit))
     raw = values.to(element_type.dtype).contiguous().view(torch.uint8)
-    return raw if element_type.bits >= 8 else _pack(raw, element_type.bits)
+    return pack(raw, element_type.bits)
 
 
 def nearest_codes(values: Tensor, element_type: ElementType) -> Tensor:
@@ -80,7 +80,10 @@ def _unpack(raw: Tensor, bits: int, count: int) -> Tensor:
     return torch.from_numpy(np.packbits(stream.reshape(count, bits), axis=1, bitorder="little")[:, 0])
 
 
-def _pack(codes: Tensor, bits: int) -> Tensor:
+def pack(codes: Tensor, bits: int) -> Tensor:
+    """Flat uint8 codes with only their low `bits` kept. Bytes of wider types stay as they are."""
+    if bits >= 8:
+        return codes
     stream = np.unpackbits(codes.numpy()[:, None], axis=1, count=bits, bitorder="little")
     return torch.from_numpy(np.packbits(stream, bitorder="big" if bits == 1 else "little"))
 

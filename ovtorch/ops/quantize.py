@@ -43,6 +43,23 @@ def level_index(x: Tensor, low: Tensor, high: Tensor, levels: int) -> Tensor:
     return index.masked_fill(~rising & (x <= bottom), 0).masked_fill(~rising & (x > top), levels - 1)
 
 
+def fake_quantize(
+    data: Tensor, input_low: Tensor, input_high: Tensor, output_low: Tensor, output_high: Tensor, levels: int
+) -> Tensor:
+    x, input_low, input_high, output_low, output_high = _widened(data, input_low, input_high, output_low, output_high)
+    index = level_index(x, input_low, input_high, levels)
+    return torch.addcmul(output_low, index, (output_high - output_low) / (levels - 1)).to(data.dtype)
+
+
+def fake_convert(data: Tensor, scale: Tensor, shift: Tensor | None = None, *, dtype: torch.dtype) -> Tensor:
+    x, scale, shift = _widened(data, scale, scale.new_zeros(()) if shift is None else shift)
+    limit = torch.finfo(dtype).max
+    scaled = (x * scale - shift).clamp(-limit, limit)
+    values = scaled.detach()  # overwriting these leaves the gradient as it is
+    values.copy_(values.half().to(dtype).to(x.dtype))  # the runtime too rounds twice
+    return ((scaled + shift) / scale).to(data.dtype)
+
+
 @register_op("FakeQuantize", versions=("v0",), kind=Kind.BROADCAST)
 class FakeQuantize(Op):
     """Maps the input range to `levels` even steps of the output range. All four ends get gradients, as in LSQ."""
@@ -62,12 +79,7 @@ class FakeQuantize(Op):
     def forward(
         self, data: Tensor, input_low: Tensor, input_high: Tensor, output_low: Tensor, output_high: Tensor
     ) -> Tensor:
-        x, input_low, input_high, output_low, output_high = _widened(
-            data, input_low, input_high, output_low, output_high
-        )
-        index = level_index(x, input_low, input_high, self.attrs.levels)
-        step = (output_high - output_low) / (self.attrs.levels - 1)
-        return torch.addcmul(output_low, index, step).to(data.dtype)
+        return fake_quantize(data, input_low, input_high, output_low, output_high, self.attrs.levels)
 
 
 @register_op("FakeConvert", versions=("v13",), kind=Kind.BROADCAST)
@@ -83,10 +95,4 @@ class FakeConvert(Op):
                 raise ValueError(f"destination_type is {self.destination_type.name}, not f8e4m3 or f8e5m2")
 
     def forward(self, data: Tensor, scale: Tensor, shift: Tensor | None = None) -> Tensor:
-        x, scale, shift = _widened(data, scale, scale.new_zeros(()) if shift is None else shift)
-        narrow = self.attrs.destination_type.dtype
-        limit = torch.finfo(narrow).max
-        scaled = (x * scale - shift).clamp(-limit, limit)
-        values = scaled.detach()  # overwriting these leaves the gradient as it is
-        values.copy_(values.half().to(narrow).to(x.dtype))  # the runtime too rounds twice
-        return ((scaled + shift) / scale).to(data.dtype)
+        return fake_convert(data, scale, shift, dtype=self.attrs.destination_type.dtype)

@@ -1,0 +1,1 @@
+"""Quantized files: finding their weights, and holding those packed, trainable or as plain floats."""
