@@ -10,15 +10,12 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from ovtorch.ir.errors import plain
+
 JSON_VERSION = 1
 
 ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="The .xml, the .bin, or a folder with one IR in it.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of tables.")]
-
-
-def plain(value: object) -> str:
-    """`value` as text in which control characters are spelled out."""
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in str(value))
 
 
 def print_json(fields: Mapping[str, Any]) -> None:

@@ -4,9 +4,30 @@ import difflib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+DAMAGED = "The file is damaged: download or convert it again."
+_LINE_WIDTH = 2000
+
 
 class IRError(Exception):
     """The base of every error that ovtorch raises on purpose. Its message names the cause and the remedy."""
+
+    def __str__(self) -> str:
+        # Messages quote files, directly or through other libraries' errors, and end up in terminals.
+        return "\n".join(plain(_shorten(line)) for line in super().__str__().split("\n"))
+
+
+def plain(value: object) -> str:
+    """`value` as text in which control characters are spelled out."""
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in str(value))
+
+
+def _shorten(line: str) -> str:
+    return line if len(line) <= _LINE_WIDTH else f"{line[: _LINE_WIDTH // 2]} [...] {line[-_LINE_WIDTH // 2 :]}"
+
+
+def gist(error: BaseException) -> str:
+    """The first line of another library's error, to quote inside a sentence."""
+    return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import networkx as nx
 
 from ovtorch.ir.constant import Constant
-from ovtorch.ir.errors import IRError
+from ovtorch.ir.errors import DAMAGED, IRError
 from ovtorch.ir.opsets import OpKey, spell
 from ovtorch.ir.types import ElementType, Shape
 
@@ -158,12 +158,15 @@ class Graph:
 
     def in_order(self) -> list[Node]:
         """The layers in execution order. Ids break ties, so the order of the XML has no effect."""
+        if all(value.node < node.id for node in self for value in node.inputs):  # as converters number them
+            return [self.nodes[node_id] for node_id in sorted(self.nodes)]
         digraph = self.digraph()
         try:
             return [self.nodes[node_id] for node_id in nx.lexicographical_topological_sort(digraph)]
         except nx.NetworkXUnfeasible:
-            node = self.nodes[nx.find_cycle(digraph)[0][0]]
-            raise IRError(f"the edges form a cycle through {node.label}. Convert the model again.") from None
+            cycles = (ids for ids in nx.strongly_connected_components(digraph) if len(ids) > 1)
+            node = self.nodes[min(next(cycles, None) or nx.nodes_with_selfloops(digraph))]
+            raise IRError(f"the edges form a cycle through {node.label}. {DAMAGED}") from None
 
     def upstream(self, node_ids: Iterable[int]) -> set[int]:
         """These layers and all that they depend on."""

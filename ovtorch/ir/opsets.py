@@ -22,7 +22,7 @@ _WRITTEN_TYPES = {"Constant": "Const", "Relu": "ReLU", "PRelu": "PReLU", "Softma
 
 def resolve(layer_type: str, opset: str) -> OpKey:
     """The op that a layer means. One outside the numbered opsets keeps its strings, to match a custom op."""
-    name, table = layer_type.lower(), opset.lower()
+    name, table = layer_type.strip().lower(), opset.strip().lower()
     if name == "const":
         name = "constant"
     if table in ("experimental", "extension") and (
@@ -32,6 +32,14 @@ def resolve(layer_type: str, opset: str) -> OpKey:
     elif table == "opset1" and name in _MISSING_FROM_OPSET1:
         table = "opset2"
     return _KEYS.get((name, table), (layer_type, opset))
+
+
+def respell(layer_type: str, opset: str) -> tuple[str, str]:
+    """A layer's strings as they are or, where only we would understand them, as the runtime wants them."""
+    op_type, version = key = resolve(layer_type, opset)
+    written = spell(*key)
+    exact = layer_type in (written[0], op_type) and layer_type != "Constant" and opset == opset.strip().lower()
+    return (layer_type, opset) if exact or version not in OPSETS.get(op_type, ()) else written
 
 
 def spell(op_type: str, version: str) -> tuple[str, str]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import torch
 
+from ovtorch.ir import limits
 from ovtorch.ir.errors import IRError
 
 Shape = tuple[int | None, ...]
@@ -103,6 +104,7 @@ def parse_bounds(text: str) -> tuple[Bounds, ...] | None:
     body = "".join(text.split()).strip("[]")
     if body == "...":
         return None
+    limits.require_within(body.count(",") + 1, limits.RANK, "axes in one shape")
     return tuple(_parse_axis(axis, text) for axis in body.split(",")) if body else ()
 
 
@@ -112,7 +114,9 @@ def _parse_axis(axis: str, text: str) -> Bounds:
     if re.fullmatch(r"[0-9]{1,18}", axis):
         return Bounds(int(axis), int(axis))
     if match := re.fullmatch(r"([0-9]{0,18})\.\.([0-9]{0,18})", axis):
-        return Bounds(int(match[1] or 0), int(match[2]) if match[2] else None)
+        bounds = Bounds(int(match[1] or 0), int(match[2]) if match[2] else None)
+        if bounds.high is None or bounds.low <= bounds.high:
+            return bounds
     raise IRError(f"{text!r} is no shape. Write sizes such as '1,3,?,2..8'.")
 
 

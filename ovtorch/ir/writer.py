@@ -2,20 +2,23 @@
 
 import hashlib
 from collections.abc import Iterable, Mapping
-from typing import BinaryIO
+from io import BufferedIOBase
 
 from lxml import etree
 
 from ovtorch.ir.constant import Constant
+from ovtorch.ir.document import Xml
 from ovtorch.ir.graph import Body, Element, Graph, Node, Port, PortLink
-from ovtorch.ir.reader import PORT_MAPS, Xml
+from ovtorch.ir.reader import PORT_MAPS
 from ovtorch.ir.types import format_shape
+from ovtorch.ir.weights import FINGERPRINT, fingerprint
 
 
-def serialize(graph: Graph, weights: BinaryIO) -> bytes:
+def serialize(graph: Graph, weights: BufferedIOBase) -> bytes:
     """Write the constants to `weights`, one at a time, and return the XML that goes with them."""
     net = etree.Element("net", {"name": graph.name, "version": str(graph.version), **graph.net_attrs})
     _write_graph(net, graph, _WeightsWriter(weights))
+    net.set(FINGERPRINT, fingerprint(weights))
     etree.indent(net, "\t")
     return etree.tostring(net, xml_declaration=True, encoding="UTF-8") + b"\n"
 
@@ -23,7 +26,7 @@ def serialize(graph: Graph, weights: BinaryIO) -> bytes:
 class _WeightsWriter:
     """Appends constants at aligned offsets, and stores identical bytes once."""
 
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: BufferedIOBase) -> None:
         self.file = file
         self.offsets: dict[bytes, int] = {}
         self.end = 0

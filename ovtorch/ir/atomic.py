@@ -1,0 +1,186 @@
+"""Replacing a file, and the companions that it refers to, so that no interruption loses or mixes them.
+
+New files are written to `new/` in a hidden folder beside the target. A lone file then arrives by one rename. With
+companions, the old files move to `old/`, and the main file leaves first and arrives last, so that no program pairs it
+with the wrong companions. The hidden folder alone tells how far that got, so a later process can undo it.
+"""
+
+import errno
+import os
+import shutil
+import sys
+import tempfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from ovtorch.ir.errors import IRError
+from ovtorch.ir.locks import locked
+
+PathLike = str | os.PathLike[str]
+
+
+@contextmanager
+def replacing(path: PathLike, *companions: str) -> Iterator[Path]:
+    """Give a draft path to write. If the block ends without an error, the draft takes the place of `path`.
+
+    `companions` are the names of files beside `path` that belong to it, such as its weights. Write them beside the
+    draft; an old one that gets no successor is removed. Folders are made as needed, and permissions are kept.
+
+    Raises:
+        IRError: for any OSError, also from the block. What was there before is then still there.
+    """
+    target = Path(path)
+    try:
+        names = [*companions, target.name]
+        targets = _through_links([target.parent / name for name in names])
+        with _staging(targets) as staging:
+            yield staging / "new" / target.name
+            for name, place in zip(names, targets, strict=True):
+                if (draft := staging / "new" / name).exists():
+                    _finish(draft.replace(draft.with_name(place.name)), place)
+            _swap_in(staging, targets)
+    except OSError as error:
+        remedy = "Free some space" if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) else "Change that"
+        raise IRError(
+            f"cannot write {str(target)!r}: {error.strerror or error}. {remedy}, or choose another path."
+        ) from error
+
+
+def undo_interrupted(target: Path) -> bool:
+    """Put back the files of a replacement that was killed halfway, and tell whether there was one."""
+    if target.exists() or not any((staging / "old" / target.name).exists() for staging in _stagings(target)):
+        return False
+    with locked(target.parent):
+        return any([_undo(staging, target) for staging in _stagings(target)])  # noqa: C419 (each must run)
+
+
+def set_aside(folder: Path) -> list[Path]:
+    """The files of `folder` that a replacement has moved out of the way."""
+    return [folder / old.name for old in folder.glob(".*.saving-*/old/*")]
+
+
+def _through_links(targets: list[Path]) -> list[Path]:
+    """Follow links to a like set of files elsewhere. Links into a store of blobs, as in a cache, are replaced."""
+    main = Path(os.path.realpath(targets[-1]))
+    ends = [main.with_name(main.stem + target.name.removeprefix(targets[-1].stem)) for target in targets]
+    alike = ends[-1] == main and all(
+        os.path.realpath(target) == str(end) or not os.path.lexists(target)
+        for target, end in zip(targets, ends, strict=True)
+    )
+    return ends if alike and targets[-1].is_symlink() else targets
+
+
+@contextmanager
+def _staging(targets: list[Path]) -> Iterator[Path]:
+    main = targets[-1]
+    for target in targets:
+        if target.exists() and not target.is_file():
+            raise OSError(errno.EISDIR, f"{target.name!r} is a folder or a device")
+        if target.exists() and not target.is_symlink() and not os.access(target, os.W_OK):
+            raise OSError(errno.EACCES, f"{target.name!r} is read-only")
+    main.parent.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        with locked(main.parent):
+            _clear_abandoned(main)
+            staging = Path(tempfile.mkdtemp(prefix=_prefix(main), dir=main.parent))
+            stack.enter_context(locked(staging))  # tells other writers that it is in use
+            stack.callback(_discard, staging, main)
+        for part in ("new", "old", "absent"):
+            (staging / part).mkdir()
+        yield staging
+
+
+def _finish(draft: Path, target: Path) -> None:
+    _flush(draft)
+    if target.is_file() and not target.is_symlink():
+        with suppress(OSError):  # not every file system has modes, and only root can give a file away
+            shutil.copymode(target, draft)
+            if sys.platform != "win32":
+                os.chown(draft, target.stat().st_uid, target.stat().st_gid)
+
+
+def _swap_in(staging: Path, targets: list[Path]) -> None:
+    *companions, main = targets
+    with locked(main.parent):
+        _clear_abandoned(main)
+        try:
+            if companions:
+                for target in (main, *companions):
+                    if os.path.lexists(target):
+                        _move(target, staging / "old" / target.name)
+                    else:
+                        (staging / "absent" / target.name).touch()
+            for target in companions:
+                if (staging / "new" / target.name).exists():
+                    _move(staging / "new" / target.name, target)
+            _move(staging / "new" / main.name, main)
+        except BaseException:
+            _undo(staging, main)
+            raise
+
+
+def _is_halfway(staging: Path, main: Path) -> bool:
+    begun = any(os.path.lexists(staging / part / main.name) for part in ("old", "absent"))
+    return begun and os.path.lexists(staging / "new" / main.name) and not os.path.lexists(main)
+
+
+def _undo(staging: Path, main: Path) -> bool:
+    """Can itself be interrupted and run again."""
+    if not _is_halfway(staging, main):
+        return False
+    try:
+        for marker in (staging / "absent").iterdir():
+            main.with_name(marker.name).unlink(missing_ok=True)
+        for old in sorted((staging / "old").iterdir(), key=lambda old: old.name == main.name):
+            _move(old, main.with_name(old.name))
+        (staging / "new" / main.name).unlink()
+    except OSError as error:
+        raise IRError(
+            f"writing {str(main)!r} was interrupted, and the earlier files cannot be put back: {error.strerror}. "
+            f"They are whole: move what is in {str(staging / 'old')!r} to {str(main.parent)!r}."
+        ) from error
+    return True
+
+
+def _discard(staging: Path, main: Path) -> None:
+    if not _is_halfway(staging, main):  # else it holds the only copy of the old files
+        with suppress(OSError):
+            (staging / "new" / main.name).unlink(missing_ok=True)  # first, so that no remainder looks halfway
+            shutil.rmtree(staging)
+
+
+def _clear_abandoned(main: Path) -> None:
+    for staging in _stagings(main):
+        with suppress(TimeoutError, PermissionError), locked(staging, patience=0) as certain:
+            _undo(staging, main)
+            if certain:
+                _discard(staging, main)
+
+
+def _prefix(main: Path) -> str:
+    return f".{main.name[:40]}.{zlib.crc32(os.fsencode(main.name)):08x}.saving-"
+
+
+def _stagings(main: Path) -> list[Path]:
+    prefix = _prefix(main)
+    with suppress(OSError):
+        return [entry for entry in main.parent.iterdir() if entry.name.startswith(prefix) and not entry.is_symlink()]
+    return []
+
+
+def _move(source: Path, target: Path) -> None:
+    """Each step reaches the disk before the next, so their order also holds after a power cut."""
+    source.replace(target)
+    for folder in (target.parent, source.parent):
+        with suppress(OSError):  # Windows and some file systems can't flush a folder
+            _flush(folder)
+
+
+def _flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

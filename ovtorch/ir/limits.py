@@ -1,0 +1,26 @@
+"""What a file may ask of the reader. Each limit is far above any real model."""
+
+from ovtorch.ir.errors import IRError
+
+XML_BYTES = 256 << 20
+LAYERS = 500_000  # those in bodies included
+BODY_DEPTH = 16
+ELEMENT_DEPTH = 64  # of any XML, such as rt_info
+ATTRIBUTES = 256  # on one element
+RANK = 64
+LIST_LENGTH = 1 << 16  # of an attribute, or an input that holds sizes or axes
+
+# Constants may share bytes, so together they can be larger than their file, but only by this much.
+CONSTANT_BYTES = 1 << 30
+CONSTANT_BYTES_PER_FILE_BYTE = 64
+
+
+def require_within(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise exceeded(f"{count:,} {what}", limit)
+
+
+def exceeded(what: str, limit: int) -> IRError:
+    return IRError(
+        f"it has {what}, and ovtorch's limit is {limit:,}. No real model needs that: check where the file came from."
+    )
