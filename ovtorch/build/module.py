@@ -14,8 +14,9 @@ from torch import Tensor, nn
 from ovtorch.build.arguments import Inlet, in_file_order
 from ovtorch.build.assembly import Assembler, Binding
 from ovtorch.build.block import Block, Tap
+from ovtorch.build.compiling import with_own_forward
 from ovtorch.build.interface import TensorSpec, input_specs, output_specs, read_metadata
-from ovtorch.build.outputs import outputs_class
+from ovtorch.build.outputs import blank_outputs
 from ovtorch.build.quantized.layers import QuantizedLayer
 from ovtorch.build.quantized.passes import seen_as_float
 from ovtorch.build.roles import Role, assign_roles
@@ -71,6 +72,12 @@ class IRModule(Block):
     metadata: dict[str, Any]
     _anchor: Tensor
 
+    def __new__(cls, *args: Any, **kwargs: Any) -> "IRModule":
+        return super().__new__(with_own_forward(cls) if cls is IRModule else cls)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return IRModule.__new__, (IRModule,), self.__getstate__()  # no pickle could name the model's own class
+
     def __init__(
         self, graph: Graph, options: Options, device: torch.device | None = None, dtype: torch.dtype | None = None
     ) -> None:
@@ -91,7 +98,7 @@ class IRModule(Block):
             bindings = assembler.bindings(self)
         self.inputs, self.outputs = input_specs(graph), output_specs(graph, facts)
         self._inlets = tuple(Inlet.of(node, spec) for node, spec in zip(graph.parameters, self.inputs, strict=True))
-        self._output_names = tuple((spec.name, *spec.names) for spec in self.outputs)
+        self._blank_outputs = blank_outputs(tuple((spec.name, *spec.names) for spec in self.outputs))
         self._output_casts = tuple(
             None if spec.dtype == facts[node.inputs[0]].dtype else spec.dtype
             for node, spec in zip(graph.results, self.outputs, strict=True)
@@ -129,7 +136,7 @@ class IRModule(Block):
             result if dtype is None else result.to(anchor.dtype if _follows_model(dtype, anchor) else dtype)
             for result, dtype in zip(results, self._output_casts, strict=True)
         ]
-        return results[0] if len(results) == 1 else outputs_class(self._output_names)(*results)
+        return results[0] if len(results) == 1 else type(self._blank_outputs)(*results)
 
     def train(self, mode: bool = True) -> Self:
         if mode and not any(parameter.requires_grad for parameter in self.parameters()) and is_packed(self):

@@ -31,6 +31,11 @@ def outputs_class(names: Names) -> Any:
     return Outputs
 
 
+def blank_outputs(names: Names) -> Any:
+    """An instance by which a model holds on to its class. Unlike the class, it can be pickled."""
+    return outputs_class(names)(*[None] * len(names))
+
+
 def rebuild_outputs(names: Names, values: tuple[Any, ...]) -> Any:
     """Pickles refer to this function by name."""
     return outputs_class(names)(*values)
