@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 import ovtorch
+from ovtorch.cli.images import Color, Layout, Mean, Resize, Scale, Size, image_settings
 from ovtorch.cli.output import AsJson, ModelPath, print_json, print_table
 
 
@@ -17,6 +18,12 @@ def run(
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Write the outputs to this .npz.")] = None,
     optimize: Annotated[bool, typer.Option("--optimize", help="Run a frozen copy from ovtorch.optimize.")] = False,
     device: Annotated[str, typer.Option(help="The torch device, such as cuda.")] = "cpu",
+    size: Size = None,
+    layout: Layout = None,
+    color: Color = None,
+    mean: Mean = None,
+    scale: Scale = None,
+    resize: Resize = None,
     as_json: AsJson = False,
 ) -> None:
     """Run a model in PyTorch on your files."""
@@ -26,13 +33,14 @@ def run(
     from ovtorch.feed.results import as_arrays, describe, write_arrays
 
     module = ovtorch.load(model, device=device)
-    values = read_inputs(module, inputs or [])
+    values = read_inputs(module, inputs or [], **image_settings(size, layout, color, mean, scale, resize))
     with torch.no_grad():
         arrays = as_arrays(module, (ovtorch.optimize(module, values) if optimize else module)(*values))
     if output:
         write_arrays(output, arrays)
-    records = [describe(name, array) for name, array in arrays.items()]
+    records = [describe(module, name, array) for name, array in arrays.items()]
     if as_json:
         print_json({"outputs": records, "file": output and str(output)})
     else:
-        print_table("Outputs", list(records[0]), [list(record.values()) for record in records])
+        for record in records:
+            print_table(record.pop("name"), ["", ""], [row for row in record.items() if row[1] is not None])

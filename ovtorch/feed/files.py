@@ -14,7 +14,7 @@ from ovtorch.feed.images import ImageFormat
 from ovtorch.ir.errors import IRError
 
 
-def read_inputs(model: IRModule, sources: Sequence[str]) -> list[Any]:
+def read_inputs(model: IRModule, sources: Sequence[str], **image_settings: Any) -> list[Any]:
     """One value for each input, from paths in file order, `name=path` pairs, and .npz files that hold names."""
     specs = {name: spec for spec in model.inputs for name in (*spec.names, spec.name)}
     values: dict[str, Any] = {}
@@ -30,7 +30,7 @@ def read_inputs(model: IRModule, sources: Sequence[str]) -> list[Any]:
                 raise IRError(
                     f"{name or key!r} in {source!r} {problem}. The inputs: {', '.join(map(str, model.inputs))}."
                 )
-            values[spec.name] = _image(model, spec, value) if isinstance(value, Path) else value
+            values[spec.name] = _image(model, spec, value, image_settings) if isinstance(value, Path) else value
     return in_file_order(model.inputs, (), values)
 
 
@@ -52,7 +52,7 @@ def _next_input(model: IRModule, values: Mapping[str, Any], source: str) -> Tens
     raise IRError(f"no input is left for {source!r}. The inputs: {', '.join(map(str, model.inputs))}.")
 
 
-def _image(model: IRModule, spec: TensorSpec, path: Path) -> Any:
-    if (image_format := ImageFormat.of(model, spec)) is None:
+def _image(model: IRModule, spec: TensorSpec, path: Path, settings: Mapping[str, Any]) -> Any:
+    if (image_format := ImageFormat.of(model, spec, **settings)) is None:
         raise IRError(f"the input {spec} takes no images, so {str(path)!r} doesn't fit it. Pass an .npy or .npz file.")
     return image_format.read(path)[None].to(spec.dtype)

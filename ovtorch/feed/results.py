@@ -41,13 +41,21 @@ def write_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
         raise IRError(f"cannot write {str(path)!r}: {error.strerror}. Choose another path.") from None
 
 
-def describe(name: str, array: np.ndarray) -> dict[str, Any]:
+def class_labels(model: IRModule, count: int | None) -> list[str]:
+    """The file's names for its classes, if there are `count` of them."""
+    info = model.metadata.get("model_info")
+    labels = str(info.get("labels", "")).split() if isinstance(info, Mapping) else []
+    return labels if len(labels) == count else []
+
+
+def describe(model: IRModule, name: str, array: np.ndarray) -> dict[str, Any]:
     """Numbers that JSON can't hold are None."""
 
     def number(value: Any) -> Any:
         return value if not isinstance(value, float) else float(f"{value:.6g}") if math.isfinite(value) else None
 
     numeric = array.size > 0 and array.dtype.kind != "U"
+    labels = class_labels(model, array.size) if numeric else []
     return {
         "name": name,
         "dtype": str(array.dtype),
@@ -55,5 +63,6 @@ def describe(name: str, array: np.ndarray) -> dict[str, Any]:
         "min": number(array.min().item()) if numeric else None,
         "max": number(array.max().item()) if numeric else None,
         "argmax": int(array.argmax()) if numeric else None,
+        "label": labels[array.argmax()] if labels else None,
         "first": [number(value) for value in array.reshape(-1)[:10].tolist()],
     }

@@ -1,0 +1,1 @@
+"""Training data in files: folders of images, tables and arrays."""

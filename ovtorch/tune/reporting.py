@@ -1,0 +1,38 @@
+"""What a run shows while it works, on standard error."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.text import Text
+
+
+class Reporter:
+    def __init__(self, enabled: bool) -> None:
+        self._console = Console(stderr=True, quiet=not enabled, soft_wrap=True)
+        columns = TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+        visible = enabled and (self._console.is_terminal or self._console.is_jupyter)
+        self._bar = Progress(*columns, console=self._console, transient=True, disable=not visible)
+        self._task = self._bar.add_task("")
+
+    def say(self, topic: str, text: str) -> None:
+        """`text` may hold names from a file."""
+        printable = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+        self._console.print(Text.assemble((f"{topic:<13} ", "bold"), printable))
+
+    def scores(self, topic: str, record: Mapping[str, float], remark: str = "") -> None:
+        shown = (f"{key.replace('_', ' ')} {value:.4f}" for key, value in record.items() if key not in ("epoch", "lr"))
+        self.say(topic, "   ".join([*shown, remark]).rstrip())
+
+    @contextmanager
+    def bar(self, done: int, total: int) -> Iterator[None]:
+        self._bar.reset(self._task, total=total, completed=done)
+        if self._bar.disable:
+            yield
+            return
+        with self._bar:
+            yield
+
+    def step(self, epoch: int, loss: float) -> None:
+        self._bar.update(self._task, advance=1, description=f"epoch {epoch}  loss {loss:.4f}")
