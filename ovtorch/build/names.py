@@ -21,6 +21,8 @@ def layer_path(name: str) -> Path | None:
     """The module path in a layer's name; None if it has none, as in `Multiply_1234`."""
     if name.startswith(("aten::", "prim::")):
         return ()
+    if re.match(r"\w+/(aten|prims|<built-in)[. ]", name):  # from torch.export, which names calls and not modules
+        return None
     if name.startswith("__module."):
         return _split(name.removeprefix("__module.").partition("/")[0])
     parts = [part for part in re.split("[;:]", name)[0].split("/") if part]
