@@ -133,7 +133,8 @@ class Assembler:
         path = within + (step.name or (_type_name(step),))
         for name, held in step.weights.items():
             if stored := _quantized(held):
-                attach_quantizer(step.module, self._quantizer(held, stored))
+                borrowed = held in self._quantizers
+                attach_quantizer(step.module, self._quantizer(held, stored), borrowed=borrowed)
             if not stored or stored.trainable:
                 setattr(step.module, name, self._tensor(held))
         if isinstance(step.module, StateOp):
@@ -185,13 +186,13 @@ class Assembler:
         if held not in self._quantizers:
             chain, quantizer = stored.chain, stored.chain.quantizer()
             quantizer.weight_shape, quantizer.transposed = held.shape, held.transposed
+            if isinstance(quantizer, RoundedFloats):
+                self.samples[chain.codes] = LentConstant.sample_of(quantizer.unpacked().float())
+            elif not stored.trainable:  # else the graph keeps the codes, for those that training can't tell apart
+                self.samples[chain.codes] = torch.empty(0)
             if stored.trainable:
                 weight, quantizer.codes = quantizer.latent().contiguous(), None
                 self._tensors[held] = nn.Parameter(weight.to(self.device, self.dtype))
-                if isinstance(quantizer, RoundedFloats):  # other codes stay in the graph, to be compared on saving
-                    self.samples[chain.codes] = LentConstant.sample_of(weight.T if held.transposed else weight)
-            else:
-                self.samples[chain.codes] = torch.empty(0)
             self._quantizers[held] = quantizer.to(self.device)
             for name, part in chain.parts.items():
                 if part.const:

@@ -1,27 +1,35 @@
 """Stock layers whose weight goes through a quantizer. They keep their geometry, so adapters can wrap them."""
 
-from typing import Any, NoReturn
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
-from torch.utils._pytree import tree_map_only
 from torch.utils.checkpoint import checkpoint
 
 from ovtorch.build import stock
+from ovtorch.build.quantized.view import PackedView, refuse_write
 from ovtorch.build.quantized.weights import WeightQuantizer
-from ovtorch.ir.errors import IRError
 
 
 class QuantizedLayer(nn.Module):
     """In "trainable" mode `weight` is a parameter. In "packed" mode it is a read-only view of `quantizer.codes`."""
 
     quantizer: WeightQuantizer
+    borrows_quantizer = False  # it is tied to an earlier layer, under whose name alone `state_dict` has the buffers
 
     def __getattr__(self, name: str) -> Any:
-        if name == "weight" and "quantizer" in self._modules and self.quantizer.codes is not None:
-            return self.quantizer() if torch.compiler.is_compiling() else _PackedView(self.quantizer)
+        if name == "weight" and self.quantizer.codes is not None:
+            quantizer = self.quantizer
+            if torch.compiler.is_compiling():
+                return quantizer()
+            return PackedView(quantizer.weight_shape, quantizer.anchor, quantizer)
         return super().__getattr__(name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "weight" and self.quantizer.codes is not None:
+            refuse_write()
+        super().__setattr__(name, value)
 
     def forward(self, input: Tensor) -> Tensor:
         if self.quantizer.codes is None:
@@ -34,6 +42,20 @@ class QuantizedLayer(nn.Module):
     def dequantized(self, rows: Tensor | None = None) -> Tensor:
         """The weight that the layer computes with, or these rows of it."""
         return self.quantizer(self.weight if self.quantizer.codes is None else None, rows)
+
+    def state_dict(self, *args: Any, prefix: str = "", **kwargs: Any) -> Any:  # type: ignore[override]
+        state = super().state_dict(*args, prefix=prefix, **kwargs)
+        for key in self._borrowed(prefix):
+            del state[key]
+        return state
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
+        state_dict.update(self._borrowed(prefix))
+        super()._load_from_state_dict(state_dict, prefix, *args)
+
+    def _borrowed(self, prefix: str) -> dict[str, Tensor]:
+        state = self.quantizer.state_dict(keep_vars=True) if self.borrows_quantizer else {}
+        return {f"{prefix}quantizer.{name}": x for name, x in state.items() if not isinstance(x, nn.Parameter)}
 
     def _unpack_and_compute(self, input: Tensor) -> Tensor:
         return self._compute(input, self.quantizer())
@@ -117,57 +139,9 @@ _QUANTIZED: dict[type[nn.Module], type[QuantizedLayer]] = {
 }
 
 
-def attach_quantizer(layer: nn.Module, quantizer: WeightQuantizer) -> None:
+def attach_quantizer(layer: nn.Module, quantizer: WeightQuantizer, *, borrowed: bool) -> None:
     """Turn a stock layer into its quantized subclass."""
     layer.__class__ = _QUANTIZED[type(layer)]
     if quantizer.codes is not None:
         layer._parameters.pop("weight", None)
-    layer.quantizer = quantizer
-
-
-class _PackedView(Tensor):
-    """A weight's shape, dtype and device at no cost. Computing with it unpacks it; writing to it would be lost."""
-
-    quantizer: WeightQuantizer
-
-    def __new__(cls, quantizer: WeightQuantizer) -> "_PackedView":
-        anchor = quantizer.anchor
-        view = Tensor._make_wrapper_subclass(cls, quantizer.weight_shape, dtype=anchor.dtype, device=anchor.device)
-        view.quantizer = quantizer
-        return view
-
-    @classmethod
-    def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
-        if func._schema.is_mutable and isinstance(args[0], cls):
-            _refuse_write()
-        if func is torch.ops.aten.detach.default:
-            return cls(args[0].quantizer)
-        args, kwargs = tree_map_only(cls, lambda view: view.quantizer().detach().contiguous(), (args, kwargs or {}))
-        return func(*args, **kwargs)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name == "data":
-            _refuse_write()
-        super().__setattr__(name, value)
-
-    def __setitem__(self, index: Any, value: Any) -> None:
-        _refuse_write()
-
-    def requires_grad_(self, mode: bool = True) -> Tensor:
-        return _refuse_write() if mode else self
-
-    def numpy(self, *, force: bool = False) -> Any:
-        return self.clone().numpy(force=force)
-
-    def tolist(self) -> Any:
-        return self.clone().tolist()
-
-    def __repr__(self) -> str:  # type: ignore[override]
-        return repr(self.clone())
-
-
-def _refuse_write() -> NoReturn:
-    raise IRError(
-        "a packed weight cannot be changed. Load the model with quantized='trainable' or 'float'. To merge adapters, "
-        "load them into that model: its module paths are the same."
-    )
+    layer.quantizer, layer.borrows_quantizer = quantizer, borrowed  # type: ignore[assignment]

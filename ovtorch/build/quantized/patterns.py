@@ -47,6 +47,7 @@ class Chain:
     shape: tuple[int, ...]
     form: Callable[..., WeightQuantizer]
     parts: dict[str, Part]
+    gives_f16: bool = False
 
     @property
     def codes(self) -> Node:
@@ -60,6 +61,7 @@ class Chain:
         quantizer = self.form(stored.element_type, self.shape, part_types)
         for name, part in self.parts.items():
             quantizer.register_buffer(name, part.load(), persistent=part.const is not None)
+        quantizer.gives_f16 = self.gives_f16
         quantizer.hold(stored.raw().clone())
         return quantizer
 
@@ -82,7 +84,7 @@ class Finder:
         for node in reversed(self.order):
             if node.id in self.constant and node not in inside and (chain := self._chain(node)):
                 inside.update(chain.trunk)
-                by_codes[chain.codes].insert(0, chain)
+                by_codes[chain.codes].insert(0, replace(chain, gives_f16=self._is_folded_to_f16(node)))
         return [chains for chains in by_codes.values() if self._is_whole(chains)]
 
     def is_a(self, node: Node, *types: str) -> bool:
@@ -182,6 +184,17 @@ class Finder:
             len(codebook.shape) == 1 and int(stored.values().max()) < codebook.shape[0] <= 2**stored.element_type.bits
         )
         return Chain(tuple(path), shape, ScaledCodes, {"codebook": codebook}) if fits else None
+
+    def _is_folded_to_f16(self, node: Node) -> bool:
+        """The runtime decodes in f32, but rounds the f16 weights of all convolutions except the pointwise ones."""
+        port = node.outputs[0]
+        pointwise = all(size == 1 for size in port.shape[2:])
+        return port.element_type is ElementType.f16 and any(
+            self._is_folded_to_f16(reader)
+            if reader.type in RESHAPES
+            else "Convolution" in reader.type and not (reader.type == "Convolution" and pointwise)
+            for reader, _ in self.readers[Value(node.id)]
+        )
 
     def _is_whole(self, chains: list[Chain]) -> bool:
         """Whether the codes mean one weight and nothing else, so that they can be written anew."""

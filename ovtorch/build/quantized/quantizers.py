@@ -50,12 +50,13 @@ class Quantizer(nn.Module):
 
     def parts(self) -> Parts:
         """The ranges or scales as the forward uses them."""
-        parts = {}
-        for name, file_dtype in self.part_dtypes.items():
-            part = getattr(self, name)
-            learned = isinstance(part, nn.Parameter) or part.requires_grad
-            parts[name] = as_stored(part, file_dtype) if learned else _widened(part)
-        return parts
+        return {name: self._usable(name, getattr(self, name)) for name in self.part_dtypes}
+
+    def _usable(self, name: str, values: Tensor) -> Tensor:
+        """`values` are those of a part, or some of them."""
+        if values.requires_grad or isinstance(getattr(self, name), nn.Parameter):
+            return as_stored(values, self.part_dtypes[name])
+        return values if values.dtype == torch.float64 else values.float()
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         def without_cast(tensor: Tensor) -> Tensor:
@@ -80,10 +81,6 @@ class ActivationQuantizer(Quantizer):
         return str(self.rounding)
 
 
-def _widened(tensor: Tensor) -> Tensor:
-    return tensor if tensor.dtype == torch.float64 else tensor.float()
-
-
 def as_stored(tensor: Tensor, dtype: torch.dtype) -> Tensor:
-    """A learned tensor with the values that the file will hold, so that saving changes no result."""
+    """`tensor` with the values that it has in `dtype`, as the file will hold it. Gradients pass unchanged."""
     return tensor if tensor.dtype == dtype else tensor + (tensor.to(dtype).to(tensor.dtype) - tensor).detach()

@@ -21,6 +21,7 @@ class WeightQuantizer(Quantizer):
         element_type: the type of the codes in the file.
         shape: the shape of the codes, to which scales and ranges broadcast, such as [rows, groups, group size].
         weight_shape, transposed: the layer's weight has this shape; if transposed, the codes are those of `weight.T`.
+        gives_f16: the floats are rounded to f16, as the runtime does for some convolutions of f16 graphs.
         codes: None in "trainable" mode. Sub-byte codes are the file's bytes, with a row for each index of the first
             axis if those start on byte borders, else flat. `unpacked()` gives one code per element.
     """
@@ -32,6 +33,7 @@ class WeightQuantizer(Quantizer):
         super().__init__(part_types)
         self.element_type, self.shape = element_type, shape
         self.weight_shape, self.transposed = shape, False
+        self.gives_f16 = False
         self.bits, self.signed = element_type.bits, element_type.dtype == torch.int8
         self.code_dtype = torch.uint8 if element_type in CODEBOOKS else element_type.dtype
         self.register_buffer("codes", None)
@@ -41,15 +43,15 @@ class WeightQuantizer(Quantizer):
         """The packed weight as floats, or `weight` rounded as the file will hold it. `rows` picks some of its rows."""
         if rows is not None and not self._has_rows():
             return self.forward(weight).index_select(0, rows)
-        parts = self.parts()
-        if rows is not None:
-            parts = {name: self._rows_of(part, rows) if name != "codebook" else part for name, part in parts.items()}
+        parts = self.parts() if rows is None else {name: self._rows_of(name, rows) for name in self.part_dtypes}
         if weight is None:
-            result = self._decode(self._values(self.unpacked(rows), parts), parts).to(self.anchor.dtype)
+            result = self._decode(self._values(self.unpacked(rows), parts), parts)
         else:
             stored = self._to_file_layout(weight)
             stored = stored if rows is None else stored.index_select(0, rows)
-            result = self._round(stored.float(), parts).to(weight.dtype)
+            result = self._round(stored.float(), parts)
+        result = as_stored(result, torch.float16) if self.gives_f16 else result
+        result = result.to(self.anchor.dtype if weight is None else weight.dtype)
         return self._to_layer_layout(result) if rows is None else result.reshape(rows.shape[0], *self.weight_shape[1:])
 
     def hold(self, raw: Tensor) -> None:
@@ -127,8 +129,10 @@ class WeightQuantizer(Quantizer):
     def _has_rows(self) -> bool:
         return self._rows_are_bytes() and not self.transposed and self.shape[0] == self.weight_shape[0]
 
-    def _rows_of(self, part: Tensor, rows: Tensor) -> Tensor:
-        return part.index_select(0, rows) if part.ndim == len(self.shape) and part.shape[0] > 1 else part
+    def _rows_of(self, name: str, rows: Tensor) -> Tensor:
+        part = getattr(self, name)
+        has_rows = part.ndim == len(self.shape) and part.shape[0] > 1
+        return self._usable(name, part.index_select(0, rows) if has_rows else part)
 
     def _from_bytes(self, raw: Tensor) -> Tensor:
         if self.bits >= 8:
@@ -167,9 +171,9 @@ class ScaledCodes(WeightQuantizer):
         super().hold(raw)
         # Files keep to 7 bits because int8 kernels overflow on CPUs without VNNI, so training does too.
         if self.element_type is ElementType.i8:
-            low, high = torch.aminmax(self.unpacked())
-            if low >= -64 and high <= 63 and (low <= -63 or high == 63):
-                self.limits = -64, 63
+            low, high = map(int, torch.aminmax(self.unpacked()))
+            if max(-low, high) in (63, 64):
+                self.limits = -64, max(high, 63)
 
     def _values(self, codes: Tensor, parts: Parts) -> Tensor:
         return parts["codebook"][codes.int()] if "codebook" in parts else codes.float()
