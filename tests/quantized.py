@@ -53,7 +53,9 @@ def scaled(shape, element_type="i8", *, per="channel", zero_point=False, kind="f
 
 
 def fake_quantize(value, low, high, output=None, levels=256, name="fq"):
-    bounds = zip(("input_low", "input_high", "output_low", "output_high"), (low, high, *(output or (low, high))), strict=True)
+    bounds = zip(
+        ("input_low", "input_high", "output_low", "output_high"), (low, high, *(output or (low, high))), strict=True
+    )
     return named(ops.fake_quantize(value, *(constant(v, "f32", f"{name}/{n}") for n, v in bounds), levels), name)
 
 

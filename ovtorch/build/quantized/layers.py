@@ -43,7 +43,7 @@ class QuantizedLayer(nn.Module):
         """The weight that the layer computes with, or these rows of it."""
         return self.quantizer(self.weight if self.quantizer.codes is None else None, rows)
 
-    def state_dict(self, *args: Any, prefix: str = "", **kwargs: Any) -> Any:  # type: ignore[override]
+    def state_dict(self, *args: Any, prefix: str = "", **kwargs: Any) -> Any:
         state = super().state_dict(*args, prefix=prefix, **kwargs)
         for key in self._borrowed(prefix):
             del state[key]
@@ -97,15 +97,15 @@ class QuantizedConv3d(_Convolution, nn.Conv3d):
     pass
 
 
-class QuantizedConvTranspose1d(_Convolution, nn.ConvTranspose1d):
+class QuantizedConvTranspose1d(_Convolution, nn.ConvTranspose1d):  # type: ignore[misc]
     pass
 
 
-class QuantizedConvTranspose2d(_Convolution, nn.ConvTranspose2d):
+class QuantizedConvTranspose2d(_Convolution, nn.ConvTranspose2d):  # type: ignore[misc]
     pass
 
 
-class QuantizedConvTranspose3d(_Convolution, nn.ConvTranspose3d):
+class QuantizedConvTranspose3d(_Convolution, nn.ConvTranspose3d):  # type: ignore[misc]
     pass
 
 

@@ -107,7 +107,7 @@ class Finder:
         if path[-1].constant:
             return Part(path[-1].constant, shape, path[-1])
         chain = self._chain(path[-1]) if path[-1].id in self.constant else None
-        return chain and Part(TensorConstant.of(chain.quantizer()()), shape)
+        return Part(TensorConstant.of(chain.quantizer()()), shape) if chain else None
 
     def ranges(self, node: Node) -> dict[str, Part] | None:
         """The inputs of a FakeQuantize or FakeConvert after its data, if they are constants."""

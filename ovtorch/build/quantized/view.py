@@ -21,7 +21,7 @@ class PackedView(Tensor):
         return view
 
     @classmethod
-    def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
         if func._schema.is_mutable and isinstance(args[0], cls):
             refuse_write()
         if func is torch.ops.aten.detach.default:

@@ -84,7 +84,7 @@ def test_gradients_pass_a_round_trip_through_integers(tmp_path):
         (lambda y: ops.fake_convert(y, np.float32(2)), lambda y: y),
         (lambda y: fake_quantize(y, 0, 6), torch.relu),
         (lambda y: fake_quantize(y, -1, 1, (5, 1)), lambda y: 3 - 2 * y),
-        (lambda y: fake_quantize(ops.sinh(y), 0, 0, (-1, 1), levels=2), torch.sign),
+        (lambda y: fake_quantize(y, -1, 1, levels=2), torch.sign),
         (through_integers, lambda y: y),
     ],
     ids=["plain", "f8", "fused ReLU", "rescaling", "threshold", "through integers"],

@@ -97,7 +97,11 @@ def convolution(x, filters, groups=1):
 
 
 LAYERS = {
-    "transposed matrix": (nn.Linear, [3, 8], lambda x: ops.matmul(x, scaled((8, 12), "i4", per="tensor"), False, False)),
+    "transposed matrix": (
+        nn.Linear,
+        [3, 8],
+        lambda x: ops.matmul(x, scaled((8, 12), "i4", per="tensor"), False, False),
+    ),
     "odd sizes": (nn.Linear, [3, 5], lambda x: ops.matmul(x, scaled((3, 5), "u4", zero_point=True), False, True)),
     "convolution": (nn.Conv2d, [1, 3, 5, 5], lambda x: convolution(x, scaled((4, 3, 3, 3)))),
     "grouped behind a Reshape": (

@@ -115,7 +115,9 @@ def test_copies_and_casts(path, mode, tmp_path):
 @pytest.mark.parametrize("mode", ["packed", "trainable"])
 def test_function_transforms(path, mode):
     model = ovtorch.load(path, quantized=mode)
-    gradients = torch.func.grad(lambda p: torch.func.functional_call(model, p, IDS).sum())(dict(model.named_parameters()))
+    gradients = torch.func.grad(lambda p: torch.func.functional_call(model, p, IDS).sum())(
+        dict(model.named_parameters())
+    )
     model(IDS).sum().backward()
     torch.testing.assert_close(gradients, {name: x.grad for name, x in model.named_parameters()})
 
