@@ -5,19 +5,25 @@ from typing import Literal
 
 from torch import nn
 
+from ovtorch.build.edits.grafting import graft
+from ovtorch.build.edits.resizing import propagate_sizes
+from ovtorch.build.edits.trials import TrialError, can_try
 from ovtorch.build.module import IRModule
 from ovtorch.build.snapshot import snapshot, unwrap
 from ovtorch.deploy.folding import fold_restored_batchnorm
 from ovtorch.deploy.precision import compress, widen
 from ovtorch.ir.constant import LentConstant, TensorConstant
-from ovtorch.ir.errors import IRError
-from ovtorch.ir.files import PathLike, write_graph
+from ovtorch.ir.errors import IRError, located
+from ovtorch.ir.files import PathLike, read_graph, write_graph
 from ovtorch.ir.graph import Graph, Node
+from ovtorch.ops.registry import Registry
 
 _NOTABLE_LOSS = 0.1  # rounding error, relative to what training changed
 
 
-def save(model: nn.Module, path: PathLike, *, precision: Literal["keep", "f32", "f16"] = "keep") -> None:
+def save(
+    model: nn.Module, path: PathLike, *, precision: Literal["keep", "f32", "f16"] = "keep", into: PathLike | None = None
+) -> None:
     """Write what `model` computes in eval mode to an .xml and the .bin beside it.
 
     Saving over the file that the model came from is safe, and a failed save leaves the old pair whole.
@@ -26,6 +32,8 @@ def save(model: nn.Module, path: PathLike, *, precision: Literal["keep", "f32", 
         model: a model from `load`.
         path: the .xml to write.
         precision: how float weights are stored: as in the loaded file, in f32, or compressed to f16.
+        into: the IR that the model was cut from with `inputs=` or `outputs=`. That whole IR is then written, with the
+            model in place of its part.
 
     Raises:
         IRError: the IR can't express the model as it now is, or the files can't be written.
@@ -36,12 +44,25 @@ def save(model: nn.Module, path: PathLike, *, precision: Literal["keep", "f32", 
     graph = snapshot(module)
     weights = _float_weights(module, graph)
     fold_restored_batchnorm(graph)
+    if into is not None:
+        part, graph = graph, read_graph(into)
+        with located(f"into={str(into)!r}"):
+            graft(graph, part)
     if precision == "f32":
         widen(graph)
     elif precision == "f16":
         compress(graph, set(weights))
+    if into is not None:
+        graph = _with_true_ports(graph, Registry(module._blueprint.options.ops))
     _warn_if_rounding_erases_training(weights)
     write_graph(graph, path)
+
+
+def _with_true_ports(graph: Graph, registry: Registry) -> Graph:
+    try:
+        return propagate_sizes(graph, registry) if can_try(graph, registry) else graph
+    except TrialError as error:
+        raise IRError(f"the model no longer fits the IR in into=: {error} Save it without into=.") from None
 
 
 def _float_weights(model: IRModule, graph: Graph) -> dict[Node, LentConstant]:

@@ -7,13 +7,16 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
+from ovtorch.build.edits.resizing import propagate_sizes
 from ovtorch.build.edits.surgery import add_floats, append_bias, bypass, downstream, find, own_constant, store, varying
+from ovtorch.build.edits.trials import TrialError, can_try
 from ovtorch.build.interface import read_metadata
 from ovtorch.build.module import IRModule
 from ovtorch.build.roles import CONVOLUTIONS
 from ovtorch.build.snapshot import snapshot, unwrap
 from ovtorch.ir.errors import IRError
 from ovtorch.ir.graph import Element, Graph, Node, Value
+from ovtorch.ops.registry import Registry
 from ovtorch.tune.edits import parameter_of, rebuild
 
 _PER_CHANNEL = ("Add", "Subtract", "Multiply", "Divide", "PRelu", "BatchNormInference")
@@ -42,14 +45,18 @@ def replace_head(
         raise IRError(f"labels= must be a list with one name for each of the {num_outputs} outputs, not {labels!r}.")
     graph = snapshot(old)
     head = graph.nodes[find_head(old, layer).id]
-    old_count = _renew(graph, head, int(num_outputs))
+    logits, old_count = _renew(graph, head, int(num_outputs))
+    graph = _fit_tail(
+        graph, Registry(old._blueprint.options.ops), logits, -1 if head.type == "MatMul" else 1, old_count
+    )
     relabelled = labels is not None or len(_heads(graph, [r.inputs[0] for r in graph.results])) == 1
     if relabelled or len(_labels(graph)) == old_count:
         _set_labels(graph, labels)
     new = rebuild(old, graph)
     if "model_info" in (written := read_metadata(graph)) or "model_info" in new.metadata:
         new.metadata["model_info"] = written.get("model_info") or {}
-    for const in graph.upstream(_weights(graph, head)):
+    bias = [value for value in graph.producer(logits).inputs if value.node != head.id]
+    for const in graph.upstream(value.node for value in (head.inputs[1], *bias)):
         if (parameter := parameter_of(new, graph.nodes[const])) is not None:
             parameter.requires_grad_()
     return new
@@ -100,8 +107,8 @@ def _heads(graph: Graph, ends: list[Value]) -> list[Node]:
     return [node for node in found if ids.isdisjoint(downstream(graph, node.values))]
 
 
-def _renew(graph: Graph, head: Node, count: int) -> int:
-    """Give the head new weights and a new bias. Returns the number of outputs that it had."""
+def _renew(graph: Graph, head: Node, count: int) -> tuple[Value, int]:
+    """Give the head new weights and a new bias. Returns their result, and the number of outputs that it had."""
     shape = [size or 0 for size in graph.port(head.inputs[1]).shape]
     if head.type.startswith("Group") or (head.type == "MatMul" and len(shape) != 2):
         raise IRError(f"{head.label} has weights for each group of its inputs. Name another head with layer=.")
@@ -120,10 +127,7 @@ def _renew(graph: Graph, head: Node, count: int) -> int:
         adder = append_bias(graph, head, bias)
     _drop_old_calibration(graph, adder, old_count)
     graph.prune()
-    for node_id in {head.id} | downstream(graph, head.values):
-        node = graph.nodes[node_id]
-        node.outputs = [replace(p, shape=tuple(count if s == old_count else s for s in p.shape)) for p in node.outputs]
-    return old_count
+    return Value(adder.id), old_count
 
 
 def _put(graph: Graph, node: Node, port: int, values: Tensor) -> None:
@@ -150,9 +154,17 @@ def _bias_of(graph: Graph, head: Node) -> Node | None:
     return reader if reader and reader.type == "Add" else None
 
 
-def _weights(graph: Graph, head: Node) -> list[int]:
-    adder = _bias_of(graph, head)
-    return [head.inputs[1].node, *(value.node for value in (adder.inputs if adder else ()) if value.node != head.id)]
+def _fit_tail(graph: Graph, registry: Registry, logits: Value, axis: int, old_count: int) -> Graph:
+    """Carry the new number of outputs through the layers behind the head."""
+    if not can_try(graph, registry):
+        raise IRError("the model has an input of unknown rank, or one that holds text. Load it with shapes=.")
+    try:
+        return propagate_sizes(graph, registry, old_channels={logits: (axis, old_count)})
+    except TrialError as error:
+        raise IRError(
+            f"a layer behind the head needs its {old_count} outputs: {error} "
+            "Load the model with outputs= to cut the graph before that layer."
+        ) from None
 
 
 def _drop_old_calibration(graph: Graph, node: Node, old_count: int) -> None:
