@@ -94,7 +94,9 @@ def _insert_identity(graph: Graph, node: Node, path: str, convolution: Any) -> N
     scope, own = layer_path(node.name), tuple(path.split("."))
     if scope and (scope == own or scope[:-1] != own[:-1]):
         scope = (*own[:-1], f"{own[-1]}_bn")
-    name = f"__module.{'.'.join(scope)}/ovtorch::restored" if scope else f"BatchNormInference_{node.id}"
+    name = (
+        f"__module.{'.'.join(scope)}/aten::batch_norm/BatchNormInference" if scope else f"BatchNormInference_{node.id}"
+    )
     constants = [
         add_floats(graph, f"{name}/{part}", torch.full([convolution.out_channels], fill), node.outputs[0].element_type)
         for part, fill in (("scale", 1.0), ("shift", 0.0), ("mean", 0.0), ("variance", 1 - _EPSILON))

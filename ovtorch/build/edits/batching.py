@@ -93,7 +93,7 @@ class _Batcher(Repairs):
         self, graph: Graph, registry: Registry, batches: Batches, arguments: Sequence[Argument], state: dict[str, Rows]
     ) -> None:
         super().__init__(graph, registry, batches, arguments)
-        self.state, self.readers = state, graph.consumers()
+        self.state = state
         self.from_data = set(self.rows)  # the others follow from constants and sizes
         self.listed: set[Value] = set()  # detections, whose rows name their image
         self.results: dict[int, Rows | None] = {}
@@ -237,6 +237,16 @@ class _Batcher(Repairs):
             self.rows[value] = rows
             self.from_data.add(value)
         self.keep(node, outputs)
+        if node.attrs["variable_id"] in self.state:
+            self._shield_from_concat(value)
+
+    def _shield_from_concat(self, state: Value) -> None:
+        """The runtime's CPU plugin cannot compile a Concat that directly reads a state with a computed start."""
+        for reader, port in self.readers[state]:
+            if reader.type == "Concat":
+                copy = reader.inputs[port] = self.emit(("Maximum", "v1"), state, state)
+                self.rows[copy] = self.rows[state]
+                self.from_data.add(copy)
 
     def _assign_state(self, node: Node) -> None:
         name = node.attrs["variable_id"]

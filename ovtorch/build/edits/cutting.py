@@ -49,6 +49,8 @@ def _result(graph: Graph, value: Value, name: str) -> Node:
             return node
     result = existing[0] if existing else graph.add(("Result", "v0"), f"{name}/sink_port_0", [value], outputs=[])
     if graph.version == 10:
+        if graph.producer(value).type == "Parameter":
+            raise IRError(f"{name!r} is an input, which a v10 file cannot have as an output too. Leave it out.")
         _add_name(graph, value, name)
     else:
         result.output_names = (name,)

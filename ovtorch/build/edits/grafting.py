@@ -12,18 +12,23 @@ def graft(whole: Graph, part: Graph) -> None:
     names, originals = names_in(whole), dict(whole.nodes)
     homes: dict[Value, Value] = {}  # from the values of `part` to their places in `whole`
     replacements: dict[Value, Value] = {}
+    renamed: dict[str, Node] = {}
     returned = {node.inputs[0]: _counterpart(names, _output_names(part, node)) for node in part.results}
     for node in part.in_order():
         if node.type == "Parameter":
             homes[Value(node.id)] = _counterpart(names, (*node.outputs[0].names, node.name))
         elif node.type != "Result":
             twin, values = originals.get(node.id), node.values
+            if twin and node.name == f"{twin.name}/WithoutBiases":  # its new bias has taken its name and its place
+                renamed[twin.name] = twin
+            twin = renamed.pop(node.name, twin)
             node.id, node.inputs = whole.add(node.key, node.name).id, [homes[value] for value in node.inputs]
             whole.nodes[node.id] = node
             homes.update(zip(values, node.values, strict=True))
             if twin and _is_same_layer(twin, node):
                 replacements.update(zip(twin.values, node.values, strict=False))
-    replacements |= {place: homes[value] for value, place in returned.items() if homes[value] != place}
+    placed = set(replacements.values())
+    replacements |= {place: homes[value] for value, place in returned.items() if homes[value] not in {place, *placed}}
     added = [node for node in whole if node.id not in originals]
     rewritten = {node.attrs["variable_id"] for node in added if node.type == "Assign"}
     for node in originals.values():
@@ -39,10 +44,10 @@ def graft(whole: Graph, part: Graph) -> None:
 
 
 def _is_same_layer(original: Node, node: Node) -> bool:
-    """Edits keep a layer's id and name. One that gained a bias gave its name to that."""
+    """Edits keep a layer's id and name."""
     if original.constant and original.outputs[0].shape != node.outputs[0].shape:
         return False
-    return node.name in (original.name, f"{original.name}/WithoutBiases")
+    return node.name == original.name
 
 
 def _output_names(graph: Graph, result: Node) -> tuple[str, ...]:

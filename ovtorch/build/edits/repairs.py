@@ -9,6 +9,7 @@ import torch
 
 from ovtorch.build.edits.rows import Batches, Rows
 from ovtorch.build.edits.trials import Runs, Trials
+from ovtorch.build.roles import CONVOLUTIONS
 from ovtorch.ir.graph import Graph, Node, Value
 from ovtorch.ir.opsets import OpKey, spell
 from ovtorch.ir.types import ElementType
@@ -30,7 +31,7 @@ class Repairs(Trials):
         self, graph: Graph, registry: Registry, batches: Batches, arguments: Sequence[tuple[Runs, Rows | None]]
     ) -> None:
         super().__init__(graph, registry, [runs for runs, _ in arguments], len(batches.references) + 1)
-        self.batches = batches
+        self.batches, self.readers = batches, graph.consumers()
         inputs = zip(graph.parameters, arguments, strict=True)
         self.rows = {Value(node.id): rows for node, (_, rows) in inputs if rows}
         plain = [(value, rows.axis) for value, rows in self.rows.items() if rows.is_plain]
@@ -176,7 +177,11 @@ class Repairs(Trials):
         """Converters write a Transpose that only moves a batch axis of size 1 as a Reshape."""
         data, target = node.inputs
         axis, sizes = self.rows[data].axis, node.outputs[0].shape
-        if self.shape(data)[axis] != 1 or 1 not in sizes or None in sizes or self.values[target][0][0] == -1:
+        if self.shape(data)[axis] != 1 or 1 not in sizes or None in sizes:
+            return
+        permutes = sorted(self.shape(data)) == sorted(filter(None, sizes))
+        feeds_convolution = any(reader.type in CONVOLUTIONS for reader, _ in self.readers[Value(node.id)])
+        if feeds_convolution or (self.values[target][0][0] == -1 and not permutes):  # it makes more rows on purpose
             return
         rank, home = len(self.shape(data)), sizes.index(1)
         first = self.emit(("Transpose", "v1"), data, self.constant([axis, *range(axis), *range(axis + 1, rank)]))

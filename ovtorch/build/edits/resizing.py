@@ -12,6 +12,7 @@ from contextlib import suppress
 import networkx as nx
 import torch
 
+from ovtorch.build.edits.batch_axes import guesses
 from ovtorch.build.edits.surgery import varying
 from ovtorch.build.edits.trials import Runs, TrialError, Trials, common_shape, input_bounds, sample, seeded, size_within
 from ovtorch.ir.graph import Graph, Node, Value
@@ -44,9 +45,13 @@ def propagate_sizes(
     registry.require(graph)
     errors = []
     is_static = all(axis.size is not None for node in graph.parameters for axis in input_bounds(node))
+    batch_axes = {} if is_static else guesses(graph)[0].axes
     with seeded():
         for trial in _TRIALS[:1] if is_static else _TRIALS:
-            arguments = [_argument(node, (old_inputs or {}).get(node.id), *trial) for node in graph.parameters]
+            arguments = [
+                _argument(node, (old_inputs or {}).get(node.id), batch_axes.get(node.id), trial)
+                for node in graph.parameters
+            ]
             resizer = _Resizer(graph.copy(), registry, arguments)
             try:
                 resizer.run(old_channels or {})
@@ -56,13 +61,15 @@ def propagate_sizes(
     raise errors[0]
 
 
-def _argument(node: Node, old: Sequence[Bounds] | None, small: int, large: int, factor: float) -> Runs:
+def _argument(node: Node, old: Sequence[Bounds] | None, batch_axis: int | None, trial: tuple[int, int, float]) -> Runs:
     """An input at its old sizes, and at two samples of the new ones."""
-    new = input_bounds(node)
+    new, (small, large, factor) = input_bounds(node), trial
     old = old if old is not None and len(old) == len(new) else new
     columns = []
     for axis, (was, now) in enumerate(zip(old, new, strict=True)):
-        wishes = (was.size, math.ceil(was.size * factor)) if was.size else (small, large) if axis else (2, 3)
+        wishes = (2, 3) if axis == batch_axis else (small, large)
+        if was.size and axis != batch_axis:
+            wishes = was.size, math.ceil(was.size * factor)
         first, second = (size_within(now, wish) for wish in wishes)
         if first == second and now.size is None:
             first, second = (first - 1, first) if first > max(now.low, 1) else (first, first + 1)

@@ -20,10 +20,13 @@ def names_in(graph: Graph) -> dict[str, list[Value]]:
     for node in graph:
         if len(node.outputs) > 1:
             names |= {f"{node.name}{mark}{value.port}": [value] for value in node.values for mark in ".:"}
-    for node in sorted(reversed(list(graph)), key=lambda node: node.type != "Result"):
+    for node in sorted(graph, key=lambda node: (node.type != "Result", -node.id)):
         names[node.name] = node.inputs[:1] if node.type == "Result" else node.values
-    for node in graph:
-        names |= {name: [value] for value in node.values for name in graph.port(value).names}
+    # Files from Caffe repeat a tensor's name. It then means an input or output, or else the last such tensor.
+    ends = [*(node.inputs[0] for node in graph.results), *(Value(node.id) for node in graph.parameters)]
+    for value in (*(value for node in graph for value in node.values), *ends):
+        names |= {name: [value] for name in graph.port(value).names}
+    names |= {node.name: node.values for node in graph.parameters}
     return names | {name: node.inputs[:1] for node in graph.results for name in node.output_names or ()}
 
 

@@ -45,6 +45,8 @@ class Trials:
                 if value not in self.values and (stored := self.graph.producer(value).constant):
                     self.values[value] = [stored.values()] * self.count
             yield node
+            if node.type == "ReadValue":  # an edit may have put a layer between it and its readers
+                last_use = {value: index for index, later in enumerate(order) for value in later.inputs}
             self.values = {
                 value: runs
                 for value, runs in self.values.items()
