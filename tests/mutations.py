@@ -103,7 +103,7 @@ MUTATIONS = [*[alter_attribute] * 3, *[alter_constant] * 2, rename, retype, swap
 def write_mutant(models, seed, path):
     """One of `models`, the smaller ones more often, with up to three changes."""
     rng = random.Random(seed)
-    (source,) = rng.choices(models, [1 / model.stat().st_size for model in models])
+    source = min(rng.choices(models, k=2), key=lambda model: model.stat().st_size)
     net, data = etree.parse(source).getroot(), bytearray(source.with_suffix(".bin").read_bytes())
     for mutate in rng.choices([*MUTATIONS, move_element], k=rng.choice([1, 1, 2, 3])):
         mutate(net, data, rng)

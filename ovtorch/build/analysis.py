@@ -1,34 +1,43 @@
 """One pass over a graph that finds types, shapes, constants and shape arithmetic by trying each op."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from ovtorch.build.facts import Fact, trace_origins
 from ovtorch.build.roles import Role
+from ovtorch.build.runs import UNSIGNED as UNSIGNED
+from ovtorch.build.runs import Runner, meta, run, run_or_refuse, widens
 from ovtorch.build.sizes import MAX_ELEMENTS, Scalar, ShapeArithmetic, Sizes
 from ovtorch.build.steps import Variables
+from ovtorch.ir import limits
 from ovtorch.ir.errors import IRError, located
 from ovtorch.ir.graph import Graph, Node, Port, Value
 from ovtorch.ir.types import Bounds, ElementType, parse_bounds
-from ovtorch.ops.base import Op, signature, to_host
+from ovtorch.ops.base import Op, signature
 from ovtorch.ops.registry import Registry, is_builtin
 
-UNSIGNED = (torch.uint16, torch.uint32, torch.uint64)  # torch can hardly compute on these, so ops get int64
-_FOLD_LIMIT = 1 << 22  # elements; larger constants are computed in each call
-_TRIAL_LIMIT = 1 << 24  # elements that may be allocated to tell a faulty layer from a missing meta kernel
 _TRIAL_SIZES = ((2, 32), (3, 64))  # for a dynamic first axis, and for the others
 
 
 class Analysis:
     """The `Fact` of every value in a graph, and a module for every layer that computes something."""
 
-    def __init__(self, graph: Graph, registry: Registry, roles: Mapping[Node, Role], *, is_body: bool = False) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        registry: Registry,
+        roles: Mapping[Node, Role],
+        *,
+        is_body: bool = False,
+        runner: Runner | None = None,
+    ) -> None:
+        """The graphs of one model share a `runner`."""
         self.graph, self.registry, self.roles, self.is_body = graph, registry, roles, is_body
+        self._runner = runner or Runner(registry)
         self.order = graph.in_order()
         self.facts: dict[Value, Fact] = {}
         self.ops: dict[Node, Op] = {}
@@ -36,7 +45,6 @@ class Analysis:
         self.variables = Variables()
         self.arithmetic = ShapeArithmetic()
         self._invariant: set[Value] = set()  # computed from constants and weights alone
-        self._trials: dict[Hashable, Sequence[Tensor] | Exception] = {}
         for node in self.order:
             if node.type != "Result":
                 self.facts.update(zip(node.values, self._visit(node), strict=False))
@@ -54,9 +62,13 @@ class Analysis:
         """Whether a layer is computed by ovtorch's own op, so that it may be fused or written inline."""
         return node in self.ops and is_builtin(type(self.ops[node]))
 
+    def widens(self, node: Node) -> bool:
+        return widens(self.ops[node], node)
+
     def _visit(self, node: Node) -> list[Fact]:
         if node.type == "Parameter":
-            return [self._input(node)]
+            with located(node.label):
+                return [self._input(node)]
         if all(value in self._invariant for value in node.inputs) and (node.constant or node.inputs):
             self._invariant.update(node.values)
         if node.constant:
@@ -67,13 +79,15 @@ class Analysis:
             op.check_dtypes(*(fact.dtype for fact in inputs))
             if not self.is_standard(node):
                 return self._try(node, op, inputs)
-            if self._changes_nothing(node, op, inputs) and node.outputs:
+            if self._changes_nothing(node, op, inputs) and len(node.outputs) == 1:
                 self.aliases[Value(node.id)] = self.inputs(node)[0]
                 return inputs[:1]
-            if node.type == "ShapeOf" and inputs[0].probes:
+            if node.type == "ShapeOf" and inputs[0].probes and len(node.outputs) == 1:
                 return [self._shape_of(self.inputs(node)[0], op.attrs.output_type.dtype)]
             outputs = self._try(node, op, inputs)
-            return self._evaluate(node, op, inputs, outputs) if op.pure and not node.bodies else outputs
+            limits.require_within(max((fact.rank or 0 for fact in outputs), default=0), limits.RANK, "axes")
+            foldable = op.pure and not op.data_dependent and not node.bodies
+            return self._evaluate(node, op, inputs, outputs) if foldable else outputs
 
     def _input(self, node: Node) -> Fact:
         element_type, axes = node.outputs[0].element_type, parse_bounds(node.attrs["shape"])
@@ -90,9 +104,9 @@ class Analysis:
         stored = node.constant
         if stored.element_type is ElementType.string:
             return Fact(None)
-        if self.roles[node] in (Role.FIXED, Role.RANGE) and stored.numel <= _FOLD_LIMIT:
+        if self.roles[node] in (Role.FIXED, Role.RANGE) and stored.numel <= limits.FOLDED_AT_ONCE:
             return _known(stored.values())
-        return Fact(stored.element_type.compute_dtype, (_meta(stored.shape, stored.element_type.compute_dtype),), True)
+        return Fact(stored.element_type.compute_dtype, (meta(stored.shape, stored.element_type.compute_dtype),), True)
 
     def _changes_nothing(self, node: Node, op: Op, inputs: list[Fact]) -> bool:
         if node.type != "Convert":
@@ -122,21 +136,24 @@ class Analysis:
         """Shapes and dtypes from running the op on meta tensors, or from the file's ports where that can't be done."""
         hosts = [signature(type(op)).host(port) for port in range(len(inputs))]
         wanted = [fact for fact, host in zip(inputs, hosts, strict=True) if host]
+        longest = max((probe.numel() for fact in wanted for probe in fact.probes), default=0)
+        limits.require_within(longest, limits.LIST_LENGTH, "numbers in a list of sizes or axes")
         static = all(fact.static for fact in inputs) and all(fact.known is not None for fact in wanted)
         blind = any(not fact.probes for fact in inputs) or any(p.is_meta for fact in wanted for p in fact.probes)
         squeezes_any = node.type == "Squeeze" and not static and len(inputs) == 1
         if all(fact.known is not None for fact in inputs) and op.data_dependent and self._is_small_range(node, inputs):
-            return [_known(tensor) for tensor in self._run(op, node, [fact.probes[0] for fact in inputs])]
+            return [_known(tensor) for tensor in run_or_refuse(op, node, [fact.probes[0] for fact in inputs])]
         if blind or squeezes_any or op.data_dependent or node.bodies:
             return [_declared(port) for port in node.outputs]
         trials = []
         for trial in (0,) if static else (0, -1):
-            outcome = self._trial(node, op, [fact.probes[trial] for fact in inputs])
-            if isinstance(outcome, Exception):
+            operands = [fact.probes[trial] for fact in inputs]
+            outcome = self._runner.trial(node, operands)
+            if outcome.outputs is None:
                 if static and self.is_standard(node) and not self.is_body:
-                    self._confirm_fault(node, op, inputs)
+                    self._runner.confirm_fault(op, node, operands, outcome)
                 return [_declared(port) for port in node.outputs]
-            trials.append(outcome)
+            trials.append(outcome.outputs)
         if len(trials[0]) < len(node.outputs):
             raise IRError(f"it declares {len(node.outputs)} outputs, but its op gives {len(trials[0])}. Correct one.")
         facts = []
@@ -156,82 +173,32 @@ class Analysis:
         if node.type != "Range" or not self.is_standard(node) or any(f.probes[0].numel() != 1 for f in inputs):
             return False
         start, stop, step = (fact.probes[0].item() for fact in inputs)
-        return step != 0 and 0 <= (stop - start) / step <= _FOLD_LIMIT
-
-    def _trial(self, node: Node, op: Op, probes: list[Tensor]) -> Sequence[Tensor] | Exception:
-        """Blocks repeat, and meta kernels are slow, so each distinct call is tried once."""
-        takes = signature(type(op))
-        described = [(p.shape, p.dtype, takes.host(i) and tuple(p.reshape(-1).tolist())) for i, p in enumerate(probes)]
-        key = (node.key, *node.attrs.items(), *described, *(port.element_type for port in node.outputs))
-        if key not in self._trials:
-            operands = [
-                probe if takes.host(port) else _meta(probe.shape, probe.dtype) for port, probe in enumerate(probes)
-            ]
-            try:
-                outputs = self._run(self.registry.create(node).to("meta"), node, operands)
-                self._trials[key] = [_meta(output.shape, output.dtype) for output in outputs]
-            except Exception as error:
-                self._trials[key] = error.with_traceback(None)
-        return self._trials[key]
-
-    def _confirm_fault(self, node: Node, op: Op, inputs: list[Fact]) -> None:
-        probes = [fact.probes[0] for fact in inputs]
-        if sum(probe.numel() for probe in probes) <= _TRIAL_LIMIT:
-            self._run_or_refuse(op, node, [torch.zeros_like(p, device="cpu") if p.is_meta else p for p in probes])
-
-    def _run_or_refuse(self, op: Op, node: Node, operands: list[Tensor]) -> Sequence[Tensor]:
-        try:
-            return self._run(op, node, operands)
-        except IRError:
-            raise
-        except Exception as error:
-            given = ", ".join(f"{str(x.dtype).removeprefix('torch.')}{list(x.shape)}" for x in operands)
-            raise IRError(
-                f"it cannot compute on its inputs {given}: {str(error).splitlines()[0] if str(error) else error!r}. "
-                "If you passed shapes= or inputs=, check them; otherwise convert the model again."
-            ) from error
-
-    def _run(self, op: Op, node: Node, operands: list[Tensor]) -> Sequence[Tensor]:
-        takes, widens = signature(type(op)), self.widens(node)
-        args: list[Any] = [x.long() if widens and x.dtype in UNSIGNED else x for x in operands]
-        with torch.no_grad():
-            result = op.forward(*(to_host(x, host) if (host := takes.host(i)) else x for i, x in enumerate(args)))
-        outputs = list(result) if isinstance(result, tuple | list) else [result]
-        for index, port in enumerate(node.outputs[: len(outputs)]):
-            if port.element_type.dtype in UNSIGNED and outputs[index].dtype == torch.int64:
-                outputs[index] = outputs[index].to(port.element_type.dtype)
-        return outputs
-
-    def widens(self, node: Node) -> bool:
-        return self.is_standard(node) and node.type != "Convert" and not node.bodies
+        count = (stop - start) / step if step else -1
+        return 0 <= count <= limits.FOLDED_AT_ONCE and self._runner.affords(node, int(count))
 
     def _evaluate(self, node: Node, op: Op, inputs: list[Fact], outputs: list[Fact]) -> list[Fact]:
         """Add values to the outputs' shapes: folded constants, or the elements of shape arithmetic."""
         if any(not f.probes or f.probes[0].is_meta for f in inputs) or any(f.declared for f in outputs):
             return outputs
-        largest = max((probe.numel() for fact in outputs for probe in fact.probes), default=0)
-        if all(fact.known is not None for fact in inputs) and largest <= _FOLD_LIMIT:
-            return [_known(tensor) for tensor in self._run_or_refuse(op, node, [fact.probes[0] for fact in inputs])]
-        if largest > MAX_ELEMENTS:
+        constant = all(fact.known is not None for fact in inputs)
+        if not constant and any(probe.numel() > MAX_ELEMENTS for fact in outputs for probe in fact.probes):
             return outputs
+        calls = [[fact.probes[trial] for fact in inputs] for trial in ((0,) if constant else (0, -1))]
+        if not all(self._runner.affords(node, self._runner.trial(node, call).largest) for call in calls):
+            return outputs
+        if constant:
+            return [_known(tensor) for tensor in run_or_refuse(op, node, calls[0])]
         try:
-            trials = [self._run(op, node, [fact.probes[trial] for fact in inputs]) for trial in (0, -1)]
+            trials = [run(op, node, call) for call in calls]
         except (RuntimeError, IndexError, ValueError):  # the trial sizes don't suit this graph
             return outputs
         outputs = [replace(fact, probes=tuple(probes)) for fact, *probes in zip(outputs, *trials, strict=False)]
         operands = [_sizes(fact) for fact in inputs]
         if all(operands) and all(fact.static for fact in outputs):
             given = [sizes for sizes in operands if sizes]
-            if results := self.arithmetic.evaluate(node, op, given, lambda tensors: self._run(op, node, tensors)):
+            if results := self.arithmetic.evaluate(node, op, given, lambda tensors: run(op, node, tensors)):
                 return [_with_sizes(fact, sizes) for fact, sizes in zip(outputs, results, strict=False)]
         return outputs
-
-
-def _meta(shape: Sequence[int], dtype: torch.dtype) -> Tensor:
-    try:
-        return torch.empty(shape, dtype=dtype, device="meta")
-    except RuntimeError:
-        raise IRError(f"no tensor can have the shape {list(shape)}. Convert the model again.") from None
 
 
 def _probes(axes: Sequence[Bounds], dtype: torch.dtype) -> tuple[Tensor, ...]:
@@ -242,7 +209,7 @@ def _probes(axes: Sequence[Bounds], dtype: torch.dtype) -> tuple[Tensor, ...]:
         return min(max(wish, axis.low + trial), wish + axis.low if axis.high is None else axis.high - 1 + trial)
 
     return tuple(
-        _meta([size(axis, wishes[index > 0], trial) for index, axis in enumerate(axes)], dtype)
+        meta([size(axis, wishes[index > 0], trial) for index, axis in enumerate(axes)], dtype)
         for trial, wishes in enumerate(_TRIAL_SIZES)
     )
 

@@ -20,6 +20,7 @@ from ovtorch.build.quantized.placement import without_quantizers
 from ovtorch.build.quantized.quantizers import ActivationQuantizer
 from ovtorch.build.quantized.weights import RoundedFloats, WeightQuantizer
 from ovtorch.build.roles import Role
+from ovtorch.build.runs import Runner
 from ovtorch.build.scopes import assign_scopes
 from ovtorch.build.steps import Held, Path, Step, Var
 from ovtorch.ir.constant import LentConstant
@@ -56,6 +57,7 @@ class Assembler:
         self.state: defaultdict[str, Variable] = defaultdict(Variable)
         self.aliases: dict[Node, Node] = {}  # from a layer that changes nothing to the one that it repeats
         self.samples: dict[Node, Tensor] = {}
+        self._runner = Runner(registry)
         self._tensors: dict[Held, Any] = {}
         self._quantizers: dict[Held, WeightQuantizer] = {}
         self._parts: dict[Node, Tensor] = {}  # the scales and ranges of quantized weights
@@ -63,7 +65,7 @@ class Assembler:
         self._numbers: Counter[tuple[nn.Module, str]] = Counter()
 
     def assemble(self, graph: Graph, root: Block, *, is_body: bool = False) -> Analysis:
-        analysis = Analysis(graph, self.registry, self.roles, is_body=is_body)
+        analysis = Analysis(graph, self.registry, self.roles, is_body=is_body, runner=self._runner)
         self.aliases |= {graph.producer(a): graph.producer(b) for a, b in analysis.aliases.items()}
         steps, results = lower(analysis)
         with without_quantizers(steps, results) as (float_steps, float_results):

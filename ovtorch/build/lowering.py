@@ -2,10 +2,11 @@
 
 from torch import nn
 
-from ovtorch.build.analysis import UNSIGNED, Analysis
+from ovtorch.build.analysis import Analysis
 from ovtorch.build.idioms import IDIOMS
 from ovtorch.build.layers import RULES
 from ovtorch.build.plan import Plan
+from ovtorch.build.runs import UNSIGNED
 from ovtorch.build.steps import Arg, Held, Step, Var, leaves
 from ovtorch.ir.errors import located
 from ovtorch.ir.graph import Node, Value

@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from torch import nn
 
-from ovtorch.build.names import before_batch_norm, constant_path, layer_path
+from ovtorch.build.names import before_batch_norm, constant_path, identifier, layer_path
 from ovtorch.build.steps import Arg, Path, Step, Var, leaves
 
 
@@ -45,11 +45,13 @@ def _place_named(paths: dict[Step, Path], weighted: set[Step]) -> None:
                 step.scope = path
             continue
         scope = next(path[:depth] for depth in reversed(range(len(path))) if path[:depth] in parents)
-        modules = layers or [step for step in members if step.module]
         for step in members:
             step.scope = scope
-            if step in modules and len({type(other.module) for other in modules}) == 1:
-                step.name = ("_".join(path[len(scope) :]),)
+        modules = layers or [step for step in members if step.module]
+        if len({type(step.module) for step in modules}) == 1:
+            name = "_".join(path[len(scope) :])
+            for step in modules:
+                step.name = (identifier(name) if name[0].isdigit() else name,)
 
 
 def _is_composite(members: list[Step]) -> bool:

@@ -108,6 +108,14 @@ class ShapeArithmetic:
         self, node: Node, op: Op, inputs: list[Sizes], run: Callable[[list[Tensor]], Sequence[Tensor]]
     ) -> list[Sizes] | None:
         """The outputs of a layer, or None if it has no scalar form. `run` calls the op on tensors."""
+        try:
+            return self._evaluate(node, op, inputs, run)
+        except (ArithmeticError, ValueError):  # Python refuses what tensors wrap or turn into NaN
+            return None
+
+    def _evaluate(
+        self, node: Node, op: Op, inputs: list[Sizes], run: Callable[[list[Tensor]], Sequence[Tensor]]
+    ) -> list[Sizes] | None:
         if op.kind is Kind.MOVEMENT:
             return self._move(node, inputs, run)
         if node.type in ("Convert", "ConvertLike"):
@@ -160,7 +168,10 @@ class ShapeArithmetic:
     def _apply(self, form: _Form, operands: list[Scalar]) -> Scalar:
         template, function = form
         if not any(isinstance(operand, Var) for operand in operands):
-            return function(*operands)
+            number = function(*operands)
+            if isinstance(number, int) and not -(2**63) <= number < 2**63:
+                raise OverflowError
+            return number
         if form is _ANY_NUMBER["Select"] and not isinstance(operands[0], Var):
             return function(*operands)
         neutral = {"_0 + _1": 0, "_0 * _1": 1}.get(template)

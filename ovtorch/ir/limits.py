@@ -14,6 +14,11 @@ LIST_LENGTH = 1 << 16  # of an attribute, or an input that holds sizes or axes
 CONSTANT_BYTES = 1 << 30
 CONSTANT_BYTES_PER_FILE_BYTE = 64
 
+# Elements that loading computes from constants. What is beyond these is not refused, but computed in each call.
+FOLDED_AT_ONCE = 1 << 22
+FOLDED_IN_ALL = 1 << 26
+TRIED_AT_ONCE = 1 << 24  # to confirm that a layer is faulty
+
 
 def require_within(count: int, limit: int, what: str) -> None:
     if count > limit:

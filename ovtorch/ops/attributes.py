@@ -7,6 +7,7 @@ from functools import cache
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
+from ovtorch.ir import limits
 from ovtorch.ir.errors import IRError
 from ovtorch.ir.types import ElementType
 
@@ -40,6 +41,8 @@ def _parse(text: str, hint: Any) -> Any:
     if origin in (Union, UnionType):
         return _parse(text, next(option for option in arguments if option is not NoneType)) if word else None
     if origin in (tuple, list):
+        if word.count(",") >= limits.LIST_LENGTH:
+            raise ValueError(f"expected at most {limits.LIST_LENGTH:,} values")
         return origin(_parse(item.strip(), arguments[0]) for item in word.strip("[]").split(",") if item.strip())
     if origin is Literal:
         return _choose(word, {str(option).lower(): option for option in arguments})
@@ -49,11 +52,14 @@ def _parse(text: str, hint: Any) -> Any:
         return ElementType.parse(word)
     if isinstance(hint, type) and issubclass(hint, Enum):
         return _choose(word, {str(key).lower(): member for member in hint for key in (member.name, member.value)})
-    if hint is int and not word.lstrip("+-").isdigit():
-        if not float(word).is_integer():
-            raise ValueError("expected an integer")
-        return int(float(word))
-    return hint(text)
+    return _integer(word) if hint is int else hint(text)
+
+
+def _integer(word: str) -> int:
+    number = int(word) if word.lstrip("+-").isdigit() else float(word)
+    if not (-(2**63) <= number < 2**64 and number == int(number)):  # seeds are unsigned
+        raise ValueError("expected an integer of at most 64 bits")
+    return int(number)
 
 
 def _choose(word: str, options: Mapping[str, Any]) -> Any:

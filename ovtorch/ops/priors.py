@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from ovtorch.ir.limits import LIST_LENGTH
 from ovtorch.kernels.boxes import corners, grid_shifts
 from ovtorch.ops.base import FactoryOp, HostInts, Op
 from ovtorch.ops.registry import register_op
@@ -52,6 +53,9 @@ class PriorBox(FactoryOp):
                 raise ValueError("sizes and ratios must be positive")
             if len(self.density) != len(self.fixed_size) or min(self.density, default=1) < 1:
                 raise ValueError("each fixed_size needs a density of at least 1")
+            ratios = 1 + 2 * len(self.aspect_ratio) + len(self.fixed_ratio)
+            if not ratios * (ratios + len(self.min_size) + sum(n * n for n in self.density)) <= LIST_LENGTH:
+                raise ValueError(f"they ask for more than {LIST_LENGTH:,} boxes in each cell")
 
     def forward(self, grid: HostInts, image: HostInts) -> Tensor:
         (rows, columns), (height, width), attrs = grid, image, self.attrs

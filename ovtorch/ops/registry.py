@@ -65,7 +65,7 @@ class Registry:
             self.classes.update(dict.fromkeys(_keys(op_class), op_class))
 
     def require(self, graph: Graph) -> None:
-        """Raise one error that lists every op of `graph` that has no class."""
+        """Raise one error that lists every op of `graph` that has no class, or one for a layer that doesn't fit its op."""
         missing = [node for node in graph.walk() if node.key not in self.classes and node.key not in STRUCTURAL]
         examples = {node.key: node for node in reversed(missing)}
         lines = [
@@ -76,13 +76,21 @@ class Registry:
         if lines:
             remedy = "Implement each with ovtorch.register_op, or cut the graph around them with inputs= and outputs=."
             raise IRError("\n".join(["it uses ops that ovtorch does not have:", *lines, remedy]))
+        for node in graph.walk():
+            self._require_fit(node)
+
+    def _require_fit(self, node: Node) -> None:
+        op_class = self.classes.get(node.key)
+        if op_class and not signature(op_class).accepts(len(node.inputs)):
+            raise IRError(f"{node.label}: this op cannot take {len(node.inputs)} inputs. Convert the model again.")
+        if node.bodies and not hasattr(op_class, "attach"):
+            raise IRError(f"{node.label}: this op takes no body. Convert the model again.")
 
     def create(self, node: Node) -> Op:
         """A new module for a layer."""
         op_class = self.classes[node.key]
+        self._require_fit(node)
         with located(node.label):
-            if not signature(op_class).accepts(len(node.inputs)):
-                raise IRError(f"this op cannot take {len(node.inputs)} inputs. Convert the model again.")
             op = op_class(parse_attributes(op_class.Attributes, node.attrs), node.version, len(node.outputs))
         op.output_types = tuple(port.element_type for port in node.outputs)
         return op

@@ -7,6 +7,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from ovtorch.ir.limits import LIST_LENGTH
 from ovtorch.ops.base import HostInt, HostInts, Kind, Op
 from ovtorch.ops.registry import register_op
 
@@ -115,8 +116,8 @@ class Split(Op):
         num_splits: int
 
         def __post_init__(self) -> None:
-            if self.num_splits < 1:
-                raise ValueError("num_splits must be positive")
+            if not 1 <= self.num_splits <= LIST_LENGTH:
+                raise ValueError(f"num_splits must be from 1 to {LIST_LENGTH:,}")
 
     def forward(self, data: Tensor, axis: HostInt) -> tuple[Tensor, ...]:
         count = self.attrs.num_splits
