@@ -46,6 +46,18 @@ def wide(graph, layers):
     graph.output(graph.layer(("Concat", "v0"), *branches, axis="1"))
 
 
+def wide_constants(graph, layers):
+    constants = (graph.constant([[1.0, index]]) for index in range(layers))
+    graph.output(graph.layer(("Concat", "v0"), graph.input(), *constants, axis="0"))
+
+
+def cast_chain(graph, layers):
+    weight = graph.constant(torch.eye(2, dtype=torch.int8))
+    for _ in range(layers):
+        weight = graph.layer(("Convert", "v0"), weight, destination_type="f32")
+    graph.output(graph.layer(MATMUL, graph.input(), weight))
+
+
 def many_inputs(graph, layers):
     graph.output(*(graph.layer(RELU, graph.input()) for _ in range(layers // 3)))
 
@@ -82,6 +94,8 @@ SHAPES = {
     "linears": repeated(lambda g, x, i: g.linear(x), "?,2"),
     "blocks": repeated(block),
     "wide": wide,
+    "wide-constants": wide_constants,
+    "cast-chain": cast_chain,
     "outputs": repeated(lambda g, x, i: g.layer(("Transpose", "v1"), x, g.constant([1, 0])), outputs=True),
     "inputs": many_inputs,
     "weight-chain": long_weight_chain,

@@ -19,9 +19,30 @@ SPELLINGS = [spell(op_type, version) for op_type, versions in OPSETS.items() for
 NUMBERS = [0, 1, 2, 3, 4, 7, -1, -2, -5, 64, 65, 4096, 10**6, 10**9, 2**31, -(2**31), 2**62, 2**63 - 1, -(2**63)]
 TEXTS = [
     *("", " ", "?", "...", "2..1", "1..", "nan", "inf", "-inf", "1e400", "0.5", "true", "false", "pdpd", "same_upper"),
-    *("²", "٣", "9" * 5000, "1," * 70, "0,0", "1,1,1,1,1,1", "\x9b2J\u202e", "a\nb", "{0}%s", "');exit(#", "self", "_0"),
+    *(
+        "²",
+        "٣",
+        "9" * 5000,
+        "1," * 70,
+        "0,0",
+        "1,1,1,1,1,1",
+        "\x9b2J\u202e",
+        "a\nb",
+        "{0}%s",
+        "');exit(#",
+        "self",
+        "_1ж",
+    ),
     *("__module.forward.0.training/aten::x/Add", "__module.0.0/a/b", "self.weight.bias", "/_modules/__class__/Conv"),
-    *("self.code", "__module.inputs/a/b", "__module.metadata.None/a/b", "self.0.1", "__module.__.é/a/b", "/", "a." * 99),
+    *(
+        "self.code",
+        "__module.inputs/a/b",
+        "__module.metadata.None/a/b",
+        "self.0.1",
+        "__module.__.é/a/b",
+        "/",
+        "a." * 99,
+    ),
 ]
 
 

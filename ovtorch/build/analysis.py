@@ -14,7 +14,7 @@ from ovtorch.build.runs import Runner, meta, run, run_or_refuse, widens
 from ovtorch.build.sizes import MAX_ELEMENTS, Scalar, ShapeArithmetic, Sizes
 from ovtorch.build.steps import Variables
 from ovtorch.ir import limits
-from ovtorch.ir.errors import IRError, located
+from ovtorch.ir.errors import IRError, blamed, located
 from ovtorch.ir.graph import Graph, Node, Port, Value
 from ovtorch.ir.types import Bounds, ElementType, parse_bounds
 from ovtorch.ops.base import Op, signature
@@ -75,7 +75,7 @@ class Analysis:
             return [self._constant(node)]
         op = self.ops[node] = self.registry.create(node)
         inputs = [self.facts[value] for value in node.inputs]
-        with located(node.label):
+        with blamed(node.label):
             op.check_dtypes(*(fact.dtype for fact in inputs))
             if not self.is_standard(node):
                 return self._try(node, op, inputs)

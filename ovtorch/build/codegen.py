@@ -216,7 +216,7 @@ class _Writer:
         if not node.id:
             is_input = var.source is not None and var.source[0].type == "Parameter"
             stem = identifier(var.hint) if var.hint and (is_input or var.hint not in _VAGUE) else ""
-            stem = f"{stem}_" if stem in _RESERVED else stem
+            stem = f"{stem}_" if stem in _RESERVED else "" if stem.isdigit() else stem
             choices = (
                 [stem, *(f"{stem}_{n}" for n in range(2, 10))] if stem else [*sorted(set(heirs) & set(_PLAIN)), *_PLAIN]
             )

@@ -29,13 +29,14 @@ class TensorSpec:
 
 def input_specs(graph: Graph) -> tuple[TensorSpec, ...]:
     specs: list[TensorSpec] = []
+    taken: set[str] = set()
     for node in graph.parameters:
         port = node.outputs[0]
         names = _distinct(*port.names, node.name) if graph.version == 10 else port.names
         dtype = port.element_type.dtype if port.element_type.bits else None
         specs.append(
             TensorSpec(
-                _main_name(names, node.name, specs),
+                _main_name(names, node.name, taken),
                 names,
                 None if parse_bounds(node.attrs["shape"]) is None else port.shape,
                 torch.float32 if graph.version == 10 and dtype == torch.float16 else dtype,
@@ -47,6 +48,7 @@ def input_specs(graph: Graph) -> tuple[TensorSpec, ...]:
 
 def output_specs(graph: Graph, facts: dict[Value, Fact]) -> tuple[TensorSpec, ...]:
     specs: list[TensorSpec] = []
+    taken: set[str] = set()
     for node in graph.results:
         value = node.inputs[0]
         producer, port, fact = graph.producer(value), graph.port(value), facts[value]
@@ -57,7 +59,7 @@ def output_specs(graph: Graph, facts: dict[Value, Fact]) -> tuple[TensorSpec, ..
             names = _distinct(*port.names, producer.name + (f".{value.port}" if len(producer.outputs) > 1 else ""))
             dtype = torch.int32 if dtype in _V10_INTEGERS else torch.float32
         specs.append(
-            TensorSpec(_main_name(names, node.name, specs), names, _shape(fact, port), dtype, _layout(port, node))
+            TensorSpec(_main_name(names, node.name, taken), names, _shape(fact, port), dtype, _layout(port, node))
         )
     return tuple(specs)
 
@@ -73,12 +75,12 @@ def _distinct(*names: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name for name in names if name))
 
 
-def _main_name(names: tuple[str, ...], layer_name: str, earlier: list[TensorSpec]) -> str:
-    """The runtime's `any_name`, or else the layer's name, made unique."""
-    taken = {spec.name for spec in earlier}
+def _main_name(names: tuple[str, ...], layer_name: str, taken: set[str]) -> str:
+    """The runtime's `any_name`, or else the layer's name, made unique and added to `taken`."""
     name = min(names, default=layer_name)
     while not name or name in taken:
-        name = f"{name}_{len(earlier)}"
+        name = f"{name}_{len(taken)}"
+    taken.add(name)
     return name
 
 

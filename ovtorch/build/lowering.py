@@ -8,7 +8,7 @@ from ovtorch.build.layers import RULES
 from ovtorch.build.plan import Plan
 from ovtorch.build.runs import UNSIGNED
 from ovtorch.build.steps import Arg, Held, Step, Var, leaves
-from ovtorch.ir.errors import located
+from ovtorch.ir.errors import blamed
 from ovtorch.ir.graph import Node, Value
 from ovtorch.ops.base import Kind, signature
 
@@ -20,12 +20,16 @@ def lower(analysis: Analysis) -> tuple[list[Step], list[Arg]]:
     # Stock layers choose the layout of their weights, so they come before any other use of those.
     for node in nodes:
         if node.type in RULES and node not in plan.covered and analysis.is_standard(node) and node.outputs:
-            RULES[node.type](plan, node)
+            with blamed(node.label):
+                RULES[node.type](plan, node)
     for node in nodes:
         if node not in plan.covered:
-            with located(node.label):
+            with blamed(node.label):
                 _lower_layer(plan, node)
-    results = [_result(plan, plan.inputs(node)[0]) for node in analysis.graph.results]
+    bases = _bases(analysis)
+    results = [
+        _result(plan, value, bases.get(value, value)) for node in analysis.graph.results for value in plan.inputs(node)
+    ]
     position = {node: index for index, node in enumerate(analysis.order)}
     return _needed(plan.steps, results, position), results
 
@@ -68,13 +72,17 @@ def _lower_layer(plan: Plan, node: Node) -> None:
             plan.steps.append(Step((), [step.outputs[port]], [output], template=f"_0.to({dtype})"))
 
 
-def _result(plan: Plan, value: Value) -> Arg:
+def _bases(analysis: Analysis) -> dict[Value, Value]:
+    """For each value that may be a view, the one whose memory it would share."""
+    bases: dict[Value, Value] = {}
+    for node, op in analysis.ops.items():
+        for source in analysis.inputs(node)[:1] if op.kind is Kind.MOVEMENT else ():
+            bases |= {value: bases.get(source, source) for value in node.values if analysis.facts[value].known is None}
+    return bases
+
+
+def _result(plan: Plan, value: Value, source: Value) -> Arg:
     """An output never shares memory with the model's own tensors, so callers may write to it."""
-    source = value
-    while (op := plan.analysis.ops.get(plan.graph.producer(source))) and op.kind is Kind.MOVEMENT:
-        if plan.facts[source].known is not None:
-            break
-        source = plan.inputs(plan.graph.producer(source))[0]
     result, origin = plan.tensor(value), plan.graph.producer(source)
     shared = (
         isinstance(result, Held) or plan.facts[source].known is not None or origin.type in ("Constant", "ReadValue")

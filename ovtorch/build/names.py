@@ -68,7 +68,7 @@ def block_name(path: Path) -> str:
     """`encoder.layer.0` is a LayerBlock."""
     named = next((part for part in reversed(path) if not part.isdigit()), "")
     title = "".join(word[:1].upper() + word[1:] for word in named.split("_"))
-    return f"{title.removesuffix('s').removesuffix('Block')}Block" if path[-1].isdigit() else title
+    return f"{title.removesuffix('s').removesuffix('Block')}Block" if path[-1].isdigit() else identifier(title)
 
 
 def _is_generated(part: str) -> bool:

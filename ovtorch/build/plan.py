@@ -11,7 +11,7 @@ from ovtorch.build.analysis import Analysis
 from ovtorch.build.quantized.layers import QuantizedWeight
 from ovtorch.build.quantized.passes import Quantized
 from ovtorch.build.quantized.patterns import RESHAPES
-from ovtorch.build.roles import Role
+from ovtorch.build.roles import LOOKBACK, Role
 from ovtorch.build.steps import Arg, Held, Step, Var
 from ovtorch.build.stock import FromSizes
 from ovtorch.ir.errors import IRError
@@ -62,7 +62,9 @@ class Plan:
             if self.literal(self.inputs(node)[1]) != [1, 0]:
                 return None
             node = self.graph.producer(self.inputs(node)[0])
-        while node.type in RESHAPES and self.analysis.is_standard(node):
+        for _ in range(LOOKBACK):
+            if not (node.type in RESHAPES and self.analysis.is_standard(node)):
+                break
             node = self.graph.producer(self.inputs(node)[0])
         return (node, transposed) if self.analysis.roles.get(node) is role and self.facts[value].static else None
 

@@ -40,6 +40,7 @@ class Use(Flag):
     CODE = auto()
 
 
+LOOKBACK = 32  # layers that a pattern may follow back; without a bound, long chains would take quadratic time
 CONVOLUTIONS = ("Convolution", "GroupConvolution", "ConvolutionBackpropData", "GroupConvolutionBackpropData")
 _WEIGHT_PORTS: dict[str, tuple[int, ...]] = {
     **dict.fromkeys((*CONVOLUTIONS, "MatMul", "GroupedMatMul"), (0, 1)),
@@ -58,7 +59,7 @@ _CARRIERS = ("Convert", "ConvertLike", "FakeQuantize", "FakeConvert", "Interpola
 _NORMS = ("MVN", "NormalizeL2", "GRN", "LRN")
 _ARITHMETIC = ("Add", "Subtract", "Multiply", "Divide")
 _WEIGHT_NAME = re.compile(r"[./](weight|bias|gamma|beta|kernel)(_compressed)?$")
-_TOKEN_NAME = re.compile(r"^self\..*(pos|embed|token)[^.]*$")
+_TOKEN_NAME = re.compile(r"^self(?=\.)(?>.*\.).*?(pos|embed|token)")
 
 
 def data_ports(node: Node) -> Iterable[int]:
@@ -162,6 +163,7 @@ class _Flow:
         carried, own = set(self._carried_ports(node)), self.uses[node.id]
         if node.id in self.coded and own & (Use.WEIGHT | Use.TABLE):
             own = Use.CODE
+        joined = self._use_at(node, -1) if node.type == "Concat" else Use.NONE  # once, however many inputs it has
         for port, value in enumerate(node.inputs):
             if not takes.accepts(len(node.inputs)) or takes.host(port):
                 continue
@@ -172,7 +174,7 @@ class _Flow:
                 if self._kind(node) is Kind.BROADCAST and self._is_scalar(value):
                     use &= Use.OPERAND | Use.CODE | Use.RANGE  # the 1 in `1 + weight`
             elif value.node in self.constant:
-                use = Use.OPERAND | self._use_at(node, port)
+                use = Use.OPERAND | (joined if node.type == "Concat" else self._use_at(node, port))
             else:
                 passes = port in carried and self._kind(node) is Kind.MOVEMENT
                 use = Use.ANGLE if node.type in ("Sin", "Cos") else own & Use.ANGLE if passes else Use.NONE
@@ -214,8 +216,8 @@ class _Flow:
     def _makes_angles(self, node: Node, port: int) -> bool:
         """Whether a product is the outer one of positions and rotary frequencies."""
         source = self.graph.producer(node.inputs[port])
-        while source.inputs:
-            source = self.graph.producer(source.inputs[0])
+        for _ in range(LOOKBACK):
+            source = self.graph.producer(source.inputs[0]) if source.inputs else source
         return Use.ANGLE in self.uses[node.id] and source.constant is not None and _is_vector(source.constant.shape)
 
     def _use_in_arithmetic(self, node: Node, features: int, inner: bool) -> Use:

@@ -47,7 +47,7 @@ class Runner:
             try:
                 with meter:
                     results = run(op, node, operands)
-                outputs = [meta(result.shape, result.dtype) for result in results]
+                outputs = [meta(result.shape, result.dtype) for result in results[: len(node.outputs)]]
             except MemoryError:
                 raise
             except Exception:  # a faulty layer, a missing meta kernel, or trial sizes that don't suit the graph

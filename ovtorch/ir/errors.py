@@ -40,6 +40,21 @@ def located(place: str) -> Iterator[None]:
         raise
 
 
+@contextmanager
+def blamed(layer: str) -> Iterator[None]:
+    """Like `located`, around building one layer. Inputs and attributes can clash in more ways than we can foresee."""
+    with located(layer):
+        try:
+            yield
+        except (ArithmeticError, LookupError, MemoryError, RuntimeError, TypeError, ValueError) as error:
+            if isinstance(error, IRError):
+                raise
+            raise IRError(
+                f"its inputs and attributes don't fit together ({gist(error)}). Convert the model again; if OpenVINO "
+                "runs this file, report it as a bug in ovtorch."
+            ) from error
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the known names nearest to a mistyped one."""
     names = list(dict.fromkeys(known))

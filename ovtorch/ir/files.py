@@ -11,7 +11,7 @@ from ovtorch.ir.atomic import PathLike, replacing
 from ovtorch.ir.errors import IRError, located
 from ovtorch.ir.graph import Graph
 from ovtorch.ir.locks import locked
-from ovtorch.ir.paths import as_path, find_bin, find_xml, sibling, unreadable
+from ovtorch.ir.paths import as_path, find_bin, find_xml, followed, sibling, unreadable
 from ovtorch.ir.reader import parse
 from ovtorch.ir.writer import serialize
 
@@ -25,7 +25,7 @@ def open_graph(path: PathLike, weights: PathLike | None = None) -> Iterator[Grap
     with located(repr(str(xml_path))), ExitStack() as stack:
         try:
             # A save replaces files and never rewrites them, so two that were opened together stay a pair.
-            with locked(Path(os.path.realpath(xml_path)).parent, shared=True):
+            with locked(followed(xml_path).parent, shared=True):
                 bin_path = find_bin(xml_path) if weights is None else as_path(weights)
                 xml_file = stack.enter_context(xml_path.open("rb"))
                 file = stack.enter_context(bin_path.open("rb")) if bin_path.is_file() else None

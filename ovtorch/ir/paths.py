@@ -28,8 +28,8 @@ def find_xml(path: PathLike) -> Path:
         if path.is_dir():
             return _model_in(path)
         xml = sibling(path, ".xml") if path.suffix.lower() == ".bin" else path
-        _recover(Path(os.path.realpath(xml)))
-        with locked(Path(os.path.realpath(xml)).parent, shared=True):  # it is away for a moment during a save
+        _recover(followed(xml))
+        with locked(followed(xml).parent, shared=True):  # it is away for a moment during a save
             if xml.is_file():
                 return xml
         if xml.exists():
@@ -44,8 +44,13 @@ def find_xml(path: PathLike) -> Path:
 
 def find_bin(xml: Path) -> Path:
     """The .bin beside `xml` or, if there is none and that is a link, beside the file that it leads to."""
-    beside, far = sibling(xml, ".bin"), sibling(Path(os.path.realpath(xml)), ".bin")
+    beside, far = sibling(xml, ".bin"), sibling(followed(xml), ".bin")
     return far if not beside.exists() and far.exists() else beside
+
+
+def followed(path: Path) -> Path:
+    """Where a link leads, or else the path itself."""
+    return Path(os.path.realpath(path)) if path.is_symlink() else path
 
 
 def sibling(path: Path, suffix: str) -> Path:
@@ -72,7 +77,7 @@ def _model_in(folder: Path) -> Path:
     for pattern in ("*", "*/*", "*/*/*"):
         with locked(folder, shared=True):
             files = sorted(folder.glob(f"{pattern}.[xX][mM][lL]"))
-        files = [file for file in files if _is_visible(file.relative_to(folder)) and _may_be_ir(file)]
+            files = [file for file in files if _is_visible(file.relative_to(folder)) and _may_be_ir(file)]
         tokenizers += [file for file in files if file.stem.lower().endswith("tokenizer")]
         if found := [file for file in files if file not in tokenizers]:
             break

@@ -13,6 +13,8 @@ from ovtorch.ops.tables import BOOLEANS, NUMBERS, Rows, TypedOp, define
 
 def distinct_axes(axes: list[int], rank: int) -> list[int]:
     """Axes counted from the front, in order, each once."""
+    if any(not -max(rank, 1) <= axis < max(rank, 1) for axis in axes):
+        raise IndexError(f"the axes {axes} are out of range for rank {rank}")
     return sorted({axis + rank if axis < 0 else axis for axis in axes})
 
 

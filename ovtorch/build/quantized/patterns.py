@@ -21,6 +21,7 @@ from ovtorch.ops.registry import Registry, is_builtin
 
 QUANTIZERS = ("FakeQuantize", "FakeConvert")
 RESHAPES = ("Reshape", "Squeeze", "Unsqueeze")
+_LONGEST_VIEW = 8  # layers; without a bound, a long chain of casts would take quadratic time
 _NO_CODES = (ElementType.boolean, ElementType.f8e8m0)
 
 
@@ -118,7 +119,7 @@ class Finder:
     def source(self, value: Value) -> tuple[list[Node], tuple[int, ...] | None]:
         """The layers from `value` back through casts to float and reshapes, and its shape if that is certain."""
         path = [self.graph.producer(value)]
-        while self.converts_to_float(path[-1]) or self.is_a(path[-1], *RESHAPES):
+        while len(path) < _LONGEST_VIEW and (self.converts_to_float(path[-1]) or self.is_a(path[-1], *RESHAPES)):
             path.append(self.graph.producer(path[-1].inputs[0]))
         stored = path[-1].constant
         own: Any = stored.shape if stored else path[-1].outputs[0].shape
