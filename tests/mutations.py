@@ -124,7 +124,8 @@ MUTATIONS = [*[alter_attribute] * 3, *[alter_constant] * 2, rename, retype, swap
 def write_mutant(models, seed, path):
     """One of `models`, the smaller ones more often, with up to three changes."""
     rng = random.Random(seed)
-    source = min(rng.choices(models, k=2), key=lambda model: model.stat().st_size)
+    few = rng.sample(models, min(len(models), 10))
+    (source,) = rng.choices(few, [1 / model.stat().st_size for model in few])
     net, data = etree.parse(source).getroot(), bytearray(source.with_suffix(".bin").read_bytes())
     for mutate in rng.choices([*MUTATIONS, move_element], k=rng.choice([1, 1, 2, 3])):
         mutate(net, data, rng)

@@ -9,7 +9,6 @@ from torch import Tensor
 
 from ovtorch.build.facts import Fact, trace_origins
 from ovtorch.build.roles import Role
-from ovtorch.build.runs import UNSIGNED as UNSIGNED
 from ovtorch.build.runs import Runner, meta, run, run_or_refuse, widens
 from ovtorch.build.sizes import MAX_ELEMENTS, Scalar, ShapeArithmetic, Sizes
 from ovtorch.build.steps import Variables

@@ -125,13 +125,9 @@ class Assembler:
         block._install(Program(routine.reads, statements, routine.outputs, returns_tuple, isinstance(block, Group)))
 
     def _statement(self, step: Step, within: Path, places: "_Places") -> Statement:
-        def resolve(arg: Any) -> Any:
-            if isinstance(arg, list):
-                return [resolve(item) for item in arg]
-            return self._member(arg, step, within, places) if isinstance(arg, Held) else arg
-
         if step.module is None:
-            return Statement(step.template, resolve(step.args), step.outputs, nodes=step.nodes)
+            args = self._resolve(step.args, step, within, places)
+            return Statement(step.template, args, step.outputs, nodes=step.nodes)
         path = within + (step.name or (_type_name(step),))
         for name, held in step.weights.items():
             if stored := _quantized(held):
@@ -144,7 +140,13 @@ class Assembler:
         if isinstance(step.module, ControlFlow):
             self._attach_bodies(step.nodes[0], step.module)
         callee = Member(places.add(path, step.module, reserved=bool(step.name)))
-        return Statement.call(callee, resolve(step.args), step.outputs, step.unpacks, step.nodes)
+        args = self._resolve(step.args, step, within, places)
+        return Statement.call(callee, args, step.outputs, step.unpacks, step.nodes)
+
+    def _resolve(self, arg: Any, step: Step, within: Path, places: "_Places") -> Any:
+        if isinstance(arg, list):
+            return [self._resolve(item, step, within, places) for item in arg]
+        return self._member(arg, step, within, places) if isinstance(arg, Held) else arg
 
     def _attach_bodies(self, node: Node, op: ControlFlow) -> None:
         bodies = {tag: Block("Body") for tag in node.bodies}

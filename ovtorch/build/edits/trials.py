@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ovtorch.build.analysis import UNSIGNED
+from ovtorch.build.runs import UNSIGNED
 from ovtorch.ir.constant import TensorConstant
 from ovtorch.ir.errors import IRError
 from ovtorch.ir.graph import Graph, Node, Port, PortLink, Value
