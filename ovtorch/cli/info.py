@@ -21,8 +21,8 @@ def info(model: ModelPath, as_json: AsJson = False) -> None:
         print_table(side.title(), ["name", "dtype", "shape", "layout"], rows)
     for name, image in summary["images"].items():
         print_table(f"Images for {name}", ["", ""], image_lines(image))
-    if rows := _quantization(summary["quantization"]):
-        print_table("Quantization", ["", ""], rows)
+    if schemes := _quantization(summary["quantization"]):
+        print_table("Quantization", ["", ""], schemes)
     print_table("Layers", ["op", "count"], summary["ops"].items())
     if summary["metadata"]:
         print_table("Metadata", ["", ""], _flattened(summary["metadata"]))

@@ -58,7 +58,7 @@ class ImageFormat:
         stated |= {"layout": layout} if spec.layout == layout or len(fitting) == 1 else {}
         stated |= {"size": (height, width)} if height and width else {}
         assumed = assumed_settings(model, spec, channels, in_graph) | {"layout": layout, "size": None}
-        settings = assumed | stated | options
+        settings: dict[str, Any] = assumed | stated | options
         sources = {name: "option" if name in options else "file" if name in stated else "assumed" for name in settings}
         for name in ("mean", "scale"):
             if len(settings[name]) not in (1, channels) or (name == "scale" and 0 in settings[name]):
@@ -109,8 +109,8 @@ def _eight_bit(image: Image.Image) -> Image.Image:
     """What a viewer shows. Pillow's own conversion clips deep images, and uncovers what is transparent."""
     if image.mode[0] in "IF":
         values = np.asarray(image, np.float32)
-        values = values / 257 if image.mode != "F" else values * 255 if values.max() <= 1 else values
-        return Image.fromarray(values.round().clip(0, 255).astype(np.uint8))
+        factor = 1 / 257 if image.mode != "F" else 255 if values.max() <= 1 else 1
+        return Image.fromarray((values * factor).round().clip(0, 255).astype(np.uint8))
     if image.has_transparency_data:
         return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image

@@ -10,8 +10,8 @@ from ovtorch.ir.graph import Graph, Node, Value
 from ovtorch.tune.batches import Batch
 
 # These choose among candidates. Some pass a gradient to those that they chose, but none to those that they missed.
-_SELECTING = ("DetectionOutput", "ExperimentalDetectronDetectionOutput", "NonMaxSuppression", "MatrixNms")
-_SELECTING += ("MulticlassNms", "NMSRotated")
+_SELECTING = {"DetectionOutput", "ExperimentalDetectronDetectionOutput", "NonMaxSuppression", "MatrixNms"}
+_SELECTING |= {"MulticlassNms", "NMSRotated"}
 
 
 def require_no_selection(model: nn.Module, outputs: list[int]) -> None:

@@ -33,7 +33,7 @@ def find_examples(path: Path, model: IRModule, columns: Sequence[str] = ()) -> t
 
     if table := child(path, TRAINING, ".csv"):
         second = child(path, VALIDATION[:-1], ".csv")  # a test.csv seldom has targets
-        return read_table(table, columns), second and read_table(second, columns)
+        return read_table(table, columns), read_table(second, columns) if second else None
 
     folders = [entry for entry in entries(path) if entry.is_dir() and images_in(entry)]
     if tables := [entry for entry in entries(path) if entry.suffix.lower() in _TABLES]:
@@ -46,6 +46,13 @@ def find_examples(path: Path, model: IRModule, columns: Sequence[str] = ()) -> t
                 raise
 
     part, second = child(path, TRAINING), child(path, VALIDATION)
-    if part and (second or len(folders) == 1):  # beside "car" alone, "train" is a class
-        return find_examples(part, model, columns)[0], second and find_examples(second, model, columns)[0]
+    # Beside a folder of cars, one of trains is a class.
+    if part and (len(folders) == 1 or (second and _has_structure(part))):
+        return find_examples(part, model, columns)[0], find_examples(second, model, columns)[0] if second else None
+    if len(folders) == 1 and _has_structure(folders[0]):  # as an archive unpacks
+        return find_examples(folders[0], model, columns)
     return read_class_folders(path), None
+
+
+def _has_structure(folder: Path) -> bool:
+    return any(entry.is_dir() or entry.suffix.lower() in _TABLES for entry in entries(folder))
