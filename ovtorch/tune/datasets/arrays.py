@@ -40,8 +40,8 @@ def _listing(arrays: dict[str, np.ndarray], model: IRModule) -> Listing:
     usual = ("x", "images", "inputs", "data") if len(model.inputs) == 1 else ()
     inputs = [first(spec.name, *spec.names, *usual, f"arr_{index}") for index, spec in enumerate(model.inputs)]
     targets = {spec.name: key for spec in model.outputs if (key := first(spec.name, *spec.names)) and key not in inputs}
-    if len(model.outputs) == 1:
-        targets = {"": key for key in targets.values()}
+    if targets and len(model.outputs) == 1:
+        targets = {"": targets[model.outputs[0].name]}
     if not targets and (key := first(*TARGET_KEYS, "masks", f"arr_{len(inputs)}")):
         targets = {"": key}
     if None in inputs or not targets:

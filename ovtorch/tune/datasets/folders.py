@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from ovtorch.ir.errors import IRError
-from ovtorch.tune.datasets.listing import Listing, entries, images_in, some
+from ovtorch.tune.datasets.listing import Listing, entries, folded, images_in, some
 
 IMAGE_FOLDERS = ("images", "image", "imgs", "img", "jpegimages")
 MASK_FOLDERS = ("masks", "mask", "labels", "annotations", "segmentationclass")
@@ -33,7 +33,7 @@ def read_masked(images: Path, masks: Path) -> Listing:
     """A mask has its image's name, perhaps with "_mask" after it, and any extension."""
 
     def key(path: str, folder: Path) -> str:
-        return str(Path(path).relative_to(folder).with_suffix("")).casefold()
+        return folded(str(Path(path).relative_to(folder).with_suffix("")))
 
     paths = images_in(images)
     by_name = {key(path, masks): path for path in images_in(masks)}

@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -38,9 +39,14 @@ class Listing:
         return len(self.inputs[0])
 
 
+def folded(name: str) -> str:
+    """The same for all cases, and for the ways in which systems store an accent."""
+    return unicodedata.normalize("NFKC", name).casefold()
+
+
 def natural(name: object) -> list[Any]:
     """A sort key that puts "class2" before "class10", whatever the case."""
-    return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", str(name).casefold())]
+    return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", folded(str(name)))]
 
 
 def _is_litter(name: str) -> bool:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ovtorch.ir.errors import IRError, located, suggest
-from ovtorch.tune.datasets.listing import Listing, images_in, some
+from ovtorch.tune.datasets.listing import Listing, folded, images_in, some
 
 _MISSING = {"", "-", "?", "na", "n/a", "#n/a", "nan", "null"}
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
@@ -61,12 +61,12 @@ class _Images:
         self.folder, self.paths = folder, images_in(folder)
         self._by_name: dict[str, list[str]] = {}
         for path in self.paths:
-            for name in {Path(path).name.casefold(), Path(path).stem.casefold()}:
+            for name in {folded(Path(path).name), folded(Path(path).stem)}:
                 self._by_name.setdefault(name, []).append(path)
 
     def matches(self, cell: str) -> list[str]:
         written = Path(cell.replace("\\", "/"))
-        found = self._by_name.get(written.name.casefold(), [])
+        found = self._by_name.get(folded(written.name), [])
         if len(found) != 1 or len(written.parts) > 1:
             try:
                 if written.suffix and (self.folder / written).is_file():
@@ -74,7 +74,7 @@ class _Images:
             except (OSError, ValueError):  # text that is no path
                 return []
         if len(written.parts) > 1:
-            found = [path for path in found if Path(path).parent.name.casefold() == written.parent.name.casefold()]
+            found = [path for path in found if folded(Path(path).parent.name) == folded(written.parent.name)]
         return found
 
     def require(self, row: Row, place: int) -> str:
@@ -137,7 +137,7 @@ def _target_columns(header: list[str], rows: list[Row], place: int, wanted: Sequ
 
 def _number(cell: str) -> float | None:
     try:
-        value = float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+        value = float(folded(cell).replace(",", ".").replace("\N{MINUS SIGN}", "-"))
     except ValueError:
         return None
     return value if math.isfinite(value) else None

@@ -1,6 +1,7 @@
 """The targets of a listing as a model's outputs, and the head that they need."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -17,7 +18,7 @@ from ovtorch.feed.images import ImageFormat, open_image
 from ovtorch.feed.results import class_labels
 from ovtorch.ir.errors import IRError, suggest
 from ovtorch.tune.datasets.folders import mask_value_name, mask_values
-from ovtorch.tune.datasets.listing import Listing, natural, some
+from ovtorch.tune.datasets.listing import Listing, folded, natural, some
 from ovtorch.tune.objectives import IGNORED
 
 _VOID = 255  # the customary value of pixels without a class
@@ -52,13 +53,14 @@ def choose_encoding(
         return _for_arrays([part.targets[""] for part in listings], spec, new_head)
     labels = class_labels(model, _width(spec))
     if listing.kind == "classes":
-        return _for_classes({name for part in listings for name in part.targets}, spec, labels, new_head)
+        return _for_classes([name for part in listings for name in part.targets], spec, labels, new_head)
     numbers = np.concatenate([part.targets for part in listings])
     count = numbers.shape[1]
     if count == 1 and _are_classes(numbers[:, 0], _width(spec) or 0):
-        return _for_classes({str(int(value)) for value in numbers[:, 0]}, spec, labels, new_head)
+        return _for_classes([str(int(value)) for value in numbers[:, 0]], spec, labels, new_head)
     renewed = count if _renews(new_head, count != _size(spec), spec, f"{count} numbers") else None
-    return Encoding(f"{count} numbers each", partial(torch.tensor, dtype=torch.float32), spec.name, renewed)
+    description = f"{count} numbers each" + f", in the order {some(listing.columns)}" * bool(listing.columns)
+    return Encoding(description, partial(torch.tensor, dtype=torch.float32), spec.name, renewed)
 
 
 def _are_classes(numbers: np.ndarray, width: int) -> bool:
@@ -99,26 +101,37 @@ def _renews(asked: bool | None, needed: bool, spec: TensorSpec, data: str) -> bo
     return needed or bool(asked)
 
 
-def _for_classes(names: set[str], spec: TensorSpec, labels: list[str], new_head: bool | None) -> Encoding:
+def _for_classes(targets: list[str], spec: TensorSpec, labels: list[str], new_head: bool | None) -> Encoding:
     """Classes that the model knows, by label or by number, keep their places."""
-    width, ordered = _width(spec) or 0, sorted(names, key=lambda name: (natural(name), name))
+    spellings, usual = Counter(targets), dict[str, str]()
+    for spelling, _ in spellings.most_common():
+        usual.setdefault(_plain(spelling), spelling)
+    names = sorted(usual.values(), key=lambda name: (natural(name), name))
     if len(names) < 2 and new_head is not False:
-        raise IRError(f"the data has the one class {ordered[0]!r}. Add another, or pass --keep-head.")
-    places = {str(index): index for index in range(max(width, 2))} | {_plain(n): i for i, n in enumerate(labels)}
-    known = {name: places[_plain(name)] for name in ordered if _plain(name) in places}
-    is_known = len(set(known.values())) == len(names)
-    description = f"{len(names)} classes"
-    if is_known and not new_head and (new_head is False or len(names) == max(width, 2)):
-        return Encoding(description, partial(_class_index, known), spec.name)
-    encode = partial(_class_index, {name: index for index, name in enumerate(ordered)})
-    fits = len(names) == max(width, 2) and (not labels or new_head is False)
-    if _renews(new_head, not fits, spec, f"classes {some(ordered)}"):
-        return Encoding(description, encode, spec.name, len(names), ordered)
-    return Encoding(f"{description}, in the order {some(ordered)}", encode, spec.name, None, ordered)
+        raise IRError(f"the data has the one class {names[0]!r}. Add another, or pass --keep-head.")
+    variants = sorted(set(spellings) - set(names))
+    description = f"{len(names)} classes" + f", counting {some(variants)} as other spellings" * bool(variants)
+
+    def encoder(places: dict[str, int]) -> Callable[[Any], int]:
+        return partial(_class_index, {spelling: places[_plain(spelling)] for spelling in spellings})
+
+    count = max(_width(spec) or 0, 2)  # one output tells two classes apart
+    known = {str(index): index for index in range(count)} | {_plain(label): i for i, label in enumerate(labels)}
+    are_known = len({known[key] for key in usual if key in known}) == len(names)
+    if are_known and not new_head and (new_head is False or len(names) == count):
+        return Encoding(description, encoder(known), spec.name)
+    encode = encoder({_plain(name): index for index, name in enumerate(names)})
+    fits = len(names) == count and (not labels or new_head is False)
+    if _renews(new_head, not fits, spec, f"classes {some(names)}"):
+        return Encoding(description, encode, spec.name, len(names), names)
+    return Encoding(f"{description}, in the order {some(names)}", encode, spec.name, None, names)
 
 
 def _plain(label: str) -> str:
-    return str(int(label)) if label.isdecimal() else "_".join(label.casefold().split())
+    """One form for "Sea lion" and "sea_lion.", or "7" and "07". The case of a single letter matters."""
+    if label.isdecimal():
+        return str(int(label))
+    return label if len(label) == 1 else "_".join(folded(label).split()).rstrip(".")
 
 
 def _class_index(indices: dict[str, int], target: str | np.ndarray) -> int:

@@ -63,7 +63,8 @@ def test_missing_targets_are_named(paths, message, model, tmp_path):
     ("names", "new_head", "outputs", "classes"),
     [
         (["class10", "class2"], None, 2, [0, 1]),
-        (["7", "three"], False, None, [7, 3]),
+        (["07", "Three"], False, None, [7, 3]),
+        (["Sea lion", "sea_lion.", "walrus"], None, 2, [0, 0]),
     ],
 )
 def test_classes_become_indices(names, new_head, outputs, classes, model, tmp_path):

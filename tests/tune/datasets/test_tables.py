@@ -40,6 +40,11 @@ def test_tables_as_people_save_them(read, text):
     assert listing.targets.tolist() == [[0.5, 1], [-1.25, 2]]
 
 
+def test_an_accent_matches_however_it_is_stored(read, tmp_path):
+    (image := tmp_path / "cafe\u0301.png").touch()
+    assert read("caf\xe9.png,1").inputs == [[str(image)]]
+
+
 def test_a_column_of_words_holds_classes(read):
     listing = read("file,kind\n1.png,cat\n2.JPG,sea lion")
     assert (listing.kind, listing.targets) == ("classes", ["cat", "sea lion"])
