@@ -6,8 +6,8 @@ import sys
 import typer
 
 from ovtorch.cli import check, export, finetune, info, ops, run
-from ovtorch.cli.output import JSON_VERSION, plain
-from ovtorch.ir.errors import IRError
+from ovtorch.cli.output import JSON_VERSION
+from ovtorch.ir.errors import IRError, plain
 
 app = typer.Typer(
     help="Load an OpenVINO IR as a PyTorch model, fine-tune it, write it back and check it.",

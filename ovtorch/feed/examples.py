@@ -16,7 +16,7 @@ from ovtorch.build.module import IRModule, tapped
 from ovtorch.build.trial import as_list, on_trial
 from ovtorch.feed.hints import read_hints
 from ovtorch.ir.errors import IRError
-from ovtorch.ir.graph import Node
+from ovtorch.ir.graph import Graph, Node
 from ovtorch.ir.types import Bounds, parse_bounds
 
 _USUAL_SIZES = (8, 32, 64, 224, 28, 256, 16, 128, 384, 299, 512, 3, 1)
@@ -33,9 +33,12 @@ def example_inputs(model: IRModule, seed: int = 0) -> list[Any]:
     return example_steps(model, seed, 1)[0]
 
 
-def example_steps(model: IRModule, seed: int = 0, count: int = 3) -> list[list[Any]]:
-    """Inputs for successive calls. For a stateful model, masks and positions grow from call to call."""
-    maker, problem, fallback = _Maker(model, seed), None, None
+def example_steps(model: IRModule, seed: int = 0, count: int = 3, partner: Graph | None = None) -> list[list[Any]]:
+    """Inputs for successive calls. For a stateful model, masks and positions grow from call to call.
+
+    `partner` is another graph that will get them too.
+    """
+    maker, problem, fallback = _Maker(model, seed, partner), None, None
     pending, tried = [_Recipe(maker.first_size)], set()
     while pending and len(tried) < _MAX_ATTEMPTS:
         recipe = pending.pop(0)
@@ -85,9 +88,9 @@ class _Stop(Exception):
 
 
 class _Maker:
-    def __init__(self, model: IRModule, seed: int) -> None:
+    def __init__(self, model: IRModule, seed: int, partner: Graph | None) -> None:
         self.model, self.seed, self.graph = model, seed, model._blueprint.graph
-        self.hints = read_hints(self.graph)
+        self.hints = read_hints(self.graph, partner)
         self.axes = [parse_bounds(node.attrs["shape"]) for node in self.graph.parameters]
         self.takes_tokens = any(hints.table for hints in self.hints)
         self.takes_past = any("past" in spec.name and None in (spec.shape or ())[1:] for spec in model.inputs)
@@ -120,7 +123,7 @@ class _Maker:
                 steps.append([self._value(i, shapes, recipe, calls_before, generator) for i in range(len(shapes))])
         for index, shape in enumerate(shapes):
             if _is_image(shape) and steps[0][index].dtype.is_floating_point:
-                low, high = self._pixel_range(index, steps[0], recipe)
+                low, high = self.hints[index].span or self._pixel_range(index, steps[0], recipe)
                 for values in steps:
                     values[index] = low + values[index] * (high - low)
         return steps
@@ -148,6 +151,8 @@ class _Maker:
             return torch.randint(rows, shape, generator=generator).to(dtype)
         if dtype.is_floating_point:
             noise = torch.randn(shape, generator=generator)
+            if span := self.hints[index].span:
+                return (span[0] + noise.sigmoid() * (span[1] - span[0])).to(dtype)
             return (noise.sigmoid() if recipe.tame else noise).to(dtype)
         if _LENGTH.search(spec.name) and len(shape) <= 1 and not recipe.tame:
             return torch.full(shape, min((other[1] for other in shapes if len(other) > 1), default=1)).to(dtype)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from ovtorch.ir.constant import LentConstant
 from ovtorch.ir.graph import Graph, Node, Value
 
 _TABLE_READERS = ("Gather", "EmbeddingBagOffsets", "EmbeddingBagOffsetsSum", "EmbeddingBagPacked",
@@ -17,11 +18,22 @@ _SAME_VALUES = ("Convert", "Identity", "Reshape", "Squeeze", "Unsqueeze", "Trans
 class Hints:
     table: int | None = None  # the number of rows that it picks from
     sizes: dict[int, int] = field(default_factory=dict)  # by axis
+    span: tuple[float, float] | None = None  # the values that its quantizer tells apart
     centred: bool = False  # the graph subtracts a mean from it
 
 
-def read_hints(graph: Graph) -> list[Hints]:
-    """One record for each input."""
+def read_hints(graph: Graph, partner: Graph | None = None) -> list[Hints]:
+    """One record for each input. The inputs are to suit their namesakes in `partner` too."""
+    found = _read(graph)
+    for other, theirs in zip(partner.parameters, _read(partner), strict=True) if partner else ():
+        for node, ours in zip(graph.parameters, found, strict=True):
+            if {node.name, *node.outputs[0].names} & {other.name, *other.outputs[0].names}:
+                ours.table = min(filter(None, (ours.table, theirs.table)), default=None)
+                ours.sizes, ours.span = theirs.sizes | ours.sizes, ours.span or theirs.span
+    return found
+
+
+def _read(graph: Graph) -> list[Hints]:
     readers = graph.consumers()
 
     def tables(value: Value, seen: set[Node]) -> Iterator[int]:
@@ -39,7 +51,7 @@ def read_hints(graph: Graph) -> list[Hints]:
                 seen.add(node)
                 yield from tables(Value(node.id), seen)
 
-    def follow(value: Value, axes: list[int], hints: Hints, depth: int = 0) -> None:
+    def follow(value: Value, axes: list[int], hints: Hints, depth: int = 0, scaled: bool = False) -> None:
         """`axes` says which axis of the input each axis of `value` is."""
         for node, port in readers[value] if depth < 8 else ():
             for axis, size in _needed_sizes(graph, node, port).items():
@@ -47,15 +59,18 @@ def read_hints(graph: Graph) -> list[Hints]:
                     hints.sizes.setdefault(axes[axis], size)
                 elif size and "Convolution" in node.type and len(axes) > 1:
                     hints.sizes.setdefault(axes[1], size)
+            if node.type == "FakeQuantize" and not scaled:
+                hints.span = hints.span or _span(graph, node)
             hints.centred |= node.type in ("Add", "Subtract")
             if node.type == "Transpose" and sorted(order := _literal(graph, node, 1)) == list(range(len(axes))):
-                follow(Value(node.id), [axes[axis] for axis in order], hints, depth + 1)
+                follow(Value(node.id), [axes[axis] for axis in order], hints, depth + 1, scaled)
             elif node.type in _SAME_AXES and len(node.outputs[0].shape) == len(axes):
-                follow(Value(node.id), axes, hints, depth + 1)
+                follow(Value(node.id), axes, hints, depth + 1, scaled or node.type not in ("Convert", "Pad"))
 
     found = []
     for node in graph.parameters:
-        found.append(Hints(min(tables(Value(node.id), set()), default=None)))
+        declared = {axis: size for axis, size in enumerate(node.outputs[0].shape) if size is not None}
+        found.append(Hints(min(tables(Value(node.id), set()), default=None), declared))
         follow(Value(node.id), list(range(len(node.outputs[0].shape))), found[-1])
     return found
 
@@ -79,6 +94,18 @@ def _needed_sizes(graph: Graph, node: Node, port: int) -> dict[int, int | None]:
         case "LSTMSequence" | "GRUSequence" | "RNNSequence":
             return {-1: shapes[-3][-1] if shapes[-3] else None}
     return {}
+
+
+def _span(graph: Graph, quantizer: Node) -> tuple[float, float] | None:
+    ends = []
+    for value in quantizer.inputs[1:3]:
+        node = graph.producer(value)
+        stored = (graph.producer(node.inputs[0]) if node.type == "Convert" else node).constant
+        if stored is None or not stored.numel:
+            return None
+        ends.append(stored.sample if isinstance(stored, LentConstant) else stored.values())
+    low, high = float(ends[0].max()), float(ends[1].min())
+    return (low, high) if low < high else None
 
 
 def _literal(graph: Graph, node: Node, port: int) -> list[int]:

@@ -1,56 +1,142 @@
 """`check`: does a model compute what its reference computes?"""
 
+import math
+import os
 import tempfile
-from dataclasses import dataclass
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import nn
 
-from ovtorch.build.arguments import in_file_order
 from ovtorch.build.loading import load
+from ovtorch.build.module import IRModule
 from ovtorch.build.snapshot import unwrap
 from ovtorch.deploy.saving import save
-from ovtorch.feed.examples import example_inputs as make_inputs
-from ovtorch.ir.files import find_xml
-from ovtorch.verify.metrics import Difference, Tolerance, as_tensor, compare
-from ovtorch.verify.runtime import Runtime
+from ovtorch.ir.errors import IRError
+from ovtorch.ir.files import PathLike, find_weights, find_xml
+from ovtorch.verify.case import Case
+from ovtorch.verify.findings import conclude
+from ovtorch.verify.metrics import Tolerance
+from ovtorch.verify.outputs import Judge
+from ovtorch.verify.report import Report
+from ovtorch.verify.runtime import Runtime, RuntimeFailure
 from ovtorch.verify.sides import ModuleSide, RuntimeSide, Side
 
-
-@dataclass(frozen=True)
-class Report:
-    outputs: list[Difference]
-
-    @property
-    def ok(self) -> bool:
-        return all(output.ok for output in self.outputs)
-
-    def __bool__(self) -> bool:
-        return self.ok
+_AFTER_A_FAILURE = (
+    "Nothing was proved. Check that this OpenVINO release reads the file, has all its ops and accepts the settings."
+)
 
 
 def check(
-    model_or_path: Any,
+    model_or_path: nn.Module | PathLike,
     example_inputs: Any = None,
     *,
-    against: Any = None,
+    against: nn.Module | PathLike | None = None,
+    layers: bool = False,
     rtol: float | None = None,
     atol: float | None = None,
     seed: int = 0,
+    runtime_device: str = "CPU",
+    runtime_config: Mapping[str, Any] | None = None,
 ) -> Report:
-    """Compare a model's outputs with those of the OpenVINO runtime, or of another module."""
-    model = unwrap(model_or_path) if isinstance(model_or_path, nn.Module) else load(model_or_path)
-    given = make_inputs(model, seed) if example_inputs is None else example_inputs
-    values = in_file_order(model.inputs, given if isinstance(given, tuple | list) else [given], {})
-    steps = [[as_tensor(value) for value in values]]
-    with tempfile.TemporaryDirectory() as folder, Runtime() as runtime:
-        if against is None and isinstance(against := model_or_path, nn.Module):
-            save(model, against := Path(folder, "model.xml"), precision="f32")
+    """Compare a model in PyTorch with the OpenVINO runtime or with another module, and say where and why they differ.
+
+    The model's mode, state and weights stay as they are. The runtime runs in a child process: if it fails or
+    crashes, the report says so and is not ok.
+
+    Args:
+        model_or_path: a model from `load`, or an IR to load.
+        example_inputs: a sequence in file order, a mapping by name, or .npy, .npz and image files. A list of these
+            is several samples, or the steps of a stateful model. None is seeded inputs that suit the graph.
+        against: an IR for the runtime to run, or any module. None is the path given, or else a temporary f32 save.
+        layers: compare the inner tensors too, and name the layer at fault in `first_divergence`.
+        rtol, atol: an element passes if `|ours - theirs| <= atol + rtol * |theirs|`. By default `rtol` follows the
+            dtype, `atol` is `rtol` times the output's root mean square, and amplified rounding noise passes too.
+        seed: for generated inputs.
+        runtime_device: an OpenVINO device.
+        runtime_config: its settings. None is the exact configuration, and {} the runtime's defaults. If `against`
+            is a module, a device or settings make the runtime run the model.
+
+    Raises:
+        IRError: the model can't be loaded, or the inputs or arguments don't fit it.
+    """
+    _validate(rtol, atol, seed, runtime_device, runtime_config)
+    if against is not None and _is_foreign(model_or_path) and not _is_foreign(against):
+        model_or_path, against = against, model_or_path  # the side that has a graph leads
+    with ExitStack() as cleanup, torch.autocast("cpu", enabled=False), torch.device("cpu"):
+        folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="ovtorch-")))
+        runtime = cleanup.enter_context(Runtime())
+        uses_runtime = not isinstance(against, nn.Module) or runtime_config is not None or runtime_device != "CPU"
+        if uses_runtime:
+            runtime.start()
+        model = unwrap(model_or_path) if isinstance(model_or_path, nn.Module) else load(model_or_path)
+        if model._anchor.is_meta:
+            raise IRError("the model is on the meta device and has no values. Load it on a real device.")
+
+        settings = "exact" if runtime_config is None else dict(runtime_config) or "default"
+        where = f"in OpenVINO on {runtime_device} with {settings} settings"
+        template = RuntimeSide(runtime, folder, folder, model.inputs, where, runtime_device, runtime_config)
+        subject: Side = ModuleSide(model, model.inputs, f"{_title(model_or_path)} in PyTorch")
+        reference: Side
         if isinstance(against, nn.Module):
-            reference: Side = ModuleSide(against, model.inputs, "the reference")
+            module = against if _is_foreign(against) else unwrap(against)
+            reference = ModuleSide(module, model.inputs, f"the module {type(module).__name__}")
+            subject = _in_runtime(template, model_or_path, folder) if uses_runtime else subject
         else:
-            xml = find_xml(against).resolve()
-            reference = RuntimeSide(runtime, xml, xml.with_suffix(".bin"), model.inputs, "the reference")
-        pairs = zip(ModuleSide(model, model.inputs, "the model").run(steps)[0], reference.run(steps)[0], strict=True)
-        return Report([compare(ours.value, theirs.value, Tolerance(rtol, atol)) for ours, theirs in pairs])
+            reference = _in_runtime(template, model_or_path if against is None else against, folder)
+        judge = Judge(model, Tolerance(*(None if value is None else float(value) for value in (rtol, atol))))
+        case = Case(
+            model, subject, reference, template, example_inputs, int(seed), judge, cleanup, folder, against is None
+        )
+        try:
+            if runtime_device != "CPU" and (devices := runtime.call("devices_if_unknown", runtime_device)):
+                raise IRError(f"OpenVINO has no device {runtime_device!r} here. Use one of {', '.join(devices)}.")
+            return conclude(case, layers=layers)
+        except RuntimeFailure as error:
+            return Report(
+                False, subject.label, reference.label, len(case.steps), error=str(error), advice=_AFTER_A_FAILURE
+            )
+
+
+def _validate(rtol: Any, atol: Any, seed: Any, device: Any, config: Any) -> None:
+    for name, value in (("rtol", rtol), ("atol", atol)):
+        if value is not None and not (isinstance(value, Real) and 0 <= float(value) < math.inf):
+            raise IRError(f"{name} must be a number from 0 up, not {value!r}.")
+    if not (isinstance(seed, Integral) and abs(int(seed)) < 1 << 63):
+        raise IRError(f"seed must be an integer of at most 63 bits, not {seed!r}.")
+    if not isinstance(device, str):
+        raise IRError(f"runtime_device must be the name of an OpenVINO device, such as 'CPU', not {device!r}.")
+    if not (config is None or isinstance(config, Mapping)):
+        raise IRError(f"runtime_config must be a dict such as {{'INFERENCE_PRECISION_HINT': 'f32'}}, not {config!r}.")
+
+
+def _is_foreign(model: object) -> bool:
+    """Whether it is a module that did not come from `load`."""
+    try:
+        return isinstance(model, nn.Module) and not isinstance(unwrap(model), IRModule)
+    except IRError:
+        return True
+
+
+def _title(model: Any) -> str:
+    return os.fspath(model) if isinstance(model, str | os.PathLike) else "the model"
+
+
+def _in_runtime(template: RuntimeSide, source: Any, folder: Path) -> RuntimeSide:
+    if isinstance(source, str | os.PathLike):
+        if not (xml := find_xml(source).absolute()).is_file():
+            raise IRError(f"there is no file {str(xml)!r}. Check the path.")
+    elif isinstance(source, nn.Module):
+        save(source, xml := folder / "model.xml", precision="f32")
+    elif type(source).__module__.startswith("openvino"):
+        import openvino
+
+        openvino.serialize(source, xml := folder / "model.xml", xml.with_suffix(".bin"))
+    else:
+        raise IRError(f"against= takes the path of an IR or an nn.Module, not a {type(source).__name__}.")
+    return replace(template, xml=xml, weights=find_weights(xml), label=f"{_title(source)} {template.label}")

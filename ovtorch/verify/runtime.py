@@ -116,8 +116,14 @@ class Runtime:
             self.holding = None
             raise
 
-    def __exit__(self, *error: object) -> None:
+    def release(self) -> None:
+        """Free the model's memory and its files."""
+        self.holding = None
         if self._child and self._child.process.returncode is None:
             with suppress(RuntimeFailure):
                 self._child.call("release")
                 _idle.append(self._child)
+        self._child = None
+
+    def __exit__(self, *error: object) -> None:
+        self.release()

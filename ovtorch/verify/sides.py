@@ -134,6 +134,7 @@ class RuntimeSide:
     label: str
     device: str = "CPU"
     config: Mapping[str, Any] | None = None  # None is the exact configuration
+    optional: Sequence[str] = ()  # the settings that a device may refuse
     exposed: Sequence[str] = ()  # the names of inner tensors that become further outputs
     _ports: list[list[tuple[list[str], str]]] = field(default_factory=list, init=False)
 
@@ -150,10 +151,12 @@ class RuntimeSide:
                 self._ports[:] = self.runtime.call("read", str(self.xml), weights, list(self.exposed))
         inputs, outputs = self._ports
         order = input_order(self.inputs, [names for names, _ in inputs]) if self.inputs else range(len(inputs))
-        arrays = [[_as_array(values[index]) for index in order] for values in steps]
+        arrays = [[as_array(values[index]) for index in order] for values in steps]
         if not compiled:
             with self._trying_to("compile"):
-                config, optional = (EXACT, list(EXACT)) if self.config is None else (dict(self.config), [])
+                config, optional = (
+                    (EXACT, list(EXACT)) if self.config is None else (dict(self.config), list(self.optional))
+                )
                 self.runtime.call("compile", self.device, config, optional, arrays[0])
             self.runtime.holding = self
         with self._trying_to("run"):
@@ -175,7 +178,7 @@ class RuntimeSide:
             raise RuntimeFailure(f"The runtime could not {verb} the model: {error}") from None
 
 
-def _as_array(value: Any) -> np.ndarray:
+def as_array(value: Any) -> np.ndarray:
     if not isinstance(value, Tensor):
         return np.asarray(value).astype(str)
     numpy_lacks_it = value.is_floating_point() and value.dtype not in (torch.float16, torch.float32, torch.float64)

@@ -1,0 +1,208 @@
+"""Layer by layer: the error that each tensor has, and the part of it that its own layer made."""
+
+from collections.abc import Callable, Container, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ovtorch.build.module import IRModule, tapped
+from ovtorch.build.snapshot import snapshot
+from ovtorch.build.trial import on_trial
+from ovtorch.ir.errors import IRError
+from ovtorch.ir.graph import Graph, Node, Value
+from ovtorch.ops.registry import Registry
+from ovtorch.verify.cones import Evaluator, cone, varying
+from ovtorch.verify.metrics import Difference, Tolerance, as_tensor, compare
+from ovtorch.verify.sides import Output, Results, Steps
+from ovtorch.verify.ties import allowing_ties, chooses
+from ovtorch.verify.traces import Trace, Tracer
+
+_MAX_DOUBTS = 8  # how many differing layers are tried for an effect on the outputs
+_NOISE = 0.1  # of the tolerance: an own error above this is not rounding, though it may pass
+
+
+@dataclass(frozen=True)
+class LayerResult:
+    """One tensor that both sides have."""
+
+    name: str  # of the IR layer that makes it
+    type: str
+    port: int
+    shape: tuple[int, ...]
+    total: Difference  # as the model runs
+    own: Difference  # when the layer is given the reference's inputs
+
+    @property
+    def ok(self) -> bool:
+        return self.own.ok
+
+
+@dataclass(frozen=True)
+class Scope:
+    """A graph that the model runs: its main one, or a body."""
+
+    model: IRModule
+    graph: Graph
+    call: Callable[[Sequence[Any]], list[Output]]
+    locate: Callable[[Graph], Graph] = lambda graph: graph  # finds this graph in a copy of the main one
+
+    @cached_property
+    def current(self) -> Graph:
+        """The graph with the model's present weights. If modules were replaced, it lacks all weights."""
+        try:
+            return self.locate(snapshot(self.model))
+        except IRError:
+            return self.graph
+
+    @cached_property
+    def registry(self) -> Registry:
+        return Registry(self.model._blueprint.options.ops)
+
+    def run(self, steps: Steps, tap: Callable[[int, Value, Tensor], Tensor]) -> Results:
+        """`tap` sees the tensors of this graph alone, with the number of the call."""
+        results: Results = []
+
+        def filtered(node: Node, port: int, tensor: Any) -> Any:
+            is_ours = self.graph.nodes.get(node.id) is node and isinstance(tensor, Tensor)
+            return tap(len(results), Value(node.id, port), tensor) if is_ours else tensor
+
+        with on_trial(self.model), tapped(self.model, filtered):
+            for values in steps:
+                results.append(self.call(values))
+        return results
+
+
+class Study:
+    """Runs a scope beside a trace of its reference: once freely, and once with every tensor put right."""
+
+    def __init__(self, scope: Scope, tracer: Tracer, steps: Steps, rtol: float | None, folder: Path) -> None:
+        self.scope, self.graph, self.steps, self.folder = scope, scope.graph, steps, folder
+        self.tracer, self.tolerance, self.varying = tracer, Tolerance(rtol), varying(scope.graph)
+        self.shapes = self._survey()
+        self.trace = tracer(self.shapes, steps, folder)
+        self.total: dict[Value, Difference] = {}
+        self.own: dict[Value, Difference] = {}
+        self.worst_step: dict[Value, int] = {}
+        self.outputs = scope.run(steps, self._note_total)
+        self.paired = self.trace.values
+        self.corrected: Results | None = None  # the outputs once every tensor is the reference's
+
+    def _survey(self) -> dict[Value, tuple[int, ...]]:
+        shapes, readers = {}, self.graph.consumers()
+
+        def note(step: int, value: Value, tensor: Tensor) -> Tensor:
+            if value.node in self.varying and readers[value]:  # dequantised weights would double the model
+                shapes[value] = tuple(tensor.shape)
+            return tensor
+
+        self.scope.run(self.steps, note)
+        return shapes
+
+    def _note_total(self, step: int, value: Value, tensor: Tensor) -> Tensor:
+        if (theirs := self.trace.get(step, value)) is not None:
+            found = self.difference(tensor, theirs)
+            self.total[value] = max(found, self.total.get(value, found), key=lambda d: d.severity)
+        return tensor
+
+    def drop_false_pairs(self) -> None:
+        """A converter may move a bias or scale past a name. Then the tensors differ, but all that follows agrees."""
+        followers: dict[Value, list[float]] = {}
+        for value, difference in self.total.items():
+            for entry in cone(self.graph, self.graph.producer(value), self.paired, self.varying)[1]:
+                followers.setdefault(entry, []).append(difference.relative_l2)
+        for value, difference in self.total.items():
+            healed = max(followers.get(value, [1e9])) < min(difference.relative_l2, 1) / 100
+            if not difference.ok and (healed or "shape" in (difference.problem or "")):
+                self.paired.discard(value)
+
+    def isolate(self) -> None:
+        def note_own(step: int, value: Value, tensor: Tensor) -> Tensor:
+            if value not in self.paired or (theirs := self.trace.get(step, value)) is None:
+                return tensor
+            found, node = self.difference(tensor, theirs), self.graph.producer(value)
+            if not found.ok and chooses(self.graph, node):
+                evaluator = self.evaluator(self.trace, step)
+                found = allowing_ties(node, value.port, as_tensor(tensor), theirs, evaluator, self.tolerance) or found
+            if value not in self.own or found.severity > self.own[value].severity:
+                self.own[value], self.worst_step[value] = found, step
+            return theirs.to(tensor.device, tensor.dtype)
+
+        with suppress(IRError):  # a later layer may refuse a reference tensor of another shape
+            self.corrected = self.scope.run(self.steps, note_own)
+
+    def difference(self, ours: Tensor, theirs: Tensor) -> Difference:
+        # Each side has its own spelling of "masked out" and of "to the end".
+        if not (found := compare(ours, theirs, self.tolerance)).ok:
+            found = compare(_saturated(as_tensor(ours)), _saturated(theirs), self.tolerance)
+        return found
+
+    def evaluator(self, trace: Trace, step: int) -> Evaluator:
+        """Computes our layers on the reference's tensors."""
+        inputs = {Value(node.id): x for node, x in zip(self.graph.parameters, self.steps[step], strict=True)}
+
+        def given(value: Value) -> Any:
+            return inputs[value] if value in inputs else trace.get(step, value)
+
+        return Evaluator(self.scope.current, self.scope.registry, given)
+
+    def correcting(self, values: Container[Value]) -> Results:
+        """The outputs when these tensors are the reference's."""
+
+        def correct(step: int, value: Value, tensor: Tensor) -> Tensor:
+            theirs = self.trace.get(step, value) if value in values else None
+            return tensor if theirs is None else theirs.to(tensor.device, tensor.dtype)
+
+        return self.scope.run(self.steps, correct)
+
+    @property
+    def rows(self) -> list[LayerResult]:
+        def row(value: Value) -> LayerResult:
+            node = self.graph.producer(value)
+            return LayerResult(node.name, node.type, value.port, self.shapes[value], self.total[value], self.own[value])
+
+        return [row(value) for value in self.own if value in self.total]
+
+    @cached_property
+    def fault(self) -> Value | None:
+        """The first tensor whose own error is beyond the tolerance and reaches an output."""
+        differing = (value for value, difference in self.own.items() if not difference.ok)
+        return next((v for count, v in enumerate(differing) if count >= _MAX_DOUBTS or self._matters(v)), None)
+
+    @property
+    def suspect(self) -> Value | None:
+        """The fault, or else the tensor whose own error stands out: later layers may have amplified it."""
+        notable = {v: d.passing_rtol for v, d in self.own.items() if d.ok and d.passing_rtol > _NOISE * d.rtol}
+        harmless = (value for value, difference in self.own.items() if not difference.ok)
+        return self.fault or max(notable, key=notable.__getitem__, default=None) or next(harmless, None)
+
+    def _matters(self, value: Value) -> bool:
+        order = list(self.own)
+        before = set(order[: order.index(value)])
+        try:
+            runs = [self.correcting(before), self.correcting(before | {value})]
+        except IRError:
+            return True
+        return any(d.problem or d.passing_rtol > _NOISE * d.rtol for d in _differences(*runs, self.difference))
+
+    @property
+    def born_at_a_choice(self) -> bool:
+        """Whether the first tensor that differs comes from a layer that turns rounding noise into a step."""
+        first = next((value for value, difference in self.total.items() if not difference.ok), None)
+        return first is not None and chooses(self.graph, self.graph.producer(first))
+
+
+def _differences(ours: Results, theirs: Results, measure: Callable[[Any, Any], Difference]) -> Iterator[Difference]:
+    for mine, others in zip(ours, theirs, strict=True):
+        numeric = ((a.value, b.value) for a, b in zip(mine, others, strict=True) if isinstance(a.value, Tensor))
+        yield from (measure(*pair) for pair in numeric)
+
+
+def _saturated(tensor: Tensor) -> Tensor:
+    if tensor.dtype == torch.int64:
+        return torch.where(tensor.abs() >= 1 << 62, tensor.clamp(-(1 << 31), (1 << 31) - 1), tensor)
+    return tensor.clamp_min(-1e30) if tensor.dtype == torch.float32 else tensor

@@ -1,0 +1,98 @@
+"""Differences that are no fault: rounding noise that the model amplifies, or that tips a quantizer or a ranking."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ovtorch.ir.graph import Value
+from ovtorch.verify.case import Case
+from ovtorch.verify.cones import varying
+from ovtorch.verify.outputs import OutputResult, Table, all_ok, pair_outputs, worst
+from ovtorch.verify.ties import QUANTIZERS, chooses
+
+_JITTER = 1e-6
+_TRIALS = 4
+_MARGIN = 4
+_MARGIN_IF_LAYERS_AGREE = 10
+
+
+def allow_for_noise(case: Case) -> Table:
+    """The case's table, in which the outputs that differ by noise alone pass."""
+    if len(pair_outputs(case.ours[0], case.theirs[0])) < len(case.ours[0]):
+        return case.table
+    graph, moving = case.scope.graph, varying(case.scope.graph)
+    choices = [node for node in graph if node.id in moving and chooses(graph, node)]
+    # A tipped choice can move an output as far as a fault does, so the layers must vouch for the model too.
+    study = case.study if choices and case.their_graph else None
+    if study and (study.fault or not study.corrected):
+        return case.table
+    if study and study.corrected and not all_ok(case.judge.compare(study.corrected, study.trace.outputs)):
+        return case.table
+
+    quantized = any(node.type in QUANTIZERS for node in choices)
+    size, moves = _sensitivity(case, until_it_moves=quantized)
+    unexposed = case.in_our_order(case.on_studied_calls(case.theirs))
+    faithful = study and all_ok(case.judge.compare(case.in_our_order(study.trace.outputs), unexposed))
+    tipped = bool(study and study.born_at_a_choice)
+    margin = _MARGIN_IF_LAYERS_AGREE if study else _MARGIN
+
+    def judged(index: int, result: OutputResult) -> OutputResult:
+        moved = moves[index]
+        if result.ok or (result.problem and not (tipped and _is_a_count(case, index, result))):
+            return result
+        within = result.relative_l2 <= margin * moved.relative_l2
+        within &= bool(study) or result.max_abs <= margin * moved.max_abs
+        if within and (study or not moved.problem):
+            note = f"noise of {size:g} moves the reference itself by {moved.relative_l2:.1e}"
+        elif tipped and faithful:
+            note = "rounding noise tipped a near tie"
+        else:
+            return result
+        return replace(result, ok=True, note=note + ", and every layer agrees" * bool(study))
+
+    return [[judged(index, result) for index, result in enumerate(row)] for row in case.table]
+
+
+def _is_a_count(case: Case, index: int, result: OutputResult) -> bool:
+    """Whether the output has a row for each detection, so that a near tie may change its length."""
+    declared = case.scope.graph.port(case.scope.graph.results[index].inputs[0]).shape
+    return index in case.judge.detections and None in declared and "shape" in (result.problem or "")
+
+
+def _sensitivity(case: Case, *, until_it_moves: bool) -> tuple[float, list[OutputResult]]:
+    """How far each output moves when the inputs are disturbed by a tiny share, and that share.
+
+    A small quantized model ignores most such noise, and now and then jumps. There, it grows until that happens.
+    """
+    generator, moves = torch.Generator().manual_seed(case.seed), []
+    for size in (_JITTER * 10**power for power in range(4 if until_it_moves else 1)):
+        moves += list(_trials(case, size, generator))
+        if sum(not all(result.ok for result in row) for row in moves) >= _TRIALS:
+            break
+    return size, [max(column, key=lambda result: result.relative_l2) for column in zip(*moves, strict=True)]
+
+
+def _trials(case: Case, size: float, generator: torch.Generator) -> Iterator[list[OutputResult]]:
+    def disturbed(value: Any, share: float) -> Any:
+        if not (isinstance(value, Tensor) and value.dtype in (torch.float32, torch.float64)):
+            return value
+        noise = torch.empty(value.shape, device="cpu").uniform_(-share, share, generator=generator)
+        return value * (1 + noise.to(value.device))
+
+    def disturb_inner(step: int, value: Value, tensor: Tensor) -> Tensor:
+        # Whole numbers are positions or masks, which are exact.
+        is_rounded = value.node in moving and tensor.is_floating_point()
+        return tensor.where(tensor == tensor.round(), disturbed(tensor, size / 8)) if is_rounded else tensor
+
+    moving = varying(case.scope.graph)
+    takes_floats = any(spec.dtype in (torch.float32, torch.float64) for spec in case.model.inputs)
+    for _ in range(_TRIALS):
+        if takes_floats:
+            moved = case.reference.run([[disturbed(value, size) for value in values] for values in case.steps])
+            table = case.judge.compare(case.in_our_order(moved), case.in_our_order(case.theirs))
+        else:  # token ids can't be disturbed, and the runtime's inner tensors are out of reach
+            table = case.judge.compare(case.scope.run(case.steps, disturb_inner), case.ours)
+        yield worst(table)

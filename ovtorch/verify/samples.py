@@ -1,0 +1,72 @@
+"""The many forms of `example_inputs`, as the inputs of one call after another."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ovtorch.build.arguments import in_file_order
+from ovtorch.build.module import IRModule
+from ovtorch.feed.examples import example_steps
+from ovtorch.feed.files import read_arrays, read_inputs
+from ovtorch.ir.errors import IRError
+from ovtorch.ir.graph import Graph
+
+_STEPS_WITH_STATE = 3
+
+
+def gather_steps(model: IRModule, given: Any, seed: int, partner: Graph | None) -> list[list[Any]]:
+    """Each value is checked, and has the type that the file declares, so that both sides get the same numbers."""
+    count = _STEPS_WITH_STATE if model._state else 1
+    samples = example_steps(model, seed, count, partner) if given is None else _samples(model, given)
+    return [_admitted(model, values) for values in samples]
+
+
+def _samples(model: IRModule, given: Any) -> Iterator[Sequence[Any]]:
+    items = given if isinstance(given, tuple | list) else [given]
+    takes_text = any(inlet.is_text for inlet in model._inlets)
+    if items and all(isinstance(item, os.PathLike) or (isinstance(item, str) and not takes_text) for item in items):
+        yield from _from_files(model, [os.fspath(item) for item in items])
+    elif items and all(map(_is_sample, items)):
+        yield from (in_file_order(model.inputs, [item] if isinstance(item, Mapping) else item, {}) for item in items)
+    elif isinstance(given, list) and items and len(model.inputs) == 1 and all(map(_is_array, items)):
+        yield from ([item] for item in items)
+    else:
+        yield in_file_order(model.inputs, items, {})
+
+
+def _is_array(item: Any) -> bool:
+    return isinstance(item, Tensor | np.ndarray)
+
+
+def _is_sample(item: Any) -> bool:
+    return isinstance(item, Mapping) or (isinstance(item, tuple | list) and bool(item) and all(map(_is_array, item)))
+
+
+def _from_files(model: IRModule, sources: list[str]) -> Iterator[list[Any]]:
+    """A sample ends once it has an array for every input."""
+    group: list[str] = []
+    arrays = 0
+    for source in sources:
+        path = Path(source)
+        group.append(source)
+        arrays += len(read_arrays(path)) if path.suffix.lower() == ".npz" and path.exists() else 1
+        if arrays >= len(model.inputs):
+            yield read_inputs(model, group)
+            group, arrays = [], 0
+    if group:
+        yield read_inputs(model, group)
+
+
+def _admitted(model: IRModule, values: Sequence[Any]) -> list[Any]:
+    anchor, admitted = torch.empty(0, dtype=torch.float32, device="cpu"), []
+    for inlet, value in zip(model._inlets, values, strict=True):
+        if isinstance(value, Tensor) and value.is_meta:
+            raise IRError(f"the input {inlet.spec.name!r} is on the meta device. Pass one that has values.")
+        value = inlet.admit(value, anchor)
+        admitted.append(value.detach().to(inlet.spec.dtype) if isinstance(value, Tensor) else value)
+    return admitted

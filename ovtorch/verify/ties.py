@@ -1,0 +1,111 @@
+"""Layers that choose, and when two different choices are equally right."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from ovtorch.ir.graph import Graph, Node
+from ovtorch.verify.cones import Evaluator, Unavailable
+from ovtorch.verify.metrics import Difference, Tolerance, compare
+
+QUANTIZERS = ("FakeQuantize", "FakeConvert")
+DETECTORS = (
+    *("DetectionOutput", "NonMaxSuppression", "NMSRotated", "MatrixNms", "MulticlassNms", "Proposal"),
+    *("GenerateProposals", "ExperimentalDetectronDetectionOutput", "ExperimentalDetectronTopKROIs"),
+    "ExperimentalDetectronGenerateProposalsSingleImage",
+)
+_STEPPED = (*QUANTIZERS, *DETECTORS, "Floor", "Ceiling", "Round", "Sign", "Mod", "FloorMod", "BinaryConvolution")
+_MAX_ROWS = 8192  # matching takes their square
+_NUDGE = 1e-6
+
+
+def chooses(graph: Graph, node: Node) -> bool:
+    """Whether the last bit of a float input can change this layer's output by a lot."""
+    reads_floats = any(graph.port(value).element_type.is_float for value in node.inputs)
+    decides = node.type != "ShapeOf" and any(not port.element_type.is_float for port in node.outputs)
+    return reads_floats and (node.type in _STEPPED or decides)
+
+
+def allowing_ties(
+    node: Node, port: int, ours: Tensor, theirs: Tensor, evaluator: Evaluator, tolerance: Tolerance
+) -> Difference | None:
+    """The difference that is left of one output of a layer once ties may fall either way; None if it has no ties."""
+    if ours.shape != theirs.shape:
+        return None
+    try:
+        if node.type == "TopK" and port == 1:
+            data, axis = evaluator.value(node.inputs[0]), int(node.attrs.get("axis", 0))
+            repeats = (theirs.sort(axis).values.diff(dim=axis) == 0).any()
+            return None if repeats else compare(*(data.gather(axis, x.long()) for x in (ours, theirs)), tolerance)
+        if node.type in ("NonMaxSuppression", "NMSRotated") and port == 0:
+            scores = evaluator.value(node.inputs[1])
+            rows = (torch.cat([x[:, :2], scores[x.long().unbind(1)][:, None]], 1) for x in (ours, theirs))
+            return compare_rows(*([x] for x in rows), tolerance)[0]
+        if node.type in DETECTORS:
+            return compare_rows([ours], [theirs], tolerance, scored=node.type == "DetectionOutput")[0]
+        if node.type == "FakeQuantize":
+            return _allowing_either_level(node, ours, theirs, evaluator, tolerance)
+    except (Unavailable, RuntimeError, IndexError):  # the reference's indices may be out of range
+        pass
+    return None
+
+
+def _allowing_either_level(
+    node: Node, ours: Tensor, theirs: Tensor, evaluator: Evaluator, tolerance: Tolerance
+) -> Difference:
+    x, low, high, *ends = evaluator.values(node.inputs)
+    nudge = _NUDGE * (low.abs() + high.abs())
+    below, above = (evaluator.compute(node, [x + shift, low, high, *ends])[0] for shift in (-nudge, nudge))
+    return compare(torch.where(below == above, ours, _farthest_from(ours, theirs, below, above)), theirs, tolerance)
+
+
+def _farthest_from(ours: Tensor, theirs: Tensor, below: Tensor, above: Tensor) -> Tensor:
+    """`theirs`, moved by as much as either side is away from both of the levels that it may take."""
+    strays = (torch.minimum((x - below).abs(), (x - above).abs()) for x in (ours, theirs))
+    return theirs + torch.maximum(*strays)
+
+
+def compare_rows(
+    ours: Sequence[Tensor], theirs: Sequence[Tensor], tolerance: Tolerance, *, scored: bool = False
+) -> list[Difference]:
+    """Compare tensors that describe the same detections, such as boxes and labels, in any order of those.
+
+    `scored` rows are DetectionOutput's: image, label, score and box.
+    """
+    count = row_count(theirs[0])
+    ours, theirs = ([tensor.reshape(count, -1) for tensor in side] for side in (ours, theirs))
+    if scored:
+        ours, theirs = ([_up_to_end_marker(side[0])] for side in (ours, theirs))
+    order = _match(*(torch.cat([tensor.double() for tensor in side], 1) for side in (ours, theirs)))
+    ours = [tensor[order] for tensor in ours]
+    if scored and bool((theirs[0][:, 0] >= 0).all()):
+        # The list is full, so of boxes that tie for its last places either may be in it.
+        last = (torch.maximum(ours[0][:, 2], theirs[0][:, 2]) - theirs[0][:, 2].min()) <= _NUDGE
+        close = (ours[0][:, 2] - theirs[0][:, 2]).abs() <= _NUDGE
+        if not last.all():
+            ours = [torch.where((last & close)[:, None], theirs[0], ours[0])]
+    return [replace(compare(a, b, tolerance), size=b.numel()) for a, b in zip(ours, theirs, strict=True)]
+
+
+def row_count(tensor: Tensor) -> int:
+    return max(tensor.numel() // max(tensor.shape[-1], 1) if tensor.ndim > 1 else tensor.numel(), 1)
+
+
+def _up_to_end_marker(rows: Tensor) -> Tensor:
+    """What follows the row with the image -1 is undefined."""
+    ended = (rows[:, 0] < 0).cumsum(0) > 0
+    return rows.masked_fill(ended[:, None], -1)
+
+
+def _match(ours: Tensor, theirs: Tensor) -> Tensor:
+    """For each of their rows, one of ours. The nearest pairs are settled first."""
+    order = torch.arange(len(theirs))
+    if len(theirs) > _MAX_ROWS:
+        return order
+    distances = torch.cdist(theirs.nan_to_num(0, 1e30, -1e30), ours.nan_to_num(0, 1e30, -1e30), p=1)
+    for row in distances.amin(1).argsort().tolist():
+        order[row] = distances[row].argmin()
+        distances[:, order[row]] = torch.inf
+    return order

@@ -1,0 +1,181 @@
+"""The reference's inner tensors, each filed under the model's value that it corresponds to.
+
+They wait in a file and are read one at a time, so memory does not grow with the depth of the model.
+"""
+
+import math
+import tempfile
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from lxml import etree
+from torch import Tensor, nn
+
+from ovtorch.build.module import IRModule, tapped
+from ovtorch.build.trial import on_trial
+from ovtorch.ir.graph import Graph, Node, Value
+from ovtorch.verify.sides import ModuleSide, Results, RuntimeSide, Steps, as_array, flatten
+
+BUDGET = 1 << 29  # bytes of inner tensors that the runtime holds at once
+_MARK = "ovtorch-exposed-"
+
+Shapes = Mapping[Value, tuple[int, ...]]
+"""The values that are wanted, in execution order, each with its shape in the last call."""
+
+
+@dataclass
+class Trace:
+    path: Path
+    places: dict[tuple[int, Value], tuple[int, torch.dtype | None]] = field(default_factory=dict)  # by call and value
+    outputs: Results = field(default_factory=list)  # the model's own, from the run that was traced
+    unmatched: list[str] = field(default_factory=list)  # the reference's layers that have no partner
+
+    @classmethod
+    def within(cls, folder: Path) -> "Trace":
+        return cls(Path(tempfile.mkdtemp(dir=folder), "tensors"))
+
+    @property
+    def values(self) -> set[Value]:
+        return {value for _, value in self.places}
+
+    def store(self, tensor: Tensor) -> tuple[int, torch.dtype]:
+        with self.path.open("ab") as file:
+            offset = file.tell()
+            np.save(file, as_array(tensor))
+        return offset, tensor.dtype
+
+    def get(self, step: int, value: Value) -> Tensor | None:
+        if (step, value) not in self.places:
+            return None
+        offset, dtype = self.places[step, value]
+        with self.path.open("rb") as file:
+            file.seek(offset)
+            return torch.from_numpy(np.load(file)).to(dtype)
+
+
+def pair_layers(ours: Graph, theirs: Graph) -> dict[Value, Value]:
+    """Our values and their namesakes: by a layer name that is unique or has the same id, or else by a tensor name."""
+    counts = [Counter(node.name for node in graph) for graph in (ours, theirs)]
+    by_name = {node.name: node for node in theirs if counts[0][node.name] == counts[1][node.name] == 1}
+    by_tensor = {name: value for node in theirs for value in node.values for name in theirs.port(value).names}
+    pairs = {}
+    for node in ours:
+        twin = theirs.nodes.get(node.id)
+        partner = twin if twin and twin.name == node.name else by_name.get(node.name)
+        for value in node.values:
+            if partner and value.port < len(partner.outputs):
+                pairs[value] = Value(partner.id, value.port)
+            elif names := [name for name in ours.port(value).names if name in by_tensor]:
+                pairs[value] = by_tensor[names[0]]
+    return pairs
+
+
+def trace_runtime(side: RuntimeSide, pairs: Mapping[Value, Value], wanted: Shapes, steps: Steps, folder: Path) -> Trace:
+    trace = Trace.within(folder)
+    for batch in _within_budget({value: shape for value, shape in wanted.items() if value in pairs}):
+        xml = trace.path.with_name("exposed.xml")
+        marks = _mark(side.xml, {pairs[value] for value in batch}, xml)
+        results, offsets = replace(side, xml=xml, exposed=list(marks.values())).run_exposed(steps, trace.path)
+        trace.outputs = [[_unmarked(output) for output in outputs] for outputs in results]
+        for step, places in enumerate(offsets):
+            found = dict(zip(marks, places, strict=True))
+            trace.places |= {(step, value): (found[pairs[value]], None) for value in batch if pairs[value] in found}
+    return trace
+
+
+def _within_budget(wanted: Shapes) -> Iterator[list[Value]]:
+    batch: list[Value] = []
+    size = 0
+    for value, shape in wanted.items():
+        if batch and size + 4 * math.prod(shape) > BUDGET:
+            yield batch
+            batch, size = [], 0
+        batch.append(value)
+        size += 4 * math.prod(shape)
+    yield batch
+
+
+def _mark(source: Path, values: set[Value], target: Path) -> dict[Value, str]:
+    """Copy the file's own XML with a further name on each of these tensors, since the runtime forgets layer ids."""
+    net = etree.fromstring(source.read_bytes(), etree.XMLParser(resolve_entities=False, huge_tree=True))
+    marks: dict[Value, str] = {}
+    for layer in net.iterfind("layers/layer"):
+        for index, port in enumerate(layer.iterfind("output/port")):
+            if (value := Value(int(layer.attrib["id"]), index)) in values:
+                marks[value] = f"{_MARK}{len(marks)}"
+                port.set("names", f"{marks[value]},{port.get('names', '')}")
+    target.write_bytes(etree.tostring(net))
+    return marks
+
+
+def _unmarked(output: Any) -> Any:
+    return output._replace(names=tuple(name for name in output.names if not name.startswith(_MARK)))
+
+
+def trace_loaded(side: ModuleSide, pairs: Mapping[Value, Value], wanted: Shapes, steps: Steps, folder: Path) -> Trace:
+    model = side.module
+    assert isinstance(model, IRModule)
+    trace, partners = Trace.within(folder), {pairs[value]: value for value in wanted if value in pairs}
+
+    def keep(node: Node, port: int, tensor: Tensor) -> Tensor:
+        if model._blueprint.graph.nodes.get(node.id) is node and (value := partners.get(Value(node.id, port))):
+            trace.places[len(trace.outputs), value] = trace.store(tensor)
+        return tensor
+
+    with on_trial(model), tapped(model, keep):
+        for values in steps:
+            trace.outputs.append(side.call(values))
+    return trace
+
+
+def trace_foreign(side: ModuleSide, graph: Graph, wanted: Shapes, steps: Steps, folder: Path) -> Trace:
+    """The outputs of a module's parts. The converter names each layer after the submodule that it came from."""
+    trace, scopes = Trace.within(folder), _scopes(graph, wanted)
+    calls: defaultdict[str, list[list[tuple[tuple[int, ...], tuple[int, torch.dtype]]]]] = defaultdict(list)
+    paired: set[str] = set()
+
+    def keep(path: str, module: nn.Module, args: Any, returned: Any) -> None:
+        tensors = [tensor for _, tensor, _ in flatten(returned)] if path in scopes else []
+        calls[path].append([(tuple(tensor.shape), trace.store(tensor)) for tensor in tensors])
+
+    with ExitStack() as hooks, on_trial(side.module):
+        for path, module in side.module.named_modules():
+            if path and not isinstance(module, torch.jit.ScriptModule):
+                hooks.enter_context(module.register_forward_hook(partial(keep, path)))
+        for step, values in enumerate(steps):
+            calls.clear()
+            trace.outputs.append(side.call(values))
+            for path, returns in calls.items():  # inner modules finish, and so choose, first
+                exits = scopes.get(path, [])[-1:] if len(returns) == 1 else scopes.get(path, [])
+                for value, tensors in zip(exits, returns, strict=True) if len(exits) == len(returns) else ():
+                    fitting = [place for shape, place in tensors if len(shape) == len(wanted[value])]
+                    if len(fitting) == 1:
+                        trace.places.setdefault((step, value), fitting[0])
+                        paired.add(path)
+    trace.unmatched = [path for path in calls if path not in paired]
+    return trace
+
+
+def _scopes(graph: Graph, wanted: Shapes) -> dict[str, list[Value]]:
+    """By module path, the tensors that its layers hand to layers outside it, in execution order."""
+
+    def paths(node: Node) -> list[str]:
+        parts = node.name.removeprefix("__module.").partition("/")[0].split(".")
+        return [".".join(parts[: depth + 1]) for depth in range(len(parts))] * node.name.startswith("__module.")
+
+    readers, exits = graph.consumers(), defaultdict(list)
+    for value in wanted:
+        for path in paths(graph.producer(value)):
+            if any(path not in paths(reader) and reader.type != "ShapeOf" for reader, _ in readers[value]):
+                exits[path].append(value)
+    return exits
+
+
+Tracer = Callable[[Shapes, Steps, Path], Trace]
