@@ -146,7 +146,7 @@ def _enter(study: Study, node: Node, partner: Node, runtime: RuntimeSide) -> Bla
         side = replace(runtime, xml=xml, weights=xml.with_suffix(".bin"), inputs=())
         scope = Scope(study.scope.model, ours, partial(_call, getattr(op, tag)), partial(_body, study, node, tag))
         with suppress(RuntimeFailure):
-            tracer = partial(trace_runtime, side, pair_layers(ours, theirs))
+            tracer = partial(trace_runtime, side, ours, pair_layers(ours, theirs))
             inner = Study(scope, tracer, steps, study.tolerance.rtol, study.folder)
             inner.isolate()
             if value := inner.suspect:

@@ -89,7 +89,7 @@ class Case:
         elif isinstance(reference, ModuleSide):
             tracer = partial(trace_foreign, reference, graph)
         elif theirs:
-            tracer = partial(trace_runtime, reference, pair_layers(graph, theirs))
+            tracer = partial(trace_runtime, reference, graph, pair_layers(graph, theirs))
         else:
             self.notes.append("Layers were not compared, since ovtorch cannot read the reference's file.")
             return None
@@ -99,8 +99,7 @@ class Case:
         except RuntimeFailure as error:
             self.notes.append(f"Layers were not compared. With inner tensors as outputs: {error}")
             return None
-        if theirs is None:
-            study.drop_false_pairs()
+        study.drop_false_pairs(foreign=theirs is None)
         study.isolate()
         return study
 

@@ -18,7 +18,8 @@ from ovtorch.build.module import IRModule
 from ovtorch.build.snapshot import unwrap
 from ovtorch.deploy.saving import save
 from ovtorch.ir.errors import IRError
-from ovtorch.ir.files import PathLike, find_weights, find_xml
+from ovtorch.ir.files import PathLike
+from ovtorch.ir.paths import find_bin, find_xml
 from ovtorch.verify.case import Case
 from ovtorch.verify.findings import conclude
 from ovtorch.verify.metrics import Tolerance
@@ -129,8 +130,7 @@ def _title(model: Any) -> str:
 
 def _in_runtime(template: RuntimeSide, source: Any, folder: Path) -> RuntimeSide:
     if isinstance(source, str | os.PathLike):
-        if not (xml := find_xml(source).absolute()).is_file():
-            raise IRError(f"there is no file {str(xml)!r}. Check the path.")
+        xml = find_xml(source).absolute()
     elif isinstance(source, nn.Module):
         save(source, xml := folder / "model.xml", precision="f32")
     elif type(source).__module__.startswith("openvino"):
@@ -139,4 +139,4 @@ def _in_runtime(template: RuntimeSide, source: Any, folder: Path) -> RuntimeSide
         openvino.serialize(source, xml := folder / "model.xml", xml.with_suffix(".bin"))
     else:
         raise IRError(f"against= takes the path of an IR or an nn.Module, not a {type(source).__name__}.")
-    return replace(template, xml=xml, weights=find_weights(xml), label=f"{_title(source)} {template.label}")
+    return replace(template, xml=xml, weights=find_bin(xml), label=f"{_title(source)} {template.label}")

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from ovtorch.ir.graph import Graph, Node, Value
+from ovtorch.ir.types import ElementType
 from ovtorch.ops.base import signature, to_host
 from ovtorch.ops.registry import Registry
 
@@ -47,6 +48,7 @@ class Evaluator:
 
     def __init__(self, graph: Graph, registry: Registry, given: Callable[[Value], Any] = lambda value: None) -> None:
         self.graph, self.registry, self.given = graph, registry, given
+        self.rounded: Container[int] = ()  # the layers whose f16 results are really rounded to f16
         self._computed: dict[int, Sequence[Tensor]] = {}
 
     def value(self, value: Value) -> Tensor:
@@ -75,4 +77,6 @@ class Evaluator:
                 result = op(*(to_host(x, host) if host else x for x, host in zip(operands, hosts, strict=True)))
         except Exception as error:
             raise Unavailable from error
+        if node.id in self.rounded and node.outputs[0].element_type is ElementType.f16 and isinstance(result, Tensor):
+            return [result.half().float()]
         return result if isinstance(result, tuple | list) else [result]

@@ -1,9 +1,10 @@
 """Layer by layer: the error that each tensor has, and the part of it that its own layer made."""
 
+import math
 from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,9 @@ from ovtorch.build.snapshot import snapshot
 from ovtorch.build.trial import on_trial
 from ovtorch.ir.errors import IRError
 from ovtorch.ir.graph import Graph, Node, Value
+from ovtorch.ir.types import ElementType
 from ovtorch.ops.registry import Registry
-from ovtorch.verify.cones import Evaluator, cone, varying
+from ovtorch.verify.cones import Evaluator, Unavailable, cone, varying
 from ovtorch.verify.metrics import Difference, Tolerance, as_tensor, compare
 from ovtorch.verify.sides import Output, Results, Steps
 from ovtorch.verify.ties import allowing_ties, chooses
@@ -90,6 +92,7 @@ class Study:
         self.worst_step: dict[Value, int] = {}
         self.outputs = scope.run(steps, self._note_total)
         self.paired = self.trace.values
+        self.f16_weights = False  # the runtime was seen to round dequantised weights
         self.corrected: Results | None = None  # the outputs once every tensor is the reference's
 
     def _survey(self) -> dict[Value, tuple[int, ...]]:
@@ -109,34 +112,67 @@ class Study:
             self.total[value] = max(found, self.total.get(value, found), key=lambda d: d.severity)
         return tensor
 
-    def drop_false_pairs(self) -> None:
-        """A converter may move a bias or scale past a name. Then the tensors differ, but all that follows agrees."""
+    def drop_false_pairs(self, *, foreign: bool) -> None:
+        """Two tensors that differ, while all that follows them agrees, share a name and no more.
+
+        A converter may move a bias or scale past a name. The runtime may hand a name on to a fused kernel's output.
+        """
+        if all(difference.ok for difference in self.total.values()):
+            return
         followers: dict[Value, list[float]] = {}
         for value, difference in self.total.items():
             for entry in cone(self.graph, self.graph.producer(value), self.paired, self.varying)[1]:
                 followers.setdefault(entry, []).append(difference.relative_l2)
         for value, difference in self.total.items():
-            healed = max(followers.get(value, [1e9])) < min(difference.relative_l2, 1) / 100
-            if not difference.ok and (healed or "shape" in (difference.problem or "")):
+            misshapen, after = difference.size == 0 and not difference.ok, max(followers.get(value, [math.inf]))
+            healed = not difference.ok and after < min(difference.relative_l2, 1) / 100
+            if (healed or misshapen) if foreign else (misshapen and after < math.inf):
                 self.paired.discard(value)
 
     def isolate(self) -> None:
-        def note_own(step: int, value: Value, tensor: Tensor) -> Tensor:
-            if value not in self.paired or (theirs := self.trace.get(step, value)) is None:
-                return tensor
+        for values, trace in self.trace.parts or [(self.paired, self.trace)]:
+            self.corrected = None
+            with suppress(IRError):  # a later layer may refuse a reference tensor of another shape
+                self.corrected = self.scope.run(self.steps, partial(self._note_own, values, trace))
+
+    def _note_own(self, values: set[Value], trace: Trace, step: int, value: Value, tensor: Tensor) -> Tensor:
+        if value not in self.paired or (theirs := trace.get(step, value)) is None:
+            return tensor
+        if value in values:
             found, node = self.difference(tensor, theirs), self.graph.producer(value)
             if not found.ok and chooses(self.graph, node):
-                evaluator = self.evaluator(self.trace, step)
+                evaluator = self.evaluator(trace, step)
                 found = allowing_ties(node, value.port, as_tensor(tensor), theirs, evaluator, self.tolerance) or found
+            if found.passing_rtol > _NOISE * found.rtol and value.node in self.reading_f16_arithmetic:
+                found = self._allowing_f16_weights(trace, step, value, found)
             if value not in self.own or found.severity > self.own[value].severity:
                 self.own[value], self.worst_step[value] = found, step
-            return theirs.to(tensor.device, tensor.dtype)
+        return theirs.to(tensor.device, tensor.dtype)
 
-        with suppress(IRError):  # a later layer may refuse a reference tensor of another shape
-            self.corrected = self.scope.run(self.steps, note_own)
+    @cached_property
+    def reading_f16_arithmetic(self) -> set[int]:
+        """The layers whose weights are dequantised in f16, and those that follow them within a fused layer."""
+        found: set[int] = set()
+        for node in self.graph.in_order():
+            in_f16 = any(port.element_type is ElementType.f16 for port in node.outputs)
+            starts = node.type == "Multiply" and in_f16 and node.id not in self.varying
+            if starts or any(value.node in found and value not in self.paired for value in node.inputs):
+                found.add(node.id)
+        return found
+
+    def _allowing_f16_weights(self, trace: Trace, step: int, value: Value, found: Difference) -> Difference:
+        """The runtime dequantises such weights in f32 for some layers and in f16 for others. Both are right."""
+        node, wide, narrow = self.graph.producer(value), self.evaluator(trace, step), self.evaluator(trace, step)
+        narrow.rounded = set(self.graph.nodes) - self.varying
+        with suppress(Unavailable):
+            gap = self.difference(narrow.compute(node)[value.port], wide.compute(node)[value.port])
+            if found.relative_l2 <= 3 * gap.relative_l2 and found.max_abs <= 4 * gap.max_abs and not found.problem:
+                self.f16_weights = True
+                return replace(found, ok=True, mismatched=0, rtol=found.passing_rtol / _NOISE)
+        return found
 
     def difference(self, ours: Tensor, theirs: Tensor) -> Difference:
-        # Each side has its own spelling of "masked out" and of "to the end".
+        # Each side has its own spelling of "masked out", and of the ends of i64.
         if not (found := compare(ours, theirs, self.tolerance)).ok:
             found = compare(_saturated(as_tensor(ours)), _saturated(theirs), self.tolerance)
         return found
@@ -204,5 +240,5 @@ def _differences(ours: Results, theirs: Results, measure: Callable[[Any, Any], D
 
 def _saturated(tensor: Tensor) -> Tensor:
     if tensor.dtype == torch.int64:
-        return torch.where(tensor.abs() >= 1 << 62, tensor.clamp(-(1 << 31), (1 << 31) - 1), tensor)
+        return torch.where(tensor.double().abs() >= 2**62, tensor.clamp(-(1 << 31), (1 << 31) - 1), tensor)
     return tensor.clamp_min(-1e30) if tensor.dtype == torch.float32 else tensor

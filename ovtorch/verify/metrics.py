@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 _RTOL = {torch.float64: 1e-4, torch.float32: 1e-4, torch.float16: 1e-2, torch.bfloat16: 8e-2}
-_CHUNK = 1 << 18  # elements; the float64 copies stay in the cache
+_CHUNK = 1 << 17  # elements; the temporaries stay in the cache
 _MASK_FILL = -9e3
 
 
@@ -79,32 +79,35 @@ def compare(ours: Any, theirs: Any, tolerance: Tolerance) -> Difference:
     ours, theirs = ours.reshape(-1), theirs.reshape(-1)
     typical = 0.0 if exact or tolerance.atol is not None else _typical_size(theirs)
     fixed = tolerance.atol or 0.0
-    sums, peaks, mismatched, unfit = np.zeros(4), np.zeros(4), 0, 0
-    for x, y in zip(ours.split(_CHUNK), theirs.split(_CHUNK), strict=True):
-        a, b = x.double(), y.double()
+    squares, peaks, mismatched, unfit = np.zeros(3), np.zeros(4), 0, 0
+    for x, y in () if _equal(ours, theirs) else zip(ours.split(_CHUNK), theirs.split(_CHUNK), strict=True):
+        a, b = (x, y) if x.dtype == y.dtype == torch.float32 else (x.double(), y.double())
         error = (a - b).abs_()
         if exact:  # float64 can't tell large integers apart
             error = error.maximum(x.long() != y.long())
         elif not math.isfinite(error.sum()):
             finite = a.isfinite() & b.isfinite()
             unfit += int((~finite & (a != b) & ~(a.isnan() & b.isnan())).sum())
-            a, b, error = a[finite], b[finite], error[finite]
+            a, b = a[finite].double(), b[finite].double()
+            error = (a - b).abs_()
         if not error.numel():
             continue
-        sums += [float(u @ v) for u, v in ((error, error), (a, a), (b, b), (a, b))]
+        squares += [_sum_of_squares(values) for values in (error, a, b)]
         size = b.abs()
-        needed = ((error - fixed) / (size + typical)).nan_to_num_(0.0, math.inf, 0.0)
+        needed = (error - fixed).div_(size + typical).nan_to_num_(0.0, math.inf, 0.0)
         relative = (error / size).nan_to_num_(0.0, 0.0)
         peaks = np.maximum(peaks, [float(v.max()) for v in (error, relative, needed, error.sub(size, alpha=rtol))])
         mismatched += int((needed > rtol).sum()) if peaks[2] > rtol else 0
-    error_norm, our_norm, their_norm = np.sqrt(sums[:3]).tolist()
+    error_norm, our_norm, their_norm = np.sqrt(squares).tolist()
+    # From the three norms, which keeps its digits when it is close to 1.
+    turned = max(error_norm**2 - (our_norm - their_norm) ** 2, 0.0)
     return Difference(
         ok=not (mismatched or unfit),
         problem=f"NaN or infinities differ in {unfit} of {ours.numel()} elements" if unfit else None,
         max_abs=float(peaks[0]),
         max_rel=float(peaks[1]),
         relative_l2=error_norm / their_norm if their_norm else math.inf if error_norm else 0.0,
-        cosine=min(float(sums[3]) / our_norm / their_norm, 1.0) if our_norm and their_norm else float(not error_norm),
+        cosine=1 - turned / our_norm / their_norm / 2 if our_norm and their_norm else float(not error_norm),
         mismatched=mismatched + unfit,
         size=ours.numel(),
         rtol=rtol,
@@ -124,8 +127,16 @@ def _typical_size(values: Tensor) -> float:
         return _typical_size(values[values.isfinite()]) if not values.isfinite().all() else max(high, -low)
     if low < _MASK_FILL and abs(high) < -low / 50:
         values = values[values >= _MASK_FILL]
-    squares = sum(float(chunk.double().square_().sum()) for chunk in values.split(_CHUNK))
-    return math.sqrt(squares / max(values.numel(), 1))
+    return math.sqrt(sum(map(_sum_of_squares, values.split(_CHUNK))) / max(values.numel(), 1))
+
+
+def _equal(ours: Tensor, theirs: Tensor) -> bool:
+    return ours.dtype == theirs.dtype and ours.element_size() > 1 and torch.equal(ours, theirs)
+
+
+def _sum_of_squares(values: Tensor) -> float:
+    total = float(values @ values) if values.is_floating_point() else 0.0
+    return total if 1e-20 < total < math.inf else float(values.double() @ values.double())
 
 
 def _round_up(number: float) -> float:
@@ -133,4 +144,4 @@ def _round_up(number: float) -> float:
     if not 1e-300 < number < math.inf:
         return max(float(number), 0.0)
     unit = 10.0 ** (math.floor(math.log10(number)) - 1)
-    return float(f"{(math.floor(number / unit * (1 + 1e-9)) + 1) * unit:.2g}")
+    return float(f"{(math.floor(number / unit * (1 + 1e-5)) + 1) * unit:.2g}")

@@ -15,6 +15,7 @@ from ovtorch.verify.ties import QUANTIZERS, chooses
 
 _JITTER = 1e-6
 _TRIALS = 4
+_CHAOS = 0.2  # an output that moves more than this would excuse anything
 _MARGIN = 4
 _MARGIN_IF_LAYERS_AGREE = 10
 
@@ -45,8 +46,10 @@ def allow_for_noise(case: Case) -> Table:
             return result
         within = result.relative_l2 <= margin * moved.relative_l2
         within &= bool(study) or result.max_abs <= margin * moved.max_abs
-        if within and (study or not moved.problem):
+        if within and (study or (moved.relative_l2 < _CHAOS and not moved.problem)):
             note = f"noise of {size:g} moves the reference itself by {moved.relative_l2:.1e}"
+        elif study and study.f16_weights and faithful:
+            note = "the runtime rounds the dequantised weights to f16"
         elif tipped and faithful:
             note = "rounding noise tipped a near tie"
         else:

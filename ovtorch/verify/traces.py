@@ -21,6 +21,7 @@ from torch import Tensor, nn
 from ovtorch.build.module import IRModule, tapped
 from ovtorch.build.trial import on_trial
 from ovtorch.ir.graph import Graph, Node, Value
+from ovtorch.verify.cones import cone, varying
 from ovtorch.verify.sides import ModuleSide, Results, RuntimeSide, Steps, as_array, flatten
 
 BUDGET = 1 << 29  # bytes of inner tensors that the runtime holds at once
@@ -35,6 +36,7 @@ class Trace:
     path: Path
     places: dict[tuple[int, Value], tuple[int, torch.dtype | None]] = field(default_factory=dict)  # by call and value
     outputs: Results = field(default_factory=list)  # the model's own, from the run that was traced
+    parts: list[tuple[set[Value], "Trace"]] = field(default_factory=list)  # by run: its values, and their inputs too
     unmatched: list[str] = field(default_factory=list)  # the reference's layers that have no partner
 
     @classmethod
@@ -77,16 +79,25 @@ def pair_layers(ours: Graph, theirs: Graph) -> dict[Value, Value]:
     return pairs
 
 
-def trace_runtime(side: RuntimeSide, pairs: Mapping[Value, Value], wanted: Shapes, steps: Steps, folder: Path) -> Trace:
-    trace = Trace.within(folder)
-    for batch in _within_budget({value: shape for value, shape in wanted.items() if value in pairs}):
+def trace_runtime(
+    side: RuntimeSide, graph: Graph, pairs: Mapping[Value, Value], wanted: Shapes, steps: Steps, folder: Path
+) -> Trace:
+    trace, paired = Trace.within(folder), {value: shape for value, shape in wanted.items() if value in pairs}
+    batches, moving = list(_within_budget(paired)), varying(graph)
+    for batch in batches:
+        # Each run fuses and rounds in its own way, so what a batch reads has to come from the same run.
+        readers = [*map(graph.producer, batch), *graph.results] if len(batches) > 1 else []
+        values = {*batch, *(entry for node in readers for entry in cone(graph, node, paired, moving)[1])}
         xml = trace.path.with_name("exposed.xml")
-        marks = _mark(side.xml, {pairs[value] for value in batch}, xml)
+        marks = _mark(side.xml, {pairs[value] for value in values}, xml)
         results, offsets = replace(side, xml=xml, exposed=list(marks.values())).run_exposed(steps, trace.path)
-        trace.outputs = [[_unmarked(output) for output in outputs] for outputs in results]
+        part = Trace(trace.path)
         for step, places in enumerate(offsets):
             found = dict(zip(marks, places, strict=True))
-            trace.places |= {(step, value): (found[pairs[value]], None) for value in batch if pairs[value] in found}
+            part.places |= {(step, value): (found[pairs[value]], None) for value in values if pairs[value] in found}
+        trace.parts.append((set(batch), part))
+        trace.places = part.places | trace.places
+        trace.outputs = [[_unmarked(output) for output in outputs] for outputs in results]
     return trace
 
 

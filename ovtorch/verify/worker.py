@@ -33,6 +33,7 @@ class Worker:
     def release(self) -> None:
         self.model: Any = None
         self.compiled: Any = None
+        self.places: list[int] = []  # for each exposed tensor, the output that holds it
 
     def devices_if_unknown(self, device: str) -> list[str]:
         """Nothing if `device` can be used."""
@@ -50,9 +51,15 @@ class Worker:
         named = (
             {name: port for op in model.get_ops() for port in op.outputs() for name in port.names} if exposed else {}
         )
-        for port in (named[name] for name in exposed):
-            # The plugin computes f16 tensors in f32, but would round one that is an output.
-            model.add_results([ops.result(ops.convert(port, ov.Type.f32) if _type(port) == "f16" else port)])
+        present = {
+            name: index for index, result in enumerate(model.get_results()) for name in result.input_value(0).names
+        }
+        for name in exposed:
+            port = named[name]
+            self.places.append(present.get(name, model.get_output_size()))
+            if name not in present:
+                # The plugin computes f16 tensors in f32, but would round one that is an output.
+                model.add_results([ops.result(ops.convert(port, ov.Type.f32) if _type(port) == "f16" else port)])
         if any(_type(port) in _CARRIERS for port in (*model.inputs, *model.outputs)):
             steps = ov.preprocess.PrePostProcessor(model)
             for select, side in ((steps.input, model.inputs), (steps.output, model.outputs)):
@@ -78,7 +85,7 @@ class Worker:
             self.compile(device, {key: config[key] for key in config if key not in refused}, optional, example)
 
     def run(self, steps: list[list[np.ndarray]], kept: int, spool: str | None) -> list[list[Any]]:
-        """The outputs of each call. Those after the first `kept` go to the file `spool`, and come back as offsets."""
+        """The outputs of each call. After the first `kept` come the offsets of the exposed tensors in `spool`."""
         request, results = self.compiled.create_infer_request(), []
         for values in steps:
             request.infer(values, share_outputs=True)
@@ -86,9 +93,9 @@ class Worker:
             results.append([np.array(array) for array in arrays[:kept]])
             if spool:
                 with open(spool, "ab") as file:  # noqa: PTH123
-                    for array in arrays[kept:]:
+                    for place in self.places:
                         results[-1].append(file.tell())
-                        np.save(file, array)
+                        np.save(file, arrays[place])
         return results
 
 

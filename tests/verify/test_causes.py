@@ -1,0 +1,73 @@
+import numpy as np
+import openvino as ov
+import pytest
+import torch
+from openvino import opset13 as ops
+
+import ovtorch
+from tests import stateful
+from tests.verify.graphs import MODELS, kinds, mlp, nudge, parameter, weights, write
+
+
+def test_weights_rounded_to_f16_on_either_side(tmp_path):
+    wide, narrow = mlp(tmp_path / "wide.xml"), mlp(tmp_path / "narrow.xml", f16=True)
+    for model, against in ((wide, narrow), (narrow, wide)):
+        report = ovtorch.check(model, against=against)
+        assert not report and kinds(report) == ["f16_weights"] and "closes the gap" in report.causes[0].finding
+        assert ovtorch.check(model, against=against, rtol=max(output.passing_rtol for output in report.outputs))
+    assert kinds(ovtorch.check(narrow, against=torch.nn.Sequential(ovtorch.load(wide)))) == ["f16_weights"]
+
+
+def test_a_fault_is_not_put_down_to_f16_or_int8(tmp_path):
+    model = ovtorch.load(mlp(tmp_path / "wide.xml"))
+    nudge(model.get_layer("fc1/bias").bias, 1.0)
+    assert kinds(ovtorch.check(model, against=mlp(tmp_path / "narrow.xml", f16=True))) == []
+    model = ovtorch.load(MODELS / "digits.xml")
+    nudge(model.classifier.bias, 10.0)
+    assert kinds(ovtorch.check(model, against=MODELS / "digits_int8.xml")) == []
+
+
+def test_int8_rounding_on_either_side():
+    float_path, int8_path = MODELS / "digits.xml", MODELS / "digits_int8.xml"
+    for model, against in ((float_path, int8_path), (int8_path, float_path)):
+        report = ovtorch.check(model, against=against)
+        assert kinds(report) == ["int8_rounding"]
+        assert report.outputs[0].relative_l2 < 0.1  # the inputs stay within the first quantizer's range
+
+
+def test_overflow_in_f16(tmp_path):
+    path = mlp(tmp_path / "a.xml", gain=3e4)
+    report = ovtorch.check(ovtorch.load(path, dtype=torch.float16), 10 * torch.ones(1, 16), against=path)
+    assert kinds(report) == ["f16_overflow"] and "fc1" in report.causes[0].finding
+    wide, narrow = (mlp(tmp_path / f"{f16}.xml", gain=2e5, f16=f16) for f16 in (False, True))
+    assert "f16_overflow" in kinds(ovtorch.check(narrow, against=wide))
+
+
+def test_a_known_difference(tmp_path):
+    x = parameter([2], np.int64)
+    path = write(tmp_path / "a.xml", {"y": ops.add(x, np.int64(1))}, [x])
+    report = ovtorch.check(path, torch.tensor([2**40 + 5, 1]))
+    assert not report and kinds(report) == ["known_difference"] and "32 bits" in report.causes[0].finding
+
+
+def test_the_bf16_default(tmp_path):
+    if "BF16" not in ov.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES"):
+        pytest.skip("this CPU has no bf16")
+    report = ovtorch.check(mlp(tmp_path / "a.xml"), runtime_config={"INFERENCE_PRECISION_HINT": "bf16"})
+    assert kinds(report) == ["inference_precision"] and "'INFERENCE_PRECISION_HINT': 'f32'" in report.advice
+
+
+def test_dynamic_quantization(tmp_path):
+    x = parameter([-1, 8, 128])
+    codes = ops.convert(ops.constant((weights(64, 128) * 300 + 128).clip(0, 255).astype(np.uint8)), np.float32)
+    weight = ops.multiply(ops.subtract(codes, np.full((64, 1), 128, np.float32)), np.full((64, 1), 0.01, np.float32))
+    path = write(tmp_path / "a.xml", {"y": ops.matmul(x, weight, False, True)}, [x])
+    if report := ovtorch.check(path, runtime_config={"INFERENCE_PRECISION_HINT": "f32"}):
+        pytest.skip("the runtime does not quantize activations on this CPU")
+    assert kinds(report) == ["dynamic_quantization"]
+
+
+@pytest.mark.slow
+def test_the_u8_kv_cache():
+    report = ovtorch.check(stateful.ir_path(), runtime_config={"INFERENCE_PRECISION_HINT": "f32"})
+    assert kinds(report) == ["kv_cache"] and "closes the gap" in report.causes[0].finding

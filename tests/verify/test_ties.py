@@ -1,0 +1,87 @@
+import numpy as np
+import pytest
+import torch
+from openvino import opset13 as ops
+from torch import nn
+
+import ovtorch
+from tests.verify.graphs import MODELS, nudge, parameter, weights, write
+
+
+class Function(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, *inputs):
+        return self.function(*inputs)
+
+
+def constant(*values):
+    return Function(lambda *inputs: values)
+
+
+@pytest.mark.parametrize(
+    ("indices", "ok"), [([3, 1], True), ([2, 3], True), ([3, 3], False), ([0, 1], False), ([9, 1], False)]
+)
+def test_ties_in_topk(tmp_path, indices, ok):
+    x = parameter([4])
+    path = write(tmp_path / "a.xml", {"i": ops.topk(x, 2, 0, "max", "value", "i64").output(1)}, [x])
+    assert ovtorch.check(path, torch.tensor([0.0, 1, 1, 1]), against=constant(torch.tensor(indices))).ok == ok
+
+
+def test_the_runtimes_order_of_ties_is_no_alarm_downstream(tmp_path):
+    x = parameter([2, 300])
+    best = ops.topk(x, 40, 1, "max", "value", "i32").output(1)
+    path = write(tmp_path / "a.xml", {"y": ops.gather(weights(300, 4), best, 0)}, [x])
+    tied = torch.randint(3, (2, 300), generator=torch.Generator().manual_seed(0)).float()
+    assert ovtorch.check(path, tied, layers=True)
+
+
+@pytest.mark.parametrize(("box", "ok"), [(0, True), (1, True), (2, False)])
+def test_ties_in_nms(tmp_path, box, ok):
+    boxes, scores = parameter([1, 3, 4], name="boxes"), parameter([1, 1, 3], name="scores")
+    nms = ops.non_max_suppression(boxes, scores, np.int64([5]), np.float32([0.5]), np.float32([0.0]))
+    path = write(tmp_path / "a.xml", {"picks": nms.output(0)}, [boxes, scores])
+    inputs = (torch.tensor([0.0, 0, 1, 1]).expand(1, 3, 4), torch.tensor([[[0.9, 0.9, 0.5]]]))
+    assert ovtorch.check(path, inputs, against=constant(torch.tensor([[0, 0, box]]))).ok == ok
+
+
+def test_detections_are_a_set():
+    model = ovtorch.load(MODELS / "ssd.xml")
+    image = torch.rand(1, 3, 32, 32, generator=torch.Generator().manual_seed(0))
+    rows = model(image).detach()
+    rows[0, 0, [0, 1]] = rows[0, 0, [1, 0]]
+    assert "set" in ovtorch.check(model, image, against=constant(rows)).outputs[0].note
+    assert ovtorch.check(model, image, against=constant(rows))
+    rows[0, 0, 0, 3] += 0.05
+    assert not ovtorch.check(model, image, against=constant(rows))
+
+
+def quantized_stack(path):
+    """Wide and deep enough that f32 noise tips some quantizer on any input."""
+    x = hidden = parameter([512, 256])
+    for seed in range(6):
+        ends = np.float32(-4), np.float32(4)
+        hidden = ops.fake_quantize(hidden, *ends, *ends, 256)
+        hidden = ops.matmul(hidden, weights(256, 256, seed=seed), False, True, name=f"fc{seed}")
+    return write(path, {"y": hidden}, [x])
+
+
+def test_a_quantized_model_is_judged_by_its_sensitivity_and_its_layers(tmp_path):
+    path = quantized_stack(tmp_path / "a.xml")
+    model = ovtorch.load(path)
+    hook = model.get_layer("fc0").register_forward_hook(lambda module, args, output: output * (1 + 1e-6))
+    report = ovtorch.check(model, against=path)
+    assert report.ok and "every layer agrees" in report.outputs[0].note
+    assert not ovtorch.check(model, against=path, rtol=1e-4)
+    hook.remove()
+    nudge(model.get_layer("fc3").weight, 1e-3)  # less than the noise, as far as the output tells
+    assert ovtorch.check(model, against=path, layers=True).first_divergence == "fc3"
+
+
+def test_noise_that_a_float_model_amplifies_is_no_alarm(tmp_path):
+    x = parameter([64])
+    path = write(tmp_path / "a.xml", {"y": ops.sin(ops.multiply(x, np.float32(1e4)))}, [x])
+    assert "noise" in ovtorch.check(path, against=Function(lambda x: (x.double() * 1e4).sin().float())).outputs[0].note
+    assert not ovtorch.check(path, against=Function(lambda x: (x * 1.0001e4).sin()))
