@@ -39,7 +39,10 @@ def test_overflow_in_f16(tmp_path):
     path = mlp(tmp_path / "a.xml", gain=3e4)
     report = ovtorch.check(ovtorch.load(path, dtype=torch.float16), 10 * torch.ones(1, 16), against=path)
     assert kinds(report) == ["f16_overflow"] and "fc1" in report.causes[0].finding
-    wide, narrow = (mlp(tmp_path / f"{f16}.xml", gain=2e5, f16=f16) for f16 in (False, True))
+    x, matrix = parameter([1, 16]), weights(8, 16)
+    matrix[0, 0] = 1e6
+    y = ops.matmul(x, matrix, False, True)
+    wide, narrow = (write(tmp_path / f"{f16}.xml", {"y": y}, [x], f16=f16) for f16 in (False, True))
     assert "f16_overflow" in kinds(ovtorch.check(narrow, against=wide))
 
 
