@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ovtorch.ops.base import HostFloat
+from ovtorch.ops.padding import surely
 from ovtorch.ops.registry import register_op
 from ovtorch.ops.tables import FloatOp
 
@@ -65,6 +66,10 @@ def _attend(
     query, key, value = (x.expand(*fused_batch, -1, -1) for x in (query, key, value))
     if mask is not None and mask.ndim < rank:
         mask = mask[(None,) * (rank - mask.ndim)]
+    if rank > 4 and torch.compiler.is_exporting():  # ONNX takes no more than four axes
+        mask = None if mask is None else mask.expand(*batch[:-1], -1, -1, -1).flatten(0, -4)
+        query, key, value = (x.flatten(0, -4) for x in (query, key, value))
+        return _attend(query, key, value, mask, causal, scale).unflatten(0, batch[:-1])
     result = F.scaled_dot_product_attention(query, key, value, mask, is_causal=causal, scale=scale)
     return result if len(batch) >= 2 else result[(0,) * (2 - len(batch))]
 
@@ -72,4 +77,4 @@ def _attend(
 def _fits(shape: torch.Size, target: torch.Size) -> bool:
     """Whether `shape` broadcasts to `target`. Asking torch.broadcast_shapes takes longer than a decoding step."""
     pairs = zip(reversed(shape), reversed(target), strict=False)
-    return len(shape) <= len(target) and all(size in (1, wanted) for size, wanted in pairs)
+    return len(shape) <= len(target) and all(surely(size == 1) or surely(size == wanted) for size, wanted in pairs)

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ovtorch.ops.base import Op
 from ovtorch.ops.registry import register_op
+from ovtorch.ops.scanning import Tensors, is_open_length, scan
 
 State = tuple[Tensor, ...]  # (hidden,), or (hidden, cell)
 Step = Callable[[Tensor, State], State]
@@ -52,11 +53,22 @@ class Recurrent(Op):
 
     def unrolled(self, x: Tensor, state: State, valid: Tensor, w: Tensor, r: Tensor, bias: Tensor) -> State:
         """The hidden state after each step and, of an LSTM, the cell state after a row's last valid step."""
+        if is_open_length(x.shape[1]):
+            return self._scanned(x, state, valid, w, r, bias)
         step, history = self.stepper(r, bias), []
         for projected, live in zip(_project(x, w, bias).unbind(1), valid.unbind(1), strict=True):
             state = tuple(torch.where(live, new, old) for new, old in zip(step(projected, state), state, strict=True))
             history.append(state[0])
         return torch.stack(history, 1), *state[1:]
+
+    def _scanned(self, x: Tensor, state: State, valid: Tensor, w: Tensor, r: Tensor, bias: Tensor) -> State:
+        def advance(state: Tensors, row: Tensors) -> tuple[Tensors, Tensors]:
+            pairs = zip(self.stepper(r, bias)(row[0], tuple(state)), state, strict=True)
+            state = [torch.where(row[1], new, old) for new, old in pairs]
+            return state, state[:1]
+
+        _, *cell, history = scan(advance, state, [_project(x, w, bias).transpose(0, 1), valid.transpose(0, 1)])
+        return history.transpose(0, 1), *cell
 
     def cell(self, x: Tensor, state: State, w: Tensor, r: Tensor, bias: Tensor | None) -> State:
         return self.stepper(r, bias)(_project(x, w, bias), state)
@@ -114,7 +126,9 @@ class RNN(Recurrent):
         recurrence = r.T
         return lambda projected, state: (self.activate(0, torch.addmm(projected, state[0], recurrence)),)
 
-    def fused(self, x: Tensor, state: State, valid: Tensor, w: Tensor, r: Tensor, bias: Tensor) -> State:
+    def fused(self, x: Tensor, state: State, valid: Tensor, w: Tensor, r: Tensor, bias: Tensor) -> State | None:
+        if is_open_length(x.shape[1]):  # torch keeps the length open only for its LSTM and GRU
+            return None
         return torch.rnn_tanh(x, state[0][None], [w, r, bias, torch.zeros_like(bias)], *_one_layer())[:1]
 
 
