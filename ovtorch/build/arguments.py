@@ -67,9 +67,9 @@ class Inlet:
         dtype = self.dtype or tensor.dtype
         if tensor.is_complex() or (tensor.is_floating_point() and not dtype.is_floating_point):
             raise IRError(f"the model expects {self.spec}, but got {tensor.dtype}. Cast it yourself if that is meant.")
-        return tensor.to(
-            anchor.device, anchor.dtype if dtype == torch.float32 or self._follows_model(anchor) else dtype
-        )
+        dtype = anchor.dtype if dtype == torch.float32 or self._follows_model(anchor) else dtype
+        # Even a `.to` that changes nothing would tie an exported program to this device.
+        return tensor if (tensor.device, tensor.dtype) == (anchor.device, dtype) else tensor.to(anchor.device, dtype)
 
     def _follows_model(self, anchor: Tensor) -> bool:
         return self.dtype == torch.float64 and anchor.dtype != torch.float32

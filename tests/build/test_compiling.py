@@ -3,6 +3,7 @@
 import copy
 from pathlib import Path
 
+import numpy as np
 import openvino.opset13 as ops
 import pytest
 import torch
@@ -12,6 +13,7 @@ from torch._dynamo.testing import CompileCounterWithBackend
 import ovtorch
 from tests import zoo
 from tests.graphs import parameter, weight, write
+from tests.ops.samples.control import branch
 from tests.oracle import as_list
 
 pytestmark = pytest.mark.slow
@@ -109,9 +111,33 @@ def test_state_is_carried_and_reset():
     assert counter.frame_count == 2  # with and without a state
 
 
-@pytest.mark.parametrize(("name", "shape"), [("ssd", (1, 3, 32, 32)), ("loop_rnn", (1, 5, 4))])
-def test_layers_that_read_their_data_run_between_graphs(name, shape):
-    model, x = ovtorch.load(MODELS / f"{name}.xml"), torch.rand(shape)
+def test_a_counting_loop_is_unrolled():
+    model = ovtorch.load(MODELS / "loop_rnn.xml")
+    assert_trains_alike(counted(model, "aot_eager", dynamic=True)[0], model, [torch.randn(1, 3, 4)])
+
+
+def test_an_if_is_one_graph_for_both_branches(tmp_path):
+    x = parameter([2, 4])
+    y, positive = ops.matmul(x, weight(4, 4), False, False), ops.greater(ops.reduce_sum(x, [0, 1]), np.float32(0))
+    outputs = branch(positive, x.output(0), y.output(0), lambda a, b: [a * b], lambda a, b: [b])
+    model = ovtorch.load(write(tmp_path, outputs, [x]))
+    compiled, counter = counted(model, "aot_eager")
+    for sign in (1, -1):
+        assert_trains_alike(compiled, model, [sign * torch.rand(2, 4)])
+    assert counter.frame_count == 1
+
+
+@pytest.mark.parametrize(("sequence", "gates"), [(ops.lstm_sequence, 4), (ops.gru_sequence, 3)])
+def test_recurrent_layers_compile(sequence, gates, tmp_path):
+    x, state = parameter([2, 3, 5]), weight(2, 1, 4)
+    weights = weight(1, 4 * gates, 5), weight(1, 4 * gates, 4), weight(1, 4 * gates)
+    node = sequence(x, *[state] * (gates - 2), ops.constant([3, 2]), *weights, 4, "forward")
+    model = ovtorch.load(write(tmp_path, node.outputs(), [x]))
+    assert_trains_alike(counted(model, "aot_eager")[0], model, [torch.randn(2, 3, 5)])
+
+
+def test_layers_that_read_their_data_run_between_graphs():
+    model, x = ovtorch.load(MODELS / "ssd.xml"), torch.rand(1, 3, 32, 32)
     compiled, counter = counted(model, fullgraph=False)
     torch.testing.assert_close(as_list(compiled(x)), as_list(model(x)))
     assert counter.frame_count > 0
