@@ -34,9 +34,17 @@ def bin_size(path):
     return path.with_suffix(".bin").stat().st_size
 
 
+def reference_for(path):
+    """The runtime miscomputes a SmoothQuant scale between a Gather and a quantizer, unless it is an output as well."""
+    model = core().read_model(path)
+    scales = [op for op in model.get_ordered_ops() if op.get_friendly_name().endswith("/nncf_smooth_quant")]
+    model.add_outputs([op.output(0) for op in scales if op.input_value(0).get_node().get_type_name() == "Gather"])
+    return model
+
+
 def assert_within_a_step_layer_by_layer(model, path, inputs):
     """Each quantizer's output is compared, then replaced by the runtime's so that a flipped level doesn't spread."""
-    reference = core().read_model(path)
+    reference = reference_for(path)
     quantizers = [op for op in reference.get_ordered_ops() if op.get_type_name() == "FakeQuantize"]
     ports = reference.add_outputs([op.output(0) for op in quantizers])
     results = compiled(reference)([to_numpy(x) for x in inputs])
@@ -63,13 +71,13 @@ def assert_within_a_step_layer_by_layer(model, path, inputs):
 
 def assert_within_the_runtimes_sensitivity(model, path, inputs):
     """Noise of one part in a million flips a few levels in the runtime too, though not in every try."""
-    runtime, generator = compiled(path), torch.Generator().manual_seed(0)
+    runtime, generator = compiled(reference_for(path)), torch.Generator().manual_seed(0)
 
     def run(noise):
         moved = [
             x * (1 + noise * torch.randn(x.shape, generator=generator)) if x.is_floating_point() else x for x in inputs
         ]
-        return runtime([x.numpy() for x in moved]).to_tuple()
+        return runtime([x.numpy() for x in moved]).to_tuple()[: len(model.outputs)]
 
     def distance(outputs):
         pairs = zip(outputs, expected, strict=True)
