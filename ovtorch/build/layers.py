@@ -183,7 +183,7 @@ def rms_norm(plan: Plan, node: Node) -> None:
         return
     if not follow("Add", number(), None):
         return
-    (eps,) = plan.literal(plan.other_input(nodes[-1], Value(nodes[-2].id))) or ()
+    (eps,) = plan.literal(plan.other_input(nodes[-1], Value(nodes[-2].id))) or []
     rooted = follow("Sqrt")
     inverted = (
         follow("Divide", number(1), 0) or follow("Power", number(-1)) if rooted else follow("Power", number(-0.5))
