@@ -7,6 +7,7 @@ layer must give the same rows in both. One that doesn't is rewritten until it do
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import product
 
 import torch
 
@@ -40,7 +41,9 @@ def free_batch_axis(graph: Graph, registry: Registry) -> Graph:
     registry.require(graph)
     errors: list[IRError] = []
     with seeded():
-        for guess in guesses(graph):
+        for guess, transposes in product(guesses(graph), (True, False)):
+            if transposes and guess.size > 1:
+                continue
             has_free_axes = any(
                 bounds.size is None and axis != guess.axes[node.id]
                 for node in graph.parameters
@@ -48,7 +51,7 @@ def free_batch_axis(graph: Graph, registry: Registry) -> Graph:
             )
             for size in _TRIAL_SIZES if has_free_axes else _TRIAL_SIZES[:1]:
                 try:
-                    return _free(graph, registry, guess, size)
+                    return _free(graph, registry, guess, Batches(guess.size, transposes), size)
                 except _Obstacle as error:
                     errors.append(error)
                     break
@@ -57,8 +60,8 @@ def free_batch_axis(graph: Graph, registry: Registry) -> Graph:
     raise next((error for error in errors if isinstance(error, _Obstacle)), errors[0]) from None
 
 
-def _free(original: Graph, registry: Registry, guess: Guess, trial_size: int) -> Graph:
-    batches, state = Batches(guess.size), dict[str, Rows]()
+def _free(original: Graph, registry: Registry, guess: Guess, batches: Batches, trial_size: int) -> Graph:
+    state: dict[str, Rows] = {}
     while True:  # which variables hold rows shows only at their Assign, after they were read
         graph, arguments = original.copy(), []
         for node in graph.parameters:
@@ -82,6 +85,10 @@ def _argument(graph: Graph, node: Node, batches: Batches, axis: int | None, tria
         sizes = [*(batches.size for _ in references), len(batches.picks)]  # beam indices reorder the state's rows
         return [torch.arange(size, dtype=references[0].dtype) for size in sizes], None
     return batches.complete(references, Rows(axis)), Rows(axis)
+
+
+def _are_indices(outputs: list[Runs]) -> bool:
+    return all(runs[0].dtype in (torch.int32, torch.int64) for runs in outputs)
 
 
 def _become(node: Node, form: Node) -> None:
@@ -136,7 +143,7 @@ class _Batcher(Repairs):
                 return self._accept(node, candidate, outputs, found)
             if all(used) or self._may_lack_rows(candidate, outputs):
                 fallback = fallback or (candidate, outputs, found)
-                if not self.rows.keys() & node.inputs:
+                if _are_indices(outputs) and not self.rows.keys() & node.inputs:  # sizes have no rows to find
                     break
         if not fallback:
             raise _Obstacle(node, "mixes the rows of a batch, or keeps only some of them")
@@ -197,7 +204,7 @@ class _Batcher(Repairs):
         if node.type == "ShapeOf" or self.from_data.isdisjoint(node.inputs):
             return True
         counts_rows = any(value not in self.rows and not self.is_shared(value) for value in node.inputs)
-        return counts_rows and all(runs[0].dtype in (torch.int32, torch.int64) for runs in outputs)
+        return counts_rows and _are_indices(outputs)
 
     def _accept(self, node: Node, form: Node, outputs: list[Runs], found: Sequence[Rows | None]) -> None:
         if node.type != "ShapeOf" and self.from_data.intersection(node.inputs):

@@ -52,7 +52,8 @@ class Repairs(Trials):
             return
         if node.type == "Reshape" and node.inputs[0] in self.rows:
             yield from map(partial(self._reshaped_at, node), range(self.values[node.inputs[1]][0].numel()))
-            yield from self._reshaped_across(node)
+            if self.batches.transposes and self.is_shared(node.inputs[1]):
+                yield from self._reshaped_across(node)
             return
         if node.type == "Gather":
             yield from self._gathers_with_offsets(node)
@@ -115,6 +116,8 @@ class Repairs(Trials):
         if not self.is_shared(value):
             return []
         wanted = {self.shape(other)[self.rows[other].axis] for other in node.inputs if other in self.rows} | {size}
+        if node.type == "Gather" and port == 0 and node.inputs[1] not in self.rows:  # indices with offsets by row
+            wanted |= {n for n in shape if n % size == 0}
         counts = size > 1 and sample.dtype in (torch.int32, torch.int64)
         ways = [self._continued, self._repeated] if counts else [self._repeated]
         return [partial(way, value, axis) for axis, n in enumerate(shape) if n in wanted for way in ways]
@@ -179,7 +182,7 @@ class Repairs(Trials):
         axis, sizes = self.rows[data].axis, node.outputs[0].shape
         if self.shape(data)[axis] != 1 or 1 not in sizes or None in sizes:
             return
-        permutes = sorted(self.shape(data)) == sorted(filter(None, sizes))
+        permutes = len(sizes) > 2 and sorted(self.shape(data)) == sorted(filter(None, sizes))
         feeds_convolution = any(reader.type in CONVOLUTIONS for reader, _ in self.readers[Value(node.id)])
         if feeds_convolution or (self.values[target][0][0] == -1 and not permutes):  # it makes more rows on purpose
             return

@@ -87,9 +87,8 @@ class _Resizer(Trials):
         self.flattened: dict[tuple[int, ...], list[Size]] = {}  # axes that a Reshape merged, by their old sizes
         self.state: dict[str, list[torch.Size]] = {}
         flow, features = graph.digraph(), varying(graph)
-        sources = [
-            n.id for n in graph if n.id in features and getattr(registry.classes.get(n.key), "data_dependent", 0)
-        ]
+        ops = (node for node in graph if node.id in features and node.key in registry.classes)
+        sources = [node.id for node in ops if registry.classes[node.key].data_dependent]
         self.uncertain = set(sources).union(*(nx.descendants(flow, source) for source in sources))
 
     def run(self, old_channels: Mapping[Value, tuple[int, int]]) -> None:

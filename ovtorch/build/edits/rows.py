@@ -26,6 +26,7 @@ class Batches:
     """The runs of a trial: references at the file's batch size, then a batch of another size made of their rows."""
 
     size: int  # in the file
+    transposes: bool  # whether a Reshape that moves a batch axis of size 1 is read as a Transpose
 
     @property
     def references(self) -> range:

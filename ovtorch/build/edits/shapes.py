@@ -25,8 +25,8 @@ def set_input_shapes(graph: Graph, registry: Registry, shapes: Mapping[str, Any]
     with suppress(IRError):  # rows that can't be kept apart are resized like any other axis
         graph = _with_batch_size(graph, registry, wanted)
     old = {node.id: axes for node in graph.parameters if (axes := parse_bounds(node.attrs["shape"])) is not None}
-    for node_id, axes in wanted.items():
-        declare_input(graph.nodes[node_id], axes)
+    for node_id, bounds in wanted.items():
+        declare_input(graph.nodes[node_id], bounds)
     if not can_try(graph, registry):
         for node in map(graph.nodes.__getitem__, downstream(graph, map(Value, wanted))):
             node.outputs = [replace(port, shape=(None,) * len(port.shape)) for port in node.outputs]

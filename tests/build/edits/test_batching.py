@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 import ovtorch
-from tests import zoo
+from tests import stateful, zoo
 from tests.build.edits.support import assert_survives_save, conv, graph_of, ints, linear, reshape, weights
 from tests.conversion import cached_ir, convert
 from tests.graphs import named
@@ -60,6 +60,9 @@ BAKED = {
     ),
     "squeeze": lambda x, n: reshape(ops.relu(ops.squeeze(ops.reduce_max(x, ints(1), True), ints())), n, 8),
     "flat lookup": lambda x, n: ops.gather(reshape(x, n * 5, 8), ints(*range(2, n * 5, 5)), 0),
+    "lookup in a column": lambda x, n: ops.gather(
+        reshape(ops.reduce_sum(x, ints(2)), -1, 1), ints(*range(2, n * 5, 5)), 0
+    ),
     "lookup by content": lambda x, n: ops.gather(
         reshape(x, n * 5, 8),
         ops.add(
@@ -216,7 +219,9 @@ def test_nms_is_named_where_its_picks_are_used():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("name", "size"), [("roberta", 1), ("qwen2", 1), ("bloom", 1), ("swin", 1), ("dinov2", 2)])
+@pytest.mark.parametrize(
+    ("name", "size"), [("roberta", 1), ("qwen2", 1), ("bloom", 1), ("bart", 1), ("swin", 1), ("dinov2", 2)]
+)
 def test_transformers_with_static_shapes(name, size, tmp_path):
     architecture, examples = zoo.ARCHITECTURES[name], zoo.inputs(name, batch=size)
     shapes = {key: list(x.shape) for key, x in zip(architecture.shapes, examples, strict=True)}
@@ -224,3 +229,14 @@ def test_transformers_with_static_shapes(name, size, tmp_path):
         f"{name}-static", shapes, lambda: convert(zoo.original(name), examples, shapes, architecture.outputs)
     )
     assert_rows_match(path, tmp_path, list(zoo.inputs(name, batch=3 * size)), size=size)
+
+
+@pytest.mark.slow
+def test_a_decoder_with_a_cache_for_one_sequence(tmp_path):
+    reference = ovtorch.load(stateful.ir_path())
+    shapes = {spec.name: [1, *spec.shape[1:]] for spec in reference.inputs}
+    ovtorch.save(ovtorch.load(stateful.ir_path(), shapes=shapes), tmp_path / "single.xml")
+    model = ovtorch.load(tmp_path / "single.xml", any_batch=True)
+    for step in stateful.steps():
+        torch.testing.assert_close(model(*step), reference(*step))
+    assert_survives_save(model, stateful.steps()[0], tmp_path)
