@@ -86,8 +86,8 @@ def _settings(case: Case) -> Iterator[Cause]:
         kind, habit = _SETTINGS[key]
         finding = f"The runtime {habit}. {' with '.join(f'{k}={v}' for k, v in config.items())} {outcome}."
         yield Cause(kind, finding, f"Compile the model with {config} where accuracy matters.", all_ok(table))
-    if "INFERENCE_PRECISION_HINT" in needed and str(given.get("INFERENCE_PRECISION_HINT")) != "bf16":
-        yield from _activations_overflow(case, "the runtime") if _computes_in_f16(side) else ()
+    if "INFERENCE_PRECISION_HINT" in needed and _computes_in_f16(side):
+        yield from _activations_overflow(case, "the runtime")
 
 
 def _computes_in_f16(side: RuntimeSide) -> bool:
@@ -118,9 +118,9 @@ def _overflow(case: Case) -> Iterator[Cause]:
 
 
 def _cast(case: Case) -> Iterator[Cause]:
-    if (dtype := case.model._anchor.dtype) in (torch.float16, torch.bfloat16) and case.same_model:
-        finding = f"The model is cast to {dtype}, while the runtime computes the same weights in f32."
-        yield Cause("cast", finding, "Check it before you cast it, or pass a larger rtol.")
+    if (dtype := case.model._anchor.dtype) in (torch.float16, torch.bfloat16):
+        finding = f"The model is cast to {dtype}, which rounds after every layer."
+        yield Cause("cast", finding, "Check it before you cast it, or pass a larger rtol.", case.same_model)
 
 
 def _constants(graph: Graph | None, *types: ElementType) -> list[tuple[Node, Constant]]:
@@ -245,8 +245,8 @@ def _noise_explains(case: Case, graph: Graph, disturb: Callable[[Graph, torch.Ge
 
 
 def _known_difference(case: Case) -> Iterator[Cause]:
-    if not (case.same_model and isinstance(case.reference, RuntimeSide) and (blame := case.blame)) or blame.detail:
+    if not (isinstance(case.reference, RuntimeSide) and "CPU" in case.reference.device and (blame := case.blame)):
         return
-    if "CPU" in case.reference.device and (corner := known_corner(blame.node, blame.operands)):
+    if not blame.detail and (corner := known_corner(blame.node, blame.operands)):
         finding = f"The {blame.node.label} is in a known corner: the runtime's CPU plugin {corner.behaviour}."
         yield Cause("known_difference", finding, corner.remedy)

@@ -69,7 +69,9 @@ def check(
     _validate(rtol, atol, seed, runtime_device, runtime_config)
     if against is not None and _is_foreign(model_or_path) and not _is_foreign(against):
         model_or_path, against = against, model_or_path  # the side that has a graph leads
-    with ExitStack() as cleanup, torch.autocast("cpu", enabled=False), torch.device("cpu"):
+    with ExitStack() as cleanup, torch.autocast("cpu", enabled=False):
+        if torch.get_default_device().type != "cpu":
+            cleanup.enter_context(torch.device("cpu"))
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="ovtorch-")))
         runtime = cleanup.enter_context(Runtime())
         uses_runtime = not isinstance(against, nn.Module) or runtime_config is not None or runtime_device != "CPU"

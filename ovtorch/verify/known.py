@@ -65,8 +65,8 @@ CORNERS = (
     Corner(("Interpolate",), _has(mode="bicubic_pillow"), "ignores cube_coeff and uses -0.5", "Use -0.5 too."),
     Corner(("RandomUniform", "Multinomial"), _unseeded,
            "draws its own random numbers", "Give the layer seeds, or check a model that is cut before it."),
-    Corner((), _any(lambda x: (x != 0) & (x.abs() < 1.17e-38), torch.float32), "flushes denormals to zero", _IN_RANGE),
-    Corner((), lambda node, x: any(operand.dtype == torch.float64 for operand in x), "computes f64 in f32", _WIDER),
+    Corner((), _any(lambda x: x.any() & (x.abs().max() < 1.17e-38), *_FLOATS), "flushes denormals to zero", _IN_RANGE),
+    Corner((), _any(lambda x: x.abs() > 1 << 24, torch.float64), "computes f64 in f32", _WIDER),
 )
 # fmt: on
 

@@ -220,10 +220,10 @@ class Study:
         order = list(self.own)
         before = set(order[: order.index(value)])
         try:
-            runs = [self.correcting(before), self.correcting(before | {value})]
+            kept, removed = self.correcting(before), self.correcting(before | {value})
         except IRError:
             return True
-        return any(d.problem or d.passing_rtol > _NOISE * d.rtol for d in _differences(*runs, self.difference))
+        return any(d.problem or d.passing_rtol > _NOISE * d.rtol for d in _differences(kept, removed, self.difference))
 
     @property
     def born_at_a_choice(self) -> bool:

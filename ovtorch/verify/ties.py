@@ -1,7 +1,6 @@
 """Layers that choose, and when two different choices are equally right."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -22,10 +21,10 @@ _NUDGE = 1e-6
 
 
 def chooses(graph: Graph, node: Node) -> bool:
-    """Whether the last bit of a float input can change this layer's output by a lot."""
+    """Whether a tie, or the last bit of a float input, can change this layer's output by a lot."""
     reads_floats = any(graph.port(value).element_type.is_float for value in node.inputs)
     decides = node.type != "ShapeOf" and any(not port.element_type.is_float for port in node.outputs)
-    return reads_floats and (node.type in _STEPPED or decides)
+    return node.type == "TopK" or (reads_floats and (node.type in _STEPPED or decides))
 
 
 def allowing_ties(
@@ -38,11 +37,12 @@ def allowing_ties(
         if node.type == "TopK" and port == 1:
             data, axis = evaluator.value(node.inputs[0]), int(node.attrs.get("axis", 0))
             repeats = (theirs.sort(axis).values.diff(dim=axis) == 0).any()
-            return None if repeats else compare(*(data.gather(axis, x.long()) for x in (ours, theirs)), tolerance)
+            mine, others = (data.gather(axis, picks.long()) for picks in (ours, theirs))
+            return None if repeats else compare(mine, others, tolerance)
         if node.type in ("NonMaxSuppression", "NMSRotated") and port == 0:
             scores = evaluator.value(node.inputs[1])
-            rows = (torch.cat([x[:, :2], scores[x.long().unbind(1)][:, None]], 1) for x in (ours, theirs))
-            return compare_rows(*([x] for x in rows), tolerance)[0]
+            mine, others = (torch.cat([x[:, :2], scores[x.long().unbind(1)][:, None]], 1) for x in (ours, theirs))
+            return compare_rows([mine], [others], tolerance)[0]
         if node.type in DETECTORS:
             return compare_rows([ours], [theirs], tolerance, scored=node.type == "DetectionOutput")[0]
         if node.type == "FakeQuantize":
@@ -86,7 +86,7 @@ def compare_rows(
         close = (ours[0][:, 2] - theirs[0][:, 2]).abs() <= _NUDGE
         if not last.all():
             ours = [torch.where((last & close)[:, None], theirs[0], ours[0])]
-    return [replace(compare(a, b, tolerance), size=b.numel()) for a, b in zip(ours, theirs, strict=True)]
+    return [compare(a, b, tolerance) for a, b in zip(ours, theirs, strict=True)]
 
 
 def row_count(tensor: Tensor) -> int:

@@ -86,7 +86,8 @@ class Worker:
 
     def run(self, steps: list[list[np.ndarray]], kept: int, spool: str | None) -> list[list[Any]]:
         """The outputs of each call. After the first `kept` come the offsets of the exposed tensors in `spool`."""
-        request, results = self.compiled.create_infer_request(), []
+        request = self.compiled.create_infer_request()
+        results: list[list[Any]] = []
         for values in steps:
             request.infer(values, share_outputs=True)
             arrays = [t.str_data if t.element_type == ov.Type.string else t.data for t in request.output_tensors]
