@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from ovtorch.build.module import IRModule
+from ovtorch.ir.atomic import replacing
 from ovtorch.ir.errors import IRError
 
 _NUMPY_FLOATS = (torch.float16, torch.float32, torch.float64)
@@ -32,13 +33,10 @@ def write_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
     """Like `numpy.savez`, which can't take every name (`file`, say) as a keyword."""
     if path.suffix.lower() != ".npz":
         raise IRError(f"cannot write the outputs to {str(path)!r}: give a path that ends in .npz.")
-    try:
-        with ZipFile(path, "w") as archive:
-            for name, array in arrays.items():
-                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                    np.save(member, array)
-    except OSError as error:
-        raise IRError(f"cannot write {str(path)!r}: {error.strerror}. Choose another path.") from None
+    with replacing(path) as draft, ZipFile(draft, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array)
 
 
 def class_labels(model: IRModule, count: int | None) -> list[str]:

@@ -92,8 +92,9 @@ def decode_strings(raw: Tensor, shape: tuple[int, ...]) -> np.ndarray:
     """The items of a string constant: a count, count + 1 offsets, then UTF-8."""
     data, count = raw.numpy().tobytes(), math.prod(shape)
     start = 4 * (count + 2)
-    if count and (len(data) < start or int.from_bytes(data[:4], "little") != count):
+    header = np.frombuffer(data[:start].ljust(start, b"\xff"), "<i4").astype(np.int64)
+    offsets = header[1:] + start
+    if count and (header[0] != count or (np.diff([start, *offsets, len(data)]) < 0).any()):
         raise IRError(f"its bytes do not hold {count} strings. Use the .bin that was saved with this .xml.")
-    offsets = np.frombuffer(data[4:start], "<i4") + start if count else []
     items = [data[begin:end].decode(errors="replace") for begin, end in pairwise(offsets)]
     return np.array(items, dtype=object).reshape(shape)

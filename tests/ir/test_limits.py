@@ -137,13 +137,21 @@ def growing_rank(graph):
     return value
 
 
+def scales_of_scales(graph):
+    value, codes = graph.constant([1.0, 1.0]), torch.ones(2, dtype=torch.int8)
+    for _ in range(400):
+        floats = graph.layer(("Convert", "v0"), graph.constant(codes), destination_type="f32")
+        value = graph.layer(("Multiply", "v1"), floats, value)
+    return value
+
+
 def endless_split(graph):
     return graph.layer(("Split", "v1"), graph.input(), graph.constant(0), num_splits=str(10**9))
 
 
 DEMANDS = {
     **dict.fromkeys([one_huge_constant, many_large_constants, huge_padding_inside_an_op], ""),
-    **dict.fromkeys([endless_convolution, squared_sizes, huge_input], ""),
+    **dict.fromkeys([endless_convolution, squared_sizes, huge_input, scales_of_scales], ""),
     huge_list_of_sizes: "numbers in a list of sizes",
     growing_rank: "65 axes",
     endless_split: "num_splits must be from 1 to",

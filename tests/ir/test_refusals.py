@@ -3,6 +3,7 @@
 import io
 import os
 import re
+import struct
 import warnings
 
 import pytest
@@ -11,6 +12,7 @@ import torch
 import ovtorch
 from ovtorch import IRError
 from ovtorch.ir.files import open_graph, write_graph
+from ovtorch.ir.packing import decode_strings
 from ovtorch.ir.weights import fingerprint
 from tests.large_graphs import RELU, Builder
 
@@ -75,6 +77,16 @@ def test_damaged_graphs(tmp_path, cause):
     path.write_text(path.read_text().replace(*DAMAGE[cause], 1))
     with pytest.raises(IRError, match=cause):
         ovtorch.load(path)
+
+
+@pytest.mark.parametrize("header", [(3, 0, 1, 2), (2, 0, 2, 1), (2, 0, 1, 9), (2, -1, 1, 2), (2,)])
+def test_strings_that_do_not_fit_their_bytes(header):
+    def raw(numbers):
+        return torch.tensor([*struct.pack(f"<{len(numbers)}i", *numbers), *b"ab"], dtype=torch.uint8)
+
+    assert decode_strings(raw((2, 0, 1, 2)), (2,)).tolist() == ["a", "b"]
+    with pytest.raises(IRError, match="do not hold 2 strings"):
+        decode_strings(raw(header), (2,))
 
 
 def test_a_port_map_that_names_no_input(sample):

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from ovtorch.build.quantized.quantizers import Rounding
 from ovtorch.build.quantized.weights import RangedCodes, RoundedFloats, ScaledCodes, WeightQuantizer
+from ovtorch.ir import limits
 from ovtorch.ir.constant import Constant, TensorConstant
 from ovtorch.ir.graph import Graph, Node, Value
 from ovtorch.ir.packing import CODEBOOKS
@@ -22,6 +23,7 @@ from ovtorch.ops.registry import Registry, is_builtin
 QUANTIZERS = ("FakeQuantize", "FakeConvert")
 RESHAPES = ("Reshape", "Squeeze", "Unsqueeze")
 _LONGEST_VIEW = 8  # layers; without a bound, a long chain of casts would take quadratic time
+_DEEPEST_SCALE = 2  # scales that are quantized with scales that are quantized
 _NO_CODES = (ElementType.boolean, ElementType.f8e8m0)
 
 
@@ -74,6 +76,7 @@ class Finder:
         self.graph, self.registry, self.readers = graph, registry, graph.consumers()
         self.order = graph.in_order()
         self.constant: set[int] = set()
+        self._depth = 0
         for node in self.order:
             if node.constant or (node.inputs and all(value.node in self.constant for value in node.inputs)):
                 self.constant.add(node.id)
@@ -107,14 +110,23 @@ class Finder:
             return None
         if path[-1].constant:
             return Part(path[-1].constant, shape, path[-1])
-        chain = self._chain(path[-1]) if path[-1].id in self.constant else None
+        if path[-1].id not in self.constant or self._depth == _DEEPEST_SCALE:
+            return None
+        self._depth += 1
+        chain = self._chain(path[-1])
+        self._depth -= 1
         return Part(TensorConstant.of(chain.quantizer()()), shape) if chain else None
 
     def ranges(self, node: Node) -> dict[str, Part] | None:
         """The inputs of a FakeQuantize or FakeConvert after its data, if they are constants."""
         names = Rounding.of(self.attrs(node)).part_names
         parts = {name: part for name, v in zip(names, node.inputs[1:], strict=False) if (part := self.part(v))}
-        return parts if len(parts) == len(node.inputs) - 1 else None
+        try:
+            together = math.prod(torch.broadcast_shapes(*(part.shape for part in parts.values())))
+        except RuntimeError:
+            return None
+        modest = together <= max([limits.FOLDED_AT_ONCE, *(math.prod(part.shape) for part in parts.values())])
+        return parts if modest and len(parts) == len(node.inputs) - 1 else None
 
     def source(self, value: Value) -> tuple[list[Node], tuple[int, ...] | None]:
         """The layers from `value` back through casts to float and reshapes, and its shape if that is certain."""
