@@ -41,6 +41,13 @@ class Binding:
     transposed: bool = False
     exact: bool = False  # a quantizer's range or scale, which is never cast
     quantizer: str = ""  # for a Const of codes, the path of the module that turns the weight at `keys` into them
+    factor: float = 1.0  # the Const holds the values multiplied by this
+
+
+def as_stored(tensor: Tensor, transposed: bool, factor: float) -> Tensor:
+    """A module's tensor as its Const has it."""
+    tensor = tensor.T if transposed else tensor
+    return tensor if factor == 1 else tensor * factor
 
 
 class Assembler:
@@ -90,7 +97,7 @@ class Assembler:
         for path, module in root.named_modules(remove_duplicate=False):
             keys[id(module)].append(path)
         bindings = {
-            held.const: Binding(tuple(keys[id(tensor)]), held.transposed, held.exact)
+            held.const: Binding(tuple(keys[id(tensor)]), held.transposed, held.exact, factor=held.factor)
             for held, tensor in self._tensors.items()
             if held.const and keys[id(tensor)] and held not in self._quantizers
         }
@@ -179,7 +186,7 @@ class Assembler:
             tensor, role = held.load(), self._role(held)
             if isinstance(tensor, Tensor):
                 if held.const and role in _STORED and not held.exact:
-                    self.samples[held.const] = LentConstant.sample_of(tensor.T if held.transposed else tensor)
+                    self.samples[held.const] = LentConstant.sample_of(as_stored(tensor, held.transposed, held.factor))
                 # One at a time, so that a cast or move never needs room for the whole model twice.
                 casts = role is Role.PARAMETER and tensor.is_floating_point() and not held.exact
                 tensor = tensor.to(self.device, self.dtype if casts else None)

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from ovtorch.build import stock
 from ovtorch.build.plan import Plan
@@ -70,8 +71,47 @@ def linear(plan: Plan, node: Node) -> None:
     if len(shape) != 2 or attrs.transpose_a:
         return
     outputs, inputs = shape if attrs.transpose_b else shape[::-1]
-    if chain.take("weight", weight, (outputs, inputs), transposed=not attrs.transpose_b, quantizable=True):
-        chain.finish(nn.Linear(inputs, outputs, chain.extend("Add", "bias", (outputs,), -1), device="meta"), x)
+    if not chain.take("weight", weight, (outputs, inputs), transposed=not attrs.transpose_b, quantizable=True):
+        return
+    scaled = _take_scaled_bias(chain, outputs)
+    biased = bool(scaled) or chain.extend("Add", "bias", (outputs,), -1)
+    chain.finish(nn.Linear(inputs, outputs, biased, device="meta"), x)
+    if scaled:
+        step = plan.steps[-1]
+        step.outputs = [Var()]
+        plan.add(scaled, [step.outputs[0], chain.weights["bias"].factor], template="_0 * _1")
+
+
+def _take_scaled_bias(chain: _Chain, outputs: int) -> list[Node]:
+    """Converters turn `linear(x) * s` into `x @ W * s + b * s`. Get `b` back, so that it trains as the original did.
+
+    Returns the Multiply and the Add, if they are there.
+    """
+    plan, product = chain.plan, Value(chain.nodes[0].id)
+    if not (scaling := plan.sole_reader(product, "Multiply")):
+        return []
+    scale, rank = plan.other_input(scaling, product), plan.facts[product].rank or 0
+    factor = (plan.literal(scale) or [0])[0] if _spans(plan, scale, (), rank) else 0
+    shift = plan.sole_reader(Value(scaling.id), "Add")
+    if not (shift and 1e-3 < factor < 1e3):
+        return []
+    bias = plan.other_input(shift, Value(scaling.id))
+    alone = plan.graph.producer(bias).constant and plan.analysis.consumers[bias] == [shift]
+    if not (alone and _spans(plan, bias, (outputs,), rank) and chain.take("bias", bias, (outputs,))):
+        return []
+    held = chain.weights["bias"]
+    held.load, held.factor = partial(_unscaled, held.load, factor), factor
+    return [scaling, shift]
+
+
+def _unscaled(load: Callable[[], Tensor], factor: float) -> Tensor:
+    """The values that give the stored ones again when multiplied, to the last bit wherever any do."""
+    stored = load()
+    result = quotient = stored / factor
+    for direction in (-torch.inf, torch.inf):
+        neighbour = quotient.nextafter(torch.full_like(quotient, direction))
+        result = torch.where((result * factor != stored) & (neighbour * factor == stored), neighbour, result)
+    return result
 
 
 def convolution(plan: Plan, node: Node) -> None:

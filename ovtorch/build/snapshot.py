@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from ovtorch.build.assembly import Binding
+from ovtorch.build.assembly import Binding, as_stored
 from ovtorch.build.module import IRModule
 from ovtorch.build.quantized.weights import RoundedFloats, WeightQuantizer
 from ovtorch.ir.constant import Constant, LentConstant, PackedConstant, TensorConstant
@@ -84,7 +84,7 @@ def _current(model: IRModule, binding: Binding, stored: Constant) -> Constant:
             raise IRError(f"{binding.keys[0]!r} holds NaN or infinity, which has no code. Train with a lower lr.")
         codes = quantizer.requantized(tensor, stored.raw()).cpu().reshape(-1)
         return PackedConstant(stored.element_type, stored.shape, pack(codes, stored.element_type.bits))
-    tensor = tensor.T if binding.transposed else tensor
+    tensor = as_stored(tensor, binding.transposed, binding.factor)
     if binding.exact and not tensor.is_meta:
         return TensorConstant(stored.element_type, stored.shape, tensor.to(stored.element_type.dtype))
     if not isinstance(stored, LentConstant):

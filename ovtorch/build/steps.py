@@ -30,6 +30,7 @@ class Held:
     name: str = "constant"
     exact: bool = False  # a quantizer's range, which is never cast
     shape: tuple[int, ...] = ()  # of a stock layer's weight
+    factor: float = 1.0  # the Const holds it multiplied by this
 
 
 Arg = Var | Held | int | float | bool | None | list["Arg"]

@@ -14,7 +14,9 @@ _DECOMPRESSION = Element("rt_info", children=(Element("attribute", {"name": "dec
 
 def widen(graph: Graph) -> None:
     """Store 16-bit float weights in f32. The model's inputs and outputs keep their types."""
-    if graph.version == 10:  # it presents f16 as f32, so the whole graph can change type
+    # v10 presents f16 as f32, so its whole graph can change type, unless that changes how codes are decoded.
+    quantized = any(node.constant and node.constant.element_type in (ElementType.i8, ElementType.u8) for node in graph)
+    if graph.version == 10 and not quantized:
         _retype_all(graph)
         return
     consumers = graph.consumers()

@@ -12,7 +12,7 @@ from tests.oracle import as_list, relative_l2
 # In the others the converter folds BatchNorm, scales or looked-up tables into weights, or copies shared biases.
 UNFOLDED = [
     "bart", "bert", "bloom", "convnextv2", "distilbert", "gemma2", "gpt2", "gpt_neox", "llama", "marian", "mistral",
-    "modernbert", "mpnet", "phi", "qwen2", "qwen3", "roberta", "t5", "vit",
+    "modernbert", "mpnet", "phi", "qwen2", "qwen3", "roberta", "t5", "vit", "opt", "whisper",
 ]  # fmt: skip
 
 

@@ -83,3 +83,16 @@ def test_rms_norm(form, tmp_path):
 def test_a_prelu_slope_that_fits_two_axes_belongs_to_the_channels(tmp_path):
     x = parameter([1, 3, 2, 3])
     check_layer(tmp_path, ops.prelu(x, weight(3)), x, -torch.rand(1, 3, 2, 3), nn.PReLU)
+
+
+def test_a_bias_that_the_converter_scaled_is_the_layers_own_again(tmp_path):
+    x, bias, scale = parameter([-1, 3]), weight(40).data.copy(), np.float32(8**-0.5)
+    y = named(ops.matmul(x, weight(40, 3), False, True), "query") * ops.constant(scale) + ops.constant(bias * scale)
+    path, data = write(tmp_path, y, [x]), torch.randn(2, 3)
+    model, stored = load_checked(path, data), path.with_suffix(".bin").read_bytes()
+    torch.testing.assert_close(model.query.bias.detach(), torch.from_numpy(bias))
+    ovtorch.save(model, path)
+    assert path.with_suffix(".bin").read_bytes() == stored
+    train_a_step(model, [data])
+    ovtorch.save(model, path)
+    assert_matches_runtime(model, path, [data])

@@ -10,6 +10,7 @@ from torch import nn
 
 import ovtorch
 from tests.graphs import assert_matches_runtime, parameter, train_a_step, weight, write
+from tests.oracle import run_runtime
 
 IMAGES = [torch.rand(2, 1, 8, 8, generator=torch.Generator().manual_seed(0))]
 
@@ -80,3 +81,11 @@ def test_a_replaced_layer_is_refused(digits, change):
     with pytest.raises(ovtorch.IRError, match=r"was loaded as Linear.*replace_head"):
         ovtorch.save(model, digits)
     assert digits.read_bytes() == before
+
+
+@pytest.mark.slow
+def test_a_quantized_v10_file_computes_the_same_in_f32(test_data, tmp_path):
+    path = test_data / "real-irs" / "runnable" / "head-pose-estimation-adas-0001-int8-v10.xml"
+    ovtorch.save(ovtorch.load(path), tmp_path / "f32.xml", precision="f32")
+    image = [torch.rand(1, 3, 60, 60, generator=torch.Generator().manual_seed(0)) * 255]
+    np.testing.assert_allclose(run_runtime(tmp_path / "f32.xml", image), run_runtime(path, image), rtol=1e-5)
