@@ -71,9 +71,7 @@ def _dissect(study: Study, value: Value) -> tuple[list[Node], Difference, Evalua
                 with suppress(Unavailable):
                     computed = evaluator.compute(graph.producer(output))[output.port]
                     errors[output] = study.difference(computed, evaluator.value(output))
-    failing = [
-        output for output, error in errors.items() if not error.ok and error.relative_l2 > whole.relative_l2 / 100
-    ]
+    failing = [output for output, error in errors.items() if not error.ok and error.relative_l2 > whole.relative_l2 / 5]
     culprit = failing[0] if failing else max(errors, key=lambda output: errors[output].passing_rtol, default=None)
     if culprit and (failing or errors[culprit].passing_rtol > whole.passing_rtol / 5):
         return cone(graph, graph.producer(culprit), trace.values, study.varying)[0], errors[culprit], evaluator

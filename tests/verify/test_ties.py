@@ -85,3 +85,18 @@ def test_noise_that_a_float_model_amplifies_is_no_alarm(tmp_path):
     path = write(tmp_path / "a.xml", {"y": ops.sin(ops.multiply(x, np.float32(1e4)))}, [x])
     assert "noise" in ovtorch.check(path, against=Function(lambda x: (x.double() * 1e4).sin().float())).outputs[0].note
     assert not ovtorch.check(path, against=Function(lambda x: (x * 1.0001e4).sin()))
+
+
+def test_weights_dequantised_in_f16_are_as_right_as_in_f32(tmp_path):
+    codes, scale = (weights(8, 64) * 300).astype(np.int8), np.float16(0.0123)
+
+    def build(name, weight):
+        x, ends = parameter([4, 64]), (np.float32(-4), np.float32(4))
+        y = ops.matmul(ops.fake_quantize(x, *ends, *ends, 256, name="round"), weight, False, True, name="fc")
+        return write(tmp_path / name, {"y": y}, [x])
+
+    chain = ops.multiply(ops.convert(ops.constant(codes), np.float16), np.full((8, 1), scale))
+    path, rounded = build("a.xml", ops.convert(chain, np.float32)), (codes * scale).astype(np.float32)
+    report = ovtorch.check(path, against=build("b.xml", rounded))
+    assert report.ok and "every layer agrees" in report.outputs[0].note
+    assert not ovtorch.check(path, against=build("c.xml", rounded * np.float32(1.01)))
