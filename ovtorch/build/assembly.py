@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -14,6 +14,8 @@ from ovtorch.build.codegen import Member, Program, Statement
 from ovtorch.build.lowering import lower
 from ovtorch.build.names import block_name, constant_path, snake_case
 from ovtorch.build.nesting import Routine, nest
+from ovtorch.build.precision import Precision
+from ovtorch.build.printing import shortest
 from ovtorch.build.quantized.layers import attach_quantizer
 from ovtorch.build.quantized.passes import Quantized
 from ovtorch.build.quantized.placement import without_quantizers
@@ -22,10 +24,11 @@ from ovtorch.build.quantized.weights import RoundedFloats, WeightQuantizer
 from ovtorch.build.roles import Role
 from ovtorch.build.runs import Runner
 from ovtorch.build.scopes import assign_scopes
-from ovtorch.build.steps import Held, Path, Step, Var
+from ovtorch.build.steps import Casts, Held, Path, Step, Var
 from ovtorch.ir.constant import LentConstant
 from ovtorch.ir.errors import located
 from ovtorch.ir.graph import Graph, Node
+from ovtorch.ops.base import FactoryOp
 from ovtorch.ops.control import ControlFlow
 from ovtorch.ops.registry import Registry
 from ovtorch.ops.state import StateOp, Variable
@@ -77,14 +80,16 @@ class Assembler:
         steps, results = lower(analysis)
         with without_quantizers(steps, results) as (float_steps, float_results):
             assign_scopes(float_steps, float_results, self._is_weighted)
-        # A constant that is returned as it is still needs a variable.
+        precision = Precision(analysis, lambda held: None if self._role(held) in _STORED else self._tensor(held))
+        precision.annotate(steps)
+        # A constant that is returned as it is still needs a variable, and every result has the model's dtype.
         for index, result in enumerate(results):
-            if not isinstance(result, Var):
-                steps.append(Step((), [result], [Var()], template="_0"))
+            if (cast := precision.to_model(result)) or not isinstance(result, Var):
+                steps.append(Step((), [result], [Var()], template="_0", casts=Casts((cast,))))
                 results[index] = steps[-1].outputs[0]
         inputs = [analysis.variables[node, 0] for node in graph.parameters]
         routine = nest(steps, inputs, [result for result in results if isinstance(result, Var)])
-        self._fill(routine, root, returns_tuple=True)
+        self._fill(routine, root, returns_tuple=is_body or len(results) > 1)
         return analysis
 
     def bindings(self, root: nn.Module) -> dict[Node, Binding]:
@@ -134,7 +139,7 @@ class Assembler:
     def _statement(self, step: Step, within: Path, places: "_Places") -> Statement:
         if step.module is None:
             args = self._resolve(step.args, step, within, places)
-            return Statement(step.template, args, step.outputs, nodes=step.nodes)
+            return Statement(step.template, args, step.outputs, nodes=step.nodes, casts=step.casts)
         path = within + (step.name or (_type_name(step),))
         for name, held in step.weights.items():
             if stored := _quantized(held):
@@ -146,9 +151,13 @@ class Assembler:
             step.module.variable = self.state[step.module.attrs.variable_id]
         if isinstance(step.module, ControlFlow):
             self._attach_bodies(step.nodes[0], step.module)
+        if isinstance(eps := getattr(step.module, "eps", None), float):
+            vars(step.module)["eps"] = shortest(eps)
         callee = Member(places.add(path, step.module, reserved=bool(step.name)))
         args = self._resolve(step.args, step, within, places)
-        return Statement.call(callee, args, step.outputs, step.unpacks, step.nodes)
+        if step.casts.exact and isinstance(step.module, FactoryOp):
+            places.block._fixed[(*callee.path, "anchor")] = None
+        return replace(Statement.call(callee, args, step.outputs, step.unpacks, step.nodes), casts=step.casts)
 
     def _resolve(self, arg: Any, step: Step, within: Path, places: "_Places") -> Any:
         if isinstance(arg, list):
@@ -179,12 +188,15 @@ class Assembler:
                 path = (*path[:-1], f"n{path[-1]}")
             tensor = self._tensor(held)
             self._homes[places.block, held] = places.add(within + path, tensor, persistent=role in _STORED)
+            if role not in _STORED and isinstance(tensor, Tensor):
+                places.block._fixed[self._homes[places.block, held]] = None
         return Member(self._homes[places.block, held])
 
     def _tensor(self, held: Held) -> Any:
         if held not in self._tensors:
             tensor, role = held.load(), self._role(held)
-            if isinstance(tensor, Tensor):
+            # Fixed constants move with the finished model, whose blocks keep their values.
+            if isinstance(tensor, Tensor) and (role in _STORED or held.exact):
                 if held.const and role in _STORED and not held.exact:
                     self.samples[held.const] = LentConstant.sample_of(as_stored(tensor, held.transposed, held.factor))
                 # One at a time, so that a cast or move never needs room for the whole model twice.

@@ -12,7 +12,7 @@ import linecache
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import chain, count
 from typing import Any
@@ -21,7 +21,7 @@ import torch
 
 from ovtorch.build.names import identifier
 from ovtorch.build.sizes import f32
-from ovtorch.build.steps import Path, Var, leaves
+from ovtorch.build.steps import NO_CASTS, Casts, Path, Var, leaves
 from ovtorch.ir.graph import Node
 
 _GLOBALS = {"torch": torch, "F": torch.nn.functional, "math": math, "f32": f32}
@@ -48,6 +48,7 @@ class Statement:
     unpacks: bool = False
     nodes: tuple[Node, ...] = ()
     callee: Member | None = None  # the module that it calls
+    casts: Casts = NO_CASTS
 
     @classmethod
     def call(
@@ -70,6 +71,14 @@ class Program:
     results: list[Var]
     returns_tuple: bool
     indexed: bool = False  # the block offers its numbered children as `self[0]`
+
+    def with_casts(self) -> "Program":
+        """The program for a model that is cast or under autocast. It is this one if no step needs a cast."""
+        templates = [each.casts.apply(each.template, first=int(bool(each.callee))) for each in self.statements]
+        pairs = list(zip(self.statements, templates, strict=True))
+        if all(each.template == template for each, template in pairs):
+            return self
+        return replace(self, statements=[replace(each, template=template) for each, template in pairs])
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Program":
         return self

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import torch
 
+from ovtorch.build.casting import plain_torch
 from ovtorch.build.edits.batching import free_batch_axis
 from ovtorch.build.edits.cutting import cut
 from ovtorch.build.edits.shapes import set_input_shapes
@@ -70,8 +71,7 @@ def load(
         raise IRError(f"trainable= maps globs to True or False, as in {{'encoder.*': False}}, not {trainable!r}.")
     options = Options(dict(trainable or {}), tuple(ops or ()), quantized)
     starts, ends, target = _names("inputs", inputs), _names("outputs", outputs), _device(device)
-    # Constants are read and folded on the CPU, in the file's precision, whatever the caller's context.
-    with _open(path, weights) as graph, torch.autocast("cpu", enabled=False), torch.inference_mode(False):
+    with plain_torch(), _open(path, weights) as graph:
         if starts or ends:
             cut(graph, starts, ends)
         if shapes:

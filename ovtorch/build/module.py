@@ -1,9 +1,8 @@
 """The module that `load` returns."""
 
-import textwrap
 import traceback
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -14,9 +13,11 @@ from torch import Tensor, nn
 from ovtorch.build.arguments import Inlet, in_file_order
 from ovtorch.build.assembly import Assembler, Binding
 from ovtorch.build.block import Block, Tap
+from ovtorch.build.casting import follow, keeping_ties
 from ovtorch.build.compiling import with_own_forward
 from ovtorch.build.interface import TensorSpec, input_specs, output_specs, read_metadata
 from ovtorch.build.outputs import blank_outputs
+from ovtorch.build.printing import listing
 from ovtorch.build.quantized.layers import QuantizedLayer
 from ovtorch.build.quantized.passes import seen_as_float
 from ovtorch.build.roles import Role, assign_roles
@@ -25,6 +26,7 @@ from ovtorch.ir.constant import LentConstant
 from ovtorch.ir.errors import IRError, suggest
 from ovtorch.ir.graph import Graph, Node
 from ovtorch.ops.base import Op
+from ovtorch.ops.randomness import RandomUniform
 from ovtorch.ops.registry import Registry
 
 
@@ -121,7 +123,7 @@ class IRModule(Block):
         for variable in self._state:
             variable.assigned = None
         try:
-            results = self._run(self, *values)
+            results = self._forward()(self, *values)
         except (RuntimeError, IndexError) as error:
             if type(error) not in (RuntimeError, IndexError) or not (layer := _failed_layer(error)):
                 raise
@@ -132,6 +134,7 @@ class IRModule(Block):
             ) from error
         for variable in self._state:
             variable.commit()
+        results = [results] if len(self.outputs) == 1 else results
         results = [
             result if dtype is None else result.to(anchor.dtype if _follows_model(dtype, anchor) else dtype)
             for result, dtype in zip(results, self._output_casts, strict=True)
@@ -147,19 +150,24 @@ class IRModule(Block):
             )
         return super().train(mode)
 
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        with keeping_ties(self):
+            return super()._apply(fn, recurse)
+
+    def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False) -> Any:
+        with keeping_ties(self):
+            report = super().load_state_dict(state_dict, strict, assign)
+        tensors = list(self.state_dict(keep_vars=True).values()) if assign else []
+        if tensors and not any(tensor.is_meta for tensor in tensors):  # the fixed constants join the new weights
+            dtypes = {parameter.dtype for parameter in self.parameters()}
+            follow(self, tensors[0].device, dtypes.pop() if len(dtypes) == 1 else self._dtype, tensors)
+        return report
+
     @property
     def code(self) -> str:
         """The generated Python: this module's forward, then that of each distinct block."""
-        paths: dict[tuple[str, str], list[str]] = {}
-        for path, module in self.named_modules():
-            if path and isinstance(module, Block):
-                paths.setdefault((module._get_name(), module._source), []).append(path)
-        blocks = [
-            f"class {title}:  # {where[0]}{f' and {len(where) - 1} more' * (len(where) > 1)}\n"
-            + textwrap.indent(source, "    ")
-            for (title, source), where in paths.items()
-        ]
-        return "\n\n".join([self._source, *blocks])
+        blocks = [(path, module) for path, module in self.named_modules() if path and isinstance(module, Block)]
+        return listing(self._source, blocks)
 
     def get_layer(self, name: str) -> nn.Module:
         """The submodule that computes an IR layer or tensor, for hooks. A module path works too.
@@ -189,9 +197,12 @@ class IRModule(Block):
         raise IRError(f"there is no layer or tensor {name!r}. {suggest(name, known)}")
 
     def reset_state(self) -> None:
-        """Forget what Assign layers stored, so that the next call starts a new sequence."""
+        """Forget what Assign layers stored and rewind seeded random layers, to start a new sequence."""
         for variable in self._state:
             variable.value = variable.assigned = None
+        for module in self.modules():
+            if isinstance(module, RandomUniform):
+                module.reset_state()
 
     def _blocks(self) -> list[Block]:
         return [module for module in self.modules() if isinstance(module, Block)]
@@ -224,5 +235,5 @@ def _failed_layer(error: Exception) -> Node | None:
     layers = []
     for frame, line in traceback.walk_tb(error.__traceback__):
         if frame.f_code.co_filename.startswith("<ovtorch") and isinstance(block := frame.f_locals.get("self"), Block):
-            layers += block._line_layers[line - 1][:1]
+            layers += block._layers_on(frame.f_code.co_filename, line)[:1]
     return layers[-1] if layers else None

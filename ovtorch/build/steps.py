@@ -1,5 +1,6 @@
 """The vocabulary between analysis and code: variables, the tensors that modules hold, and steps."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -36,6 +37,27 @@ class Held:
 Arg = Var | Held | int | float | bool | None | list["Arg"]
 
 
+@dataclass(frozen=True)
+class Casts:
+    """How a step differs once the model is cast or under autocast. A cast is the name of a method of `Castable`."""
+
+    operands: tuple[str, ...] = ()  # for each argument, perhaps empty
+    result: str = ""
+    unmixed: int | None = None  # autocast is turned off, on the device of this argument
+    exact: bool = False  # it computes in the file's dtypes
+
+    def apply(self, template: str, first: int) -> str:
+        """`template`, whose placeholders from `first` on are the step's arguments, with the casts written in."""
+        casts = {f"_{index}": cast for index, cast in enumerate(self.operands, first) if cast}
+        template = re.sub(r"\b_\d+\b", lambda m: f"self.{casts[m[0]]}({m[0]})" if m[0] in casts else m[0], template)
+        if self.unmixed is not None:
+            return f"self._without_autocast(lambda: {template}, _{first + self.unmixed})"
+        return f"self.{self.result}({template})" if self.result else template
+
+
+NO_CASTS = Casts()
+
+
 @dataclass(eq=False)
 class Step:
     """One statement: a call of `module`, or an expression in which `_0`, `_1`, ... stand for the arguments."""
@@ -50,6 +72,7 @@ class Step:
     effect: bool = False  # it runs even if nothing reads its outputs
     scope: Path = ()  # the block that it belongs to
     name: Path = ()  # where `module` goes within that block
+    casts: Casts = NO_CASTS
 
     @property
     def reads(self) -> list[Var]:

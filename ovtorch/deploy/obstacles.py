@@ -100,10 +100,10 @@ def layer_of(model: IRModule, module_paths: Iterable[str], stack_trace: str) -> 
     paths = ["", *module_paths]
     if layer := next((calls[path] for path in paths if path in calls and path not in blocks), None):
         return layer
-    lines = re.findall(r'"<ovtorch \w+>", line (\d+)', stack_trace)
+    lines = re.findall(r'"(<ovtorch \w+>)", line (\d+)', stack_trace)
     block = [blocks[path] for path in paths if path in blocks][-1]
-    layers = block._line_layers[int(lines[-1]) - 1 :] if lines else []
-    return layers[0][0] if layers and layers[0] else None
+    layers = block._layers_on(lines[-1][0], int(lines[-1][1])) if lines else []
+    return layers[0] if layers else None
 
 
 def _layer_in_traceback(error: BaseException, model: IRModule) -> Node | None:
@@ -112,7 +112,7 @@ def _layer_in_traceback(error: BaseException, model: IRModule) -> Node | None:
     for frame, line in traceback.walk_tb(error.__traceback__):
         owner = frame.f_locals.get("self")
         if frame.f_code.co_filename.startswith("<ovtorch") and isinstance(owner, Block):
-            on_line = owner._line_layers[line - 1]
+            on_line = owner._layers_on(frame.f_code.co_filename, line)
             layer = on_line[0] if on_line else layer
         elif isinstance(owner, Op):  # the outermost, as a cut can't reach into a body
             return next((node for node in on_line if node.type == getattr(owner, "op_type", None)), layer)

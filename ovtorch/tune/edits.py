@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from ovtorch.build.casting import plain_torch
 from ovtorch.build.edits.batching import free_batch_axis
 from ovtorch.build.module import IRModule
 from ovtorch.build.snapshot import snapshot, unwrap
@@ -24,7 +25,7 @@ def rebuild(model: nn.Module, graph: Graph | None = None, **option_changes: Any)
     graph = snapshot(old) if graph is None else graph
     options = replace(old._blueprint.options, **option_changes)
     dtype = None if old._anchor.dtype == torch.float32 else old._anchor.dtype
-    with torch.autocast("cpu", enabled=False), torch.inference_mode(False):
+    with plain_torch():
         new = IRModule(graph, options, old._anchor.device, dtype)
     new.metadata = copy.deepcopy(old.metadata)
     modes = {path: module.training for path, module in old.named_modules()}
