@@ -112,6 +112,16 @@ def compile_forward(source: str) -> Callable[..., Any]:
     return namespace["forward"]
 
 
+def evaluate(template: str, args: Sequence[Any]) -> Any:
+    """The value of one statement's expression."""
+    return _compile_template(template, len(args))(*args)
+
+
+@lru_cache(maxsize=1024)
+def _compile_template(template: str, arity: int) -> Callable[..., Any]:
+    return eval(f"lambda {', '.join(f'_{index}' for index in range(arity))}: {template}", dict(_GLOBALS))
+
+
 class _Writer:
     def __init__(self, program: Program, tapped: bool) -> None:
         self.program, self.tapped = program, tapped

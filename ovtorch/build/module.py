@@ -204,6 +204,9 @@ class IRModule(Block):
             if isinstance(module, RandomUniform):
                 module.reset_state()
 
+    def _require_editable(self) -> None:
+        """A frozen copy raises here."""
+
     def _blocks(self) -> list[Block]:
         return [module for module in self.modules() if isinstance(module, Block)]
 

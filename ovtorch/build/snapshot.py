@@ -33,6 +33,7 @@ def unwrap(model: object) -> IRModule:
 
 def snapshot(model: IRModule) -> Graph:
     """A graph that computes what `model` now computes in eval mode. Its weights may share the model's memory."""
+    model._require_editable()
     blueprint = model._blueprint
     _require_unchanged_structure(model)
     graph = blueprint.graph.copy()

@@ -1,0 +1,1 @@
+"""The parts of `optimize`: one flat program, its kernels, and the module that runs it."""

@@ -1,0 +1,146 @@
+"""The module that `optimize` returns."""
+
+import copy
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any, NoReturn, Self
+
+import torch
+from torch import Tensor, nn
+
+from ovtorch.build.block import Block
+from ovtorch.build.codegen import Member, Program, Statement, compile_forward
+from ovtorch.build.module import IRModule
+from ovtorch.build.names import snake_case
+from ovtorch.build.steps import Var
+from ovtorch.deploy.freezing.flat import Flat, exchange, is_plain
+from ovtorch.deploy.freezing.replay import Replay
+from ovtorch.ir.errors import IRError
+
+_SHARED = ("inputs", "outputs", "_inlets", "_blank_outputs", "_output_casts", "_blueprint")
+
+
+class FrozenModule(IRModule):
+    """A loaded model for inference only. It is called like the model that it came from, and shares nothing with it."""
+
+    _replay: Replay | None = None
+
+    def __init__(self, model: IRModule, flat: Flat, statements: Sequence[Statement]) -> None:
+        Block.__init__(self, "FrozenModule")
+        self.training = False
+        self.register_buffer("_anchor", model._anchor.clone(), persistent=False)
+        vars(self).update({name: getattr(model, name) for name in _SHARED}, metadata=copy.deepcopy(model.metadata))
+        copies: dict[int, Any] = {}
+        self._state = copy.deepcopy(model._state, copies)
+        self._constants: list[Tensor] = []
+        hold = partial(self._hold, {}, copies, Counter())
+        held = []
+        for statement in statements:
+            args = exchange(statement.args, hold)
+            held.append(replace(statement, args=args, callee=args[0] if statement.template.startswith("_0(") else None))
+        self._install(Program(flat.inputs, held, list(flat.results), returns_tuple=True))
+        self._wire()
+
+    def forward(self, /, *args: Any, **kwargs: Any) -> Any:
+        device = self._anchor.device.type
+        if torch.is_autocast_enabled(device):
+            with torch.autocast(device, enabled=False):
+                return super().forward(*args, **kwargs)
+        return super().forward(*args, **kwargs)
+
+    def train(self, mode: bool = True) -> Self:
+        return _refuse("trained") if mode else self
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        return self.train(requires_grad)
+
+    def state_dict(self, *args: Any, **kwargs: Any) -> NoReturn:
+        _refuse("saved")
+
+    def load_state_dict(self, *args: Any, **kwargs: Any) -> NoReturn:
+        _refuse("given other weights")
+
+    def get_layer(self, name: str) -> NoReturn:
+        _refuse("hooked inside")
+
+    def __reduce__(self) -> NoReturn:
+        _refuse("saved")
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = memo[id(self)] = object.__new__(type(self))
+        memo.update({id(shared): shared for shared in (*self._constants, self._replay)})
+        twin.__setstate__(copy.deepcopy(self.__getstate__(), memo))
+        twin._wire()
+        return twin
+
+    def _require_editable(self) -> NoReturn:
+        _refuse("saved or edited")
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        moved = fn(self._anchor)
+        return (
+            self
+            if (moved.device, moved.dtype) == (self._anchor.device, self._anchor.dtype)
+            else _refuse("moved or cast")
+        )
+
+    def _blocks(self) -> list[Block]:
+        return []
+
+    def _record(self, values: Sequence[Tensor]) -> None:
+        """Other sizes, and graphs that must wait for the device, launch their kernels one by one."""
+        with suppress(RuntimeError), torch.no_grad():
+            self._replay = Replay(partial(self._straight, self), values)
+
+    def _wire(self) -> None:
+        self._straight, self._run = compile_forward(self._source), FrozenModule._compute
+        self._memory = {constant.untyped_storage().data_ptr() for constant in self._constants}
+
+    def _compute(self, *values: Any) -> list[Any]:
+        if torch.is_grad_enabled() and any(getattr(value, "requires_grad", False) for value in values):
+            _refuse("differentiated (an input requires a gradient)")
+        with torch.no_grad():
+            replays = self._replay and self._replay.fits(values)
+            results = self._replay(values) if self._replay and replays else self._straight(self, *values)
+            return [self._handed_over(result) if isinstance(result, Tensor) else result for result in results]
+
+    def _handed_over(self, result: Tensor) -> Tensor:
+        """An output is contiguous, and the caller may write to it."""
+        result = result.contiguous()
+        return result.clone() if result.untyped_storage().data_ptr() in self._memory else result
+
+    def _hold(self, members: dict[int, Member], copies: dict[int, Any], counts: Counter[str], arg: Any) -> Any:
+        """Objects become plain attributes, and modules their `forward`: looking up and calling a submodule is slow."""
+        if arg is None or isinstance(arg, Var | int | float):
+            return arg
+        if id(arg) not in members:
+            held: Any
+            if isinstance(arg, Tensor):
+                self._constants.append(held := arg.detach().clone())
+            elif isinstance(arg, nn.Module):
+                module = copy.deepcopy(arg, copies).requires_grad_(False)
+                held = module.forward if is_plain(module) else _Foreign(module)
+            else:
+                held = copy.deepcopy(arg, copies)
+            stem = snake_case(getattr(arg, "__name__", type(arg).__name__))
+            counts[stem] += 1
+            members[id(arg)] = Member((f"{stem}_{counts[stem]}",))
+            vars(self)[members[id(arg)].path[0]] = held
+        return members[id(arg)]
+
+
+class _Foreign:
+    """A user's module gets its tensors in the usual layout."""
+
+    def __init__(self, module: nn.Module) -> None:
+        self.module = module
+
+    def __call__(self, *args: Any) -> Any:
+        return self.module(*(arg.contiguous() if isinstance(arg, Tensor) else arg for arg in args))
+
+
+def _refuse(what: str) -> NoReturn:
+    raise IRError(f"an optimized module is frozen and cannot be {what}. Use the module that it came from.")

@@ -1,0 +1,120 @@
+"""`optimize`: a frozen copy of a model, for inference."""
+
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ovtorch.build.arguments import in_file_order
+from ovtorch.build.codegen import Statement
+from ovtorch.build.module import IRModule
+from ovtorch.build.quantized.quantizers import ActivationQuantizer
+from ovtorch.build.snapshot import unwrap
+from ovtorch.build.trial import as_list, on_trial
+from ovtorch.deploy.freezing.decoding import simplify_decoding
+from ovtorch.deploy.freezing.flat import Flat, execute, stepping
+from ovtorch.deploy.freezing.layers import KernelChooser
+from ovtorch.deploy.freezing.module import FrozenModule
+from ovtorch.ir.errors import IRError
+from ovtorch.ops.base import Op
+
+# Relative L2 errors. A quantizer turns a rounding error into a whole step now and then.
+_KERNEL_TOLERANCE, _MODEL_TOLERANCE, _COARSE_TOLERANCE = 1e-4, 1e-3, 5e-2
+# After these, any rounding error may give quite another output.
+_JUMPS = ("FakeQuantize", "FakeConvert", "TopK", "DetectionOutput", "Proposal", "Round", "Floor", "Ceiling")
+
+
+def optimize(model: nn.Module, example_inputs: Sequence[Any] | Mapping[str, Any]) -> IRModule:
+    """A frozen copy of a loaded model, for fast inference on its device and in its dtype.
+
+    The copy is called like the model, with any sizes that the model takes, and starts from a fresh state. Each of its
+    kernels is checked against the layers that it replaces, and its outputs against the model's. It cannot be trained,
+    saved, moved or cast, and later changes to the model don't reach it.
+
+    Args:
+        model: a model from `ovtorch.load`. For bf16, cast it first.
+        example_inputs: typical inputs, in file order or by name. Kernels are chosen for their sizes.
+
+    Raises:
+        IRError: the model or the inputs are not of that kind.
+    """
+    eager = unwrap(model)
+    eager._require_editable()
+    device = eager._anchor.device
+    if device.type == "meta":
+        raise IRError("the model is on the meta device and has no values. Load it on a real device.")
+    with torch.inference_mode(False), torch.autocast(device.type, enabled=False), on_trial(eager):
+        values = _admitted(eager, example_inputs)
+        expected = as_list(eager(*values))
+        flat = Flat(eager, values)
+        simplify_decoding(flat)
+        if device.type == "cpu":
+            KernelChooser(flat).run()
+        statements = list(_checked(flat, values))
+        eager.reset_state()
+        frozen = FrozenModule(eager, flat, statements)
+        ops = [module for module in eager.modules() if isinstance(module, Op)]
+        if device.type == "cuda" and all(op.pure for op in ops) and values and all(map(torch.is_tensor, values)):
+            frozen._record(values)
+        _compare(eager, expected, as_list(frozen(*values)))
+        frozen.reset_state()
+    return frozen
+
+
+def _admitted(model: IRModule, example_inputs: Any) -> list[Any]:
+    if example_inputs is None:
+        raise IRError("optimize needs example_inputs: a sequence in file order, or a mapping by name.")
+    given = [example_inputs] if isinstance(example_inputs, Tensor | np.ndarray | Mapping) else list(example_inputs)
+    pairs = zip(model._inlets, in_file_order(model.inputs, given, {}), strict=True)
+    return [inlet.admit(value, model._anchor) for inlet, value in pairs]
+
+
+def _checked(flat: Flat, values: Sequence[Any]) -> Iterator[Statement]:
+    """The statements, but those that a kernel replaced wherever it fails or disagrees with them on the example."""
+    known = dict(zip(flat.inputs, values, strict=True))
+    plan = [(statement, flat.replaced.get(statement, [statement])) for statement in flat]
+    steps = stepping([original for _, originals in plan for original in originals], known)
+    for statement, originals in plan:
+        trial = {var: known[var] for var in statement.reads}
+        for _ in originals:
+            execute(next(steps), known)
+        if statement not in flat.replaced or _agrees(statement, originals, trial, known):
+            yield statement
+        else:
+            warnings.warn(f"The kernel for {statement.nodes[0].label} failed its check, and is not used.", stacklevel=3)
+            yield from originals
+
+
+def _agrees(statement: Statement, originals: list[Statement], trial: dict[Any, Any], known: dict[Any, Any]) -> bool:
+    try:
+        execute(statement, trial)
+    except (RuntimeError, AttributeError):  # this build of torch lacks the kernel
+        return False
+    rounds = any(isinstance(original.args[0], ActivationQuantizer) for original in originals)
+    tolerance = _COARSE_TOLERANCE if rounds else _KERNEL_TOLERANCE
+    return all(_is_close(trial[var], known[var], tolerance) for var in statement.outputs)
+
+
+def _compare(model: IRModule, expected: list[Any], actual: list[Any]) -> None:
+    """A warning is enough, since every kernel has passed: the model amplifies rounding, or a hook changes it."""
+    unsteady = (op.data_dependent or not op.pure for op in model.modules() if isinstance(op, Op) and not _is_state(op))
+    if any(unsteady) or any(node.type in _JUMPS for node in model._blueprint.graph.walk()):
+        return
+    for spec, wanted, found in zip(model.outputs, expected, actual, strict=True):
+        if isinstance(wanted, Tensor) and not _is_close(found, wanted, _MODEL_TOLERANCE):
+            warnings.warn(f"The optimized output {spec.name!r} differs from the model's on the example.", stacklevel=3)
+
+
+def _is_state(op: Op) -> bool:
+    return op.op_type in ("ReadValue", "Assign")
+
+
+def _is_close(actual: Tensor, expected: Tensor, tolerance: float) -> bool:
+    if (actual.shape, actual.dtype) != (expected.shape, expected.dtype) or not expected.is_floating_point():
+        return actual.dtype == expected.dtype and torch.equal(actual, expected)
+    tolerance = tolerance if expected.element_size() > 2 else _COARSE_TOLERANCE
+    actual, expected = (x.double().nan_to_num(0, 1e30, -1e30) for x in (actual, expected))
+    return bool((actual - expected).norm() <= tolerance * expected.norm())
