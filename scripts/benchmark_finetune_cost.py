@@ -46,7 +46,7 @@ def seconds(work: Callable[[], object]) -> float:
 
 def compare_time() -> None:
     resnet = ovtorch.load(pretrained.ir_path("resnet18"), shapes={"x": [-1, 3, 56, 56]})
-    for title, model, steps in (("digits", ovtorch.load("models/digits.xml"), 500), ("ResNet-18", resnet, 30)):
+    for title, model, steps in (("digits", ovtorch.load("models/digits.xml"), 500), ("ResNet-18", resnet, 20)):
         images, classes = torch.rand(steps * BATCH, *model.inputs[0].shape[1:]), torch.randint(10, [steps * BATCH])
         model = ovtorch.restore_batchnorm(model, [images[:BATCH]])
         whole_call = partial(ovtorch.finetune, model, epochs=1, lr=1e-4, progress=False)

@@ -108,6 +108,8 @@ def _print_summary(summary: dict[str, Any], checkpoint_dir: Path | None) -> None
     elif after["loss"] > before["loss"]:
         print("The validation loss rose. Check the image settings and the targets, or try a lower --lr.")
     print(f"Saved {file}" + f", from epoch {summary['best_epoch']}" * bool(summary["best_epoch"]) + ".")
+    for warning in summary["warnings"]:
+        print(plain(warning))
     if summary["curves"]:
         print(f"Drew the learning curves in {plain(summary['curves'])}.")
     if summary["matches_runtime"]:

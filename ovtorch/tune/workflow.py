@@ -1,6 +1,7 @@
 """From a model's file and the data's path to a tuned file: all that `ovtorch finetune` does."""
 
 import tempfile
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -75,7 +76,8 @@ def finetune_file(
     if not processes.is_main_process:
         return None
 
-    save(_for_shipping(result.model, original, data), output, precision=precision)
+    with warnings.catch_warnings(record=True) as caught:
+        save(_for_shipping(result.model, original, data), output, precision=precision)
     saved = load(output)
     rows = fixed_batch(saved) or min(2, len(data.validation))  # type: ignore[arg-type]
     inputs, _ = default_collate([data.validation[row % len(data.validation)] for row in range(rows)])  # type: ignore[arg-type]
@@ -96,6 +98,7 @@ def finetune_file(
         "history": result.history,
         "best_epoch": result.best_epoch,
         "stopped": result.stopped,
+        "warnings": [str(warning.message).replace("precision='f32'", "--precision f32") for warning in caught],
         "matches_runtime": report.ok,
     }
 

@@ -29,6 +29,7 @@ def labels(path):
     return ovtorch.load(path).metadata["model_info"].get("labels")
 
 
+@pytest.mark.slow
 def test_the_first_command_of_the_manual(capsys, tmp_path):
     tuned = tmp_path / "new" / "tuned.xml"
     code, out, err = run_command(capsys, "finetune", DIGITS, MODELS / "digits.npz", "-o", tuned)
@@ -125,6 +126,12 @@ def test_segmentation_from_masks(values, outputs, new_head, tune, tmp_path):
 def test_another_size_is_saved(tune, tmp_path):
     found = tune(samples.classifier(tmp_path), class_folders(tmp_path / "data"), "--size=6x12", "--epochs=1")
     assert ovtorch.load(found["file"]).inputs[0].shape == (None, 3, 6, 12)
+
+
+def test_rounding_that_erases_the_training_is_reported(tune, tmp_path):
+    np.savez(tmp_path / "data.npz", *samples.digits(100))
+    found = tune(DIGITS, tmp_path / "data.npz", "--epochs=1", "--lr=1e-6", "--no-batchnorm", "--keep-head")
+    assert "--precision f32" in found["warnings"][0]
 
 
 def test_a_published_file_learns(tune, test_data, tmp_path):
