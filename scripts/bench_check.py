@@ -1,21 +1,15 @@
 """What `layers=True` costs: its CPU time and peak memory beside those of a plain check, the runtime's process included.
 
-python -m scripts.bench_check resnet50 distilgpt2 stack
-
-It takes names from tests.pretrained, paths of IRs, and "stack": 32 random linear layers that weigh 2.1 GB.
+python -m scripts.bench_check resnet50 distilgpt2    # names from tests.pretrained, or paths of IRs
 """
 
 import sys
-import tempfile
 import threading
 import time
 from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
-import openvino as ov
 import psutil
-from openvino import opset13 as ops
 
 import ovtorch
 from tests import pretrained
@@ -47,22 +41,11 @@ def measure(path: Path, *, layers: bool) -> tuple[float, float, int]:
     return time.perf_counter() - start, cpu_seconds() - cpu, max(peaks)
 
 
-def write_stack(path: Path) -> Path:
-    matrix = np.random.default_rng(0).standard_normal((4096, 4096), np.float32) / 64
-    x = hidden = ops.parameter([8, 4096], np.float32)
-    for index in range(32):
-        hidden = ops.tanh(ops.matmul(hidden, np.roll(matrix, index, 0), False, True))
-    ov.save_model(ov.Model([hidden], [x]), path, compress_to_fp16=False)
-    return path
-
-
-def main(names: list[str], scratch: Path) -> None:
+def main(names: list[str]) -> None:
     ovtorch.check("models/digits.xml")  # imports and the start of the runtime count for neither
     for name in names:
         path = pretrained.ir_path(name) if name in pretrained.MODELS else Path(name)
-        path = write_stack(scratch / "stack.xml") if name == "stack" else path
-        repeats = range(1 if name == "stack" else ROUNDS)
-        rounds = [[measure(path, layers=layers) for layers in (False, True)] for _ in repeats]
+        rounds = [[measure(path, layers=layers) for layers in (False, True)] for _ in range(ROUNDS)]
         plain, layered = ([min(figures) for figures in zip(*runs, strict=True)] for runs in zip(*rounds, strict=True))
         print(
             f"{name}: {layered[0] / plain[0]:.1f} times the time, {layered[1] / plain[1]:.1f} times the CPU time "
@@ -72,5 +55,4 @@ def main(names: list[str], scratch: Path) -> None:
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        main(sys.argv[1:] or ["resnet50", "distilgpt2", "stack"], Path(folder))
+    main(sys.argv[1:] or ["resnet50", "distilgpt2"])
