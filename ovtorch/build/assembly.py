@@ -15,7 +15,7 @@ from ovtorch.build.lowering import lower
 from ovtorch.build.names import block_name, constant_path, snake_case
 from ovtorch.build.nesting import Routine, nest
 from ovtorch.build.precision import Precision
-from ovtorch.build.printing import shortest
+from ovtorch.build.printing import shorten_numbers
 from ovtorch.build.quantized.layers import attach_quantizer
 from ovtorch.build.quantized.passes import Quantized
 from ovtorch.build.quantized.placement import without_quantizers
@@ -151,8 +151,7 @@ class Assembler:
             step.module.variable = self.state[step.module.attrs.variable_id]
         if isinstance(step.module, ControlFlow):
             self._attach_bodies(step.nodes[0], step.module)
-        if isinstance(eps := getattr(step.module, "eps", None), float):
-            vars(step.module)["eps"] = shortest(eps)
+        shorten_numbers(step)
         callee = Member(places.add(path, step.module, reserved=bool(step.name)))
         args = self._resolve(step.args, step, within, places)
         if step.casts.exact and isinstance(step.module, FactoryOp):

@@ -1,5 +1,6 @@
 """The module that `load` returns."""
 
+import copy
 import traceback
 import warnings
 from collections.abc import Callable, Iterator, Mapping
@@ -15,6 +16,7 @@ from ovtorch.build.assembly import Assembler, Binding
 from ovtorch.build.block import Block, Tap
 from ovtorch.build.casting import follow, keeping_ties
 from ovtorch.build.compiling import with_own_forward
+from ovtorch.build.contents import Built
 from ovtorch.build.interface import TensorSpec, input_specs, output_specs, read_metadata
 from ovtorch.build.outputs import blank_outputs
 from ovtorch.build.printing import listing
@@ -22,7 +24,7 @@ from ovtorch.build.quantized.layers import QuantizedLayer
 from ovtorch.build.quantized.passes import seen_as_float
 from ovtorch.build.roles import Role, assign_roles
 from ovtorch.build.trainable import promote, set_requires_grad
-from ovtorch.ir.constant import LentConstant
+from ovtorch.ir.constant import BlankConstant, LentConstant
 from ovtorch.ir.errors import IRError, suggest
 from ovtorch.ir.graph import Graph, Node
 from ovtorch.ops.base import Op
@@ -46,7 +48,7 @@ class Blueprint:
     graph: Graph  # its weights are lent to the module
     options: Options
     bindings: dict[Node, Binding]
-    modules: dict[str, tuple[type[nn.Module], str]]  # by path: each module's class and settings, as built
+    modules: dict[str, Built]  # by path
     aliases: dict[Node, Node]
     unrecognized: tuple[Node, ...]  # the Consts of quantized weights in no known form
 
@@ -78,7 +80,27 @@ class IRModule(Block):
         return super().__new__(with_own_forward(cls) if cls is IRModule else cls)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return IRModule.__new__, (IRModule,), self.__getstate__()  # no pickle could name the model's own class
+        from ovtorch.build import pickling  # it builds models, so it imports this module
+
+        return pickling.reduce(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        from ovtorch.build import pickling
+
+        pickling.restore(self, state)
+
+    def __copy__(self) -> "IRModule":
+        twin = self._empty_twin()
+        Block.__setstate__(twin, self.__getstate__())
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "IRModule":
+        twin = memo[id(self)] = self._empty_twin()
+        Block.__setstate__(twin, copy.deepcopy(self.__getstate__(), memo))
+        return twin
+
+    def _empty_twin(self) -> "IRModule":
+        return IRModule.__new__(IRModule if type(self).__module__ == __name__ else type(self))
 
     def __init__(
         self, graph: Graph, options: Options, device: torch.device | None = None, dtype: torch.dtype | None = None
@@ -94,6 +116,9 @@ class IRModule(Block):
         registry.require(graph)
         with seen_as_float(graph, registry, options.quantized):
             roles = assign_roles(graph, registry)
+            # Roles depend on values too, which an unpickled model does not have yet.
+            blank = [node for node in roles if isinstance(node.constant, BlankConstant) and roles[node] is Role.FIXED]
+            roles |= dict.fromkeys(blank, Role.PARAMETER)
             promote(roles, options.trainable)
             assembler = Assembler(registry, roles, device, dtype)
             facts = assembler.assemble(graph, self).facts
@@ -112,9 +137,11 @@ class IRModule(Block):
                 sample = assembler.samples.get(node)
                 lent = sample is not None and LentConstant(stored.element_type, stored.shape, sample)
                 node.constant = lent or stored.in_memory()
-        modules = {path: (type(module), module.extra_repr()) for path, module in self.named_modules() if path}
         unrecognized = tuple(node for node, role in roles.items() if role is Role.QUANTIZED)
-        self._blueprint = Blueprint(graph, options, bindings, modules, assembler.aliases, unrecognized)
+        self._blueprint = Blueprint(graph, options, bindings, {}, assembler.aliases, unrecognized)
+        self._blueprint.modules.update(
+            (path, Built.of(each)) for path, each in self.named_modules(remove_duplicate=False)
+        )
         self.to(device=device, dtype=dtype).eval()
 
     def forward(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -181,11 +208,9 @@ class IRModule(Block):
         for result, spec in zip(blueprint.graph.results, self.outputs, strict=True):
             if result.name == name or name in spec.names:
                 nodes.append(blueprint.graph.producer(result.inputs[0]))
-        for node in (blueprint.aliases.get(node, node) for node in nodes):
-            for block in self._blocks():
-                for statement in block._program.statements:
-                    if node in statement.nodes:
-                        return block._module_for(statement)
+        for node in nodes:
+            if (module := self._module_of(blueprint.aliases.get(node, node))) is not None:
+                return module
         if name and (module := dict(self.named_modules()).get(name)) is not None:
             return module
         if nodes:
@@ -195,6 +220,13 @@ class IRModule(Block):
             )
         known = (n for node in blueprint.graph.walk() for port in node.outputs for n in (node.name, *port.names))
         raise IRError(f"there is no layer or tensor {name!r}. {suggest(name, known)}")
+
+    def _module_of(self, node: Node) -> nn.Module | None:
+        for block in self._blocks():
+            for statement in block._program.statements:
+                if node in statement.nodes:
+                    return block._module_for(statement)
+        return None
 
     def reset_state(self) -> None:
         """Forget what Assign layers stored and rewind seeded random layers, to start a new sequence."""

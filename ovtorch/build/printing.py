@@ -9,6 +9,9 @@ from typing import Any
 import numpy as np
 from torch import nn
 
+from ovtorch.build.steps import Step
+from ovtorch.ops.attention import ScaledDotProductAttention
+
 
 def compact_repr(module: nn.Module) -> str:
     """Torch's `repr`, with each run of equal numbered children shown once, as ModuleList does."""
@@ -26,8 +29,16 @@ def _run_key(entry: tuple[int, tuple[str, str]]) -> tuple[int | str, str]:
     return int(name) - position if name.isdigit() else name, text
 
 
-def shortest(number: float) -> float:
-    """The number with the fewest digits that is the same f32: files write 1e-12 as 9.999999960041972e-13."""
+def shorten_numbers(step: Step) -> None:
+    """Files write an epsilon of 1e-12 as 9.999999960041972e-13, and attention scales likewise."""
+    if isinstance(eps := getattr(step.module, "eps", None), float):
+        vars(step.module)["eps"] = _shortest(eps)
+    if isinstance(step.module, ScaledDotProductAttention):
+        step.args = [_shortest(arg) if isinstance(arg, float) else arg for arg in step.args]
+
+
+def _shortest(number: float) -> float:
+    """The number with the fewest digits that is the same f32."""
     with np.errstate(over="ignore"):
         single = np.float32(number)
     return float(str(single)) if float(single) == number else number

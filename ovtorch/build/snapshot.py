@@ -52,8 +52,10 @@ def _find(model: nn.Module, path: str) -> object:
 
 
 def _require_unchanged_structure(model: IRModule) -> None:
-    for path, (built, settings) in model._blueprint.modules.items():
-        module = _find(model, path)
+    for path, record in model._blueprint.modules.items():
+        if not path:
+            continue
+        module, built, settings = _find(model, path), record.module_class, record.settings
         # Sharding and parametrizations swap in a subclass, but keep the forward.
         same_code = (
             isinstance(module, built) and type(module).forward is built.forward and "forward" not in vars(module)

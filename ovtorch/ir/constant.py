@@ -5,11 +5,12 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from io import BufferedIOBase
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from ovtorch.ir.errors import IRError
-from ovtorch.ir.packing import decode, encode
+from ovtorch.ir.packing import byte_count, decode, encode
 from ovtorch.ir.types import ElementType
 
 
@@ -88,6 +89,22 @@ class TensorConstant(Constant):
 
     def values(self) -> Tensor:
         return self.tensor.to("cpu", self.element_type.compute_dtype).reshape(self.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class BlankConstant(Constant):
+    """The place of a weight whose values come later. Its zeros take no memory until they are written to."""
+
+    def raw(self) -> Tensor:
+        return _zero_bytes(byte_count(self.element_type, self.shape))
+
+    def own_values(self) -> Tensor:
+        dtype = self.element_type.compute_dtype
+        return _zero_bytes(max(self.numel, 1) * dtype.itemsize).view(dtype)[: self.numel].reshape(self.shape)
+
+
+def _zero_bytes(count: int) -> Tensor:
+    return torch.from_numpy(np.zeros(count, np.uint8))
 
 
 @dataclass(frozen=True, eq=False)

@@ -147,3 +147,12 @@ def test_a_stateful_decoder_generates_the_runtimes_tokens():
         assert relative_l2(logits, expected) < 1e-4
         past, ids = past + ids.shape[1], logits[:, -1:].argmax(-1)
         assert ids.tolist() == expected[:, -1:].argmax(-1).tolist()
+
+
+def test_reset_state_rewinds_seeded_random_layers(tmp_path):
+    x = parameter([4])
+    noise = ops.random_uniform(np.int64([4]), np.float32(0), np.float32(1), "f32", global_seed=3, op_seed=5)
+    model = ovtorch.load(write(tmp_path, ops.add(x, noise), [x]))
+    first, second = model(torch.zeros(4)), model(torch.zeros(4))
+    model.reset_state()
+    assert torch.equal(model(torch.zeros(4)), first) and not torch.equal(first, second)
