@@ -87,7 +87,7 @@ class If(ControlFlow):
     def forward(self, condition: HostInt, *inputs: Tensor) -> tuple[Tensor, ...]:
         # Where torch.cond might fail, torch.compile can still break the graph here; an export has no other way.
         traced = torch.compiler.is_exporting() or (self.is_plain and torch.compiler.is_compiling())
-        if not traced or surely(condition) or surely(condition == 0):
+        if not traced or surely(condition) or surely(condition == 0):  # type: ignore[arg-type]
             return self._branch("then_body" if condition else "else_body", condition, inputs)
         return torch.cond(condition, self._traced("then_body", inputs), self._traced("else_body", inputs))
 

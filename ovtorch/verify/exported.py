@@ -90,8 +90,8 @@ def _write_pt2(model: IRModule, values: Sequence[Tensor], path: Path) -> _Writte
     try:
         with path.open("wb") as file:
             torch.export.save(program, file)
-        with path.open("rb") as file:
-            module = torch.export.load(file).module()
+        with path.open("rb") as saved:
+            module = torch.export.load(saved).module()
     except OSError:
         raise
     except Exception as error:

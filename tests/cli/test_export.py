@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime
+import openvino as ov
 import openvino.opset14 as ops
 import pytest
 import torch
@@ -100,6 +101,16 @@ def test_onnx_takes_ties_in_topk_and_attention_with_five_axes(export, tmp_path):
     code, fields = export(
         write(tmp_path, [*best.outputs(), ops.scaled_dot_product_attention(x, x, x)], [x]), tmp_path / "net.onnx"
     )
+    assert code == 0, fields
+
+
+@slow
+def test_onnx_takes_packed_weights(export, tmp_path):
+    x, outputs = parameter([2, 16]), []
+    for element_type, lowest in ((ov.Type.u4, 0), (ov.Type.i4, -8)):
+        codes = ov.op.Constant(element_type, ov.Shape([8, 16]), (np.arange(128) * 7 % 16 + lowest).tolist())
+        outputs.append(ops.matmul(x, ops.convert(codes, "f32") * weight(8, 1), False, True))
+    code, fields = export(write(tmp_path, outputs, [x]), tmp_path / "net.onnx")
     assert code == 0, fields
 
 
