@@ -1,5 +1,6 @@
 """Running ops while a model is being built: on meta tensors for shapes, and on constants within a budget."""
 
+import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +12,7 @@ from torch.overrides import TorchFunctionMode
 from ovtorch.ir import limits
 from ovtorch.ir.errors import IRError, gist
 from ovtorch.ir.graph import Node
-from ovtorch.ops.base import Op, signature, to_host
+from ovtorch.ops.base import Kind, Op, signature, to_host
 from ovtorch.ops.registry import Registry, is_builtin
 
 UNSIGNED = (torch.uint16, torch.uint32, torch.uint64)  # torch can hardly compute on these, so ops get int64
@@ -66,7 +67,11 @@ class Runner:
 
     def confirm_fault(self, op: Op, node: Node, probes: Sequence[Tensor], trial: Trial) -> None:
         """Real tensors tell a faulty layer, which is refused, from a missing meta kernel."""
-        if trial.largest <= limits.TRIED_AT_ONCE and self._charge(trial.largest):
+        takes, largest = signature(type(op)), float(trial.largest)
+        for port, probe in enumerate(probes):
+            if takes.host(port) and op.kind is Kind.OPAQUE:  # its kernel may allocate these sizes before it checks them
+                largest = max(largest, math.prod(max(abs(float(n)), 1) for n in probe.reshape(-1).tolist()))
+        if largest <= limits.TRIED_AT_ONCE and self._charge(int(largest)):
             run_or_refuse(op, node, [torch.zeros_like(p, device="cpu") if p.is_meta else p for p in probes])
 
     def _charge(self, cost: int) -> bool:

@@ -30,7 +30,7 @@ def parse_net(xml: bytes) -> Xml:
             f"its root element is {net.tag!r}, not 'net', so it is no OpenVINO IR. Pass the model's .xml."
         )
         raise _impostor(xml) or foreign
-    if (dtd := net.getroottree().docinfo.internalDTD) is not None and dtd.entities():  # type: ignore[attr-defined]
+    if (dtd := net.getroottree().docinfo.internalDTD) is not None and dtd.entities():  # type: ignore[union-attr]
         raise IRError("it declares XML entities, which no IR has and ovtorch does not expand. Remove its DOCTYPE.")
     limits.require_within(sum(1 for _ in net.iter("layer")), limits.LAYERS, "layers")
     if net.xpath(f"boolean({'*/' * limits.ELEMENT_DEPTH}self::*)"):

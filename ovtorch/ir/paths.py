@@ -106,4 +106,4 @@ def _may_be_ir(file: Path) -> bool:
     parser = etree.XMLPullParser(["start"], resolve_entities=False, no_network=True)
     with file.open("rb") as stream, suppress(etree.XMLSyntaxError):
         parser.feed(stream.read(4096))
-    return next((root.tag for _, root in parser.read_events()), "net") in ("net", "html")
+    return next((root.tag for _, root in parser.read_events() if etree.iselement(root)), "net") in ("net", "html")

@@ -145,6 +145,10 @@ def scales_of_scales(graph):
     return value
 
 
+def huge_sizes_for_a_faulty_layer(graph):
+    return graph.layer(("Col2Im", "v15"), graph.input("1,12,5"), graph.constant([2**45, 3]), graph.constant([2, 2]))
+
+
 def endless_split(graph):
     return graph.layer(("Split", "v1"), graph.input(), graph.constant(0), num_splits=str(10**9))
 
@@ -152,6 +156,7 @@ def endless_split(graph):
 DEMANDS = {
     **dict.fromkeys([one_huge_constant, many_large_constants, huge_padding_inside_an_op], ""),
     **dict.fromkeys([endless_convolution, squared_sizes, huge_input, scales_of_scales], ""),
+    huge_sizes_for_a_faulty_layer: "",
     huge_list_of_sizes: "numbers in a list of sizes",
     growing_rank: "65 axes",
     endless_split: "num_splits must be from 1 to",
