@@ -62,7 +62,7 @@ def _state(model: IRModule) -> dict[str, Any]:
     graph, built = model._blueprint.graph, model._blueprint.modules
     places = {node: place for place, node in enumerate(graph.walk())}
     inline = {  # the modules that `get_layer` made
-        block._modules[name]: places[statement.nodes[-1]]
+        block.get_submodule(name): places[statement.nodes[-1]]
         for path, block in model.named_modules()
         if isinstance(block, Block) and path in built and built[path].inputs is block._program.inputs
         for statement in block._program.statements

@@ -37,6 +37,8 @@ def _take_points(data: Tensor, points: Tensor, batch_dims: int = 0) -> Tensor:
 
 
 def _scatter(data: Tensor, axis: int, indices: Tensor, updates: Tensor, reduction: str, initial: bool = True) -> Tensor:
+    if data.dtype != updates.dtype:  # under autocast
+        data, updates = (x.to(torch.promote_types(data.dtype, updates.dtype)) for x in (data, updates))
     if reduction == "none":
         return data.scatter(axis, indices, updates)
     if reduction != "sub":

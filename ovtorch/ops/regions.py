@@ -80,7 +80,8 @@ class ExperimentalDetectronROIFeatureExtractor(Op):
             members = ((levels == level) & (areas > 0)).nonzero()[:, 0]
             boxes = _precise(rois[members]) * (1 / attrs.pyramid_scales[level]) - 0.5 * attrs.aligned
             images, size = torch.zeros_like(members), extent(boxes).clamp(min=1)
-            pooled[members] = align(features, images, boxes.T[:2], size.T, bins, max(attrs.sampling_ratio, 0))
+            aligned = align(features, images, boxes.T[:2], size.T, bins, max(attrs.sampling_ratio, 0))
+            pooled[members] = aligned.to(pooled.dtype)
         return pooled, rois
 
 
