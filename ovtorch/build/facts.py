@@ -64,6 +64,8 @@ def _origins(node: Node, op: Op, inputs: list[Fact], rank: int) -> Sequence[Orig
         return _broadcast([first, *others], rank)
     if node.type == "MatMul" and len(others[0]) == 2 and not op.attrs.transpose_a:
         return [*first[:-1], others[0][0 if op.attrs.transpose_b else 1]]
+    if node.type == "ScaledDotProductAttention":  # the query's sizes, but for those that may broadcast
+        return [*(size if isinstance(size, int) and size > 1 else None for size in first[:-1]), *others[1][-1:]]
     if node.type == "Concat":
         columns = zip(first, *others, strict=False)
         return [None if axis == op.attrs.axis % rank else column[0] for axis, column in enumerate(columns)]

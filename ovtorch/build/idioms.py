@@ -104,6 +104,8 @@ def _reshape(plan: Plan, node: Node) -> Expression | None:
     if not sizes or fact.rank is None or result.declared or fact.probes[0].numel() == 0:
         return None
     data, copies = plan.tensor(x), plan.attrs(node).special_zero
+    if copies and len(sizes) == fact.rank and all(size in (0, fact.origin(axis)) for axis, size in enumerate(sizes)):
+        return "_0", [data]  # converters leave such a reshape after attention
     if not copies:
         return None if 0 in sizes else (f"_0.reshape({_places(len(sizes))})", [data, *sizes])
     if any(isinstance(size, Var) and not isinstance(size, Size) for size in sizes):  # it might come out as 0

@@ -7,7 +7,7 @@ import torch
 from torch._dynamo.testing import CompileCounterWithBackend
 
 import ovtorch
-from tests import zoo
+from tests import stateful, zoo
 from tests.graphs import assert_matches_runtime, named, parameter, weight, write
 from tests.oracle import as_list, relative_l2
 
@@ -73,6 +73,13 @@ def test_a_decoder_in_bf16_is_as_good_at_position_2048_as_at_the_start():
     with torch.no_grad():
         expected, actual = model(*inputs)[0], model.bfloat16()(*inputs)[0].float()
     assert relative_l2(actual[-64:], expected[-64:]) < 2 * relative_l2(actual[:64], expected[:64]) < 0.05
+
+
+def test_a_stateful_decoder_keeps_its_cache_in_the_models_dtype():
+    plain, cast = (ovtorch.load(stateful.ir_path(), dtype=dtype) for dtype in (None, torch.bfloat16))
+    for inputs in stateful.steps(batch=1):
+        assert_close(cast(*inputs), plain(*inputs), TOLERANCES[torch.bfloat16])
+    assert {variable.value.dtype for variable in cast._state} == {torch.bfloat16}
 
 
 @pytest.mark.parametrize("form", ["select", "add", "two masks"])

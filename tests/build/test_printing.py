@@ -10,6 +10,7 @@ def test_equal_blocks_are_printed_once_with_short_numbers():
     model = ovtorch.load(zoo.ir_path("bert"))
     assert "(0-1): 2 x LayerBlock(" in str(model) and str(model).count("(query)") == 1
     assert "eps=1e-12," in str(model) and "0.35355338)" in model.code
+    assert "attn_output.reshape" not in model.code
     model.encoder.layer[1].output.LayerNorm.eps = 1e-3
     assert "2 x" not in str(model)
 
