@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from ovtorch.build.casting import Castable
 from ovtorch.build.codegen import Member, Program, Statement, compile_forward, generate
+from ovtorch.build.fusions import fused
 from ovtorch.build.names import snake_case
 from ovtorch.build.printing import compact_repr
 from ovtorch.build.steps import Var, leaves
@@ -78,7 +79,7 @@ class Block(Castable):
 
     def _install(self, program: Program, tap: Tap | None = None) -> None:
         self._program = program
-        self._source, self._line_layers = generate(program, tapped=tap is not None)
+        self._source, self._line_layers = generate(program if tap else fused(program), tapped=tap is not None)
         mixed = program.with_casts()
         self._mixed_source, self._mixed_line_layers = (
             (self._source, self._line_layers) if mixed is program else generate(mixed, tapped=tap is not None)

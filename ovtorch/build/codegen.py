@@ -23,8 +23,9 @@ from ovtorch.build.names import identifier
 from ovtorch.build.sizes import f32
 from ovtorch.build.steps import NO_CASTS, Casts, Path, Var, leaves
 from ovtorch.ir.graph import Node
+from ovtorch.kernels.eager import attention
 
-_GLOBALS = {"torch": torch, "F": torch.nn.functional, "math": math, "f32": f32}
+_GLOBALS = {"torch": torch, "F": torch.nn.functional, "math": math, "f32": f32, "attention": attention}
 _RESERVED = {"self", *_GLOBALS, *keyword.kwlist, *dir(builtins)}
 _PLAIN = ("x", "y", "z", "u", "v", "w")
 _VAGUE = ("data", "hidden_state", "hidden_states", "last_hidden_state", "out", "output", *_PLAIN)

@@ -75,7 +75,8 @@ def linear(plan: Plan, node: Node) -> None:
         return
     scaled = _take_scaled_bias(chain, outputs)
     biased = bool(scaled) or chain.extend("Add", "bias", (outputs,), -1)
-    chain.finish(nn.Linear(inputs, outputs, biased, device="meta"), x)
+    layer = stock.Linear if inputs * outputs >= stock.Linear.LEAST_WEIGHTS else nn.Linear
+    chain.finish(layer(inputs, outputs, biased, device="meta"), x)
     if scaled:
         step = plan.steps[-1]
         step.outputs = [Var()]

@@ -7,8 +7,18 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ovtorch.ir.types import ElementType
+from ovtorch.kernels import eager
 from ovtorch.ops.base import FactoryOp
 from ovtorch.ops.padding import Window
+
+
+class Linear(nn.Linear):
+    """For weights large enough that another kernel pays in inference."""
+
+    LEAST_WEIGHTS = 1 << 19
+
+    def forward(self, input: Tensor) -> Tensor:
+        return eager.linear(input, self.weight, self.bias)
 
 
 class Embedding(nn.Embedding):

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from ovtorch.build.arguments import in_file_order
 from ovtorch.build.codegen import Statement
+from ovtorch.build.fusions import fuse
 from ovtorch.build.module import IRModule
 from ovtorch.build.quantized.quantizers import ActivationQuantizer
 from ovtorch.build.snapshot import unwrap
@@ -50,6 +51,7 @@ def optimize(model: nn.Module, example_inputs: Sequence[Any] | Mapping[str, Any]
         values = _admitted(eager, example_inputs)
         expected = as_list(eager(*values))
         flat = Flat(eager, values)
+        fuse(flat)
         simplify_decoding(flat)
         if device.type == "cpu":
             KernelChooser(flat).run()

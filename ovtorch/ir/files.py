@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from io import BufferedIOBase
-from pathlib import Path
 
 from ovtorch.ir import limits
 from ovtorch.ir.atomic import PathLike, replacing

@@ -65,7 +65,7 @@ class Registry:
             self.classes.update(dict.fromkeys(_keys(op_class), op_class))
 
     def require(self, graph: Graph) -> None:
-        """Raise one error that lists every op of `graph` that has no class, or one for a layer that doesn't fit its op."""
+        """Raise one error that lists every op of `graph` without a class, or one for a layer that misfits its op."""
         missing = [node for node in graph.walk() if node.key not in self.classes and node.key not in STRUCTURAL]
         examples = {node.key: node for node in reversed(missing)}
         lines = [

@@ -1,6 +1,8 @@
 """Ops that read or change a tensor's shape, or join and repeat whole tensors."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from math import prod
 from typing import Literal
 
@@ -74,11 +76,19 @@ class Broadcast(Op):
 
     def forward(self, data: Tensor, shape: HostInts, axes_mapping: HostInts | None = None) -> Tensor:
         if self.attrs.mode == "bidirectional":
-            return data.expand(torch.broadcast_shapes(data.shape, shape))
+            return data.expand(_both_ways(data, shape))
         if self.attrs.mode != "numpy":
             sizes = dict(zip(axes_mapping or (), data.shape, strict=False))
             data = data.reshape([sizes.get(axis, 1) for axis in range(len(shape))])
         return data.expand(shape)
+
+
+def _both_ways(data: Tensor, shape: list[int]) -> Sequence[int]:
+    """torch.broadcast_shapes takes longer than many a layer, but alone serves symbolic sizes."""
+    if torch.compiler.is_compiling():
+        return torch.broadcast_shapes(data.shape, shape)
+    pairs = zip_longest(reversed(data.shape), reversed(shape), fillvalue=1)
+    return [size if wanted == 1 else wanted for size, wanted in pairs][::-1]
 
 
 @register_op("Tile", versions="v0", kind=Kind.MOVEMENT)

@@ -1,0 +1,60 @@
+"""Faster ways to do common steps where only their values are wanted. They keep nothing between calls."""
+
+import torch
+from torch import Tensor, nn
+from torch.autograd import forward_ad
+from torch.nn import functional as F
+
+_FEWEST_ROWS = 16  # below this, a product only waits for its weights
+
+
+def is_plain_inference(*tensors: Tensor | None) -> bool:
+    """Whether no derivative, trace, cast or tensor subclass would notice another kernel."""
+    if torch.compiler.is_compiling() or torch.jit.is_tracing() or torch._C._are_functorch_transforms_active():
+        return False
+    if forward_ad._current_level >= 0 or torch._C._is_any_autocast_enabled() or torch._C._len_torch_dispatch_stack():
+        return False
+    records = torch.is_grad_enabled()
+    return all(x is None or (type(x) in (Tensor, nn.Parameter) and not (records and x.requires_grad)) for x in tensors)
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """`F.linear` for large weights. MKL copies a weight before it multiplies, and is slow on AMD's CPUs."""
+    if not (is_plain_inference(x, weight, bias) and _suits_onednn(x, weight, bias)):
+        return F.linear(x, weight, bias)
+    y = torch.ops.mkldnn._linear_pointwise.default(x.reshape(-1, x.size(-1)), weight, bias, "none", [], "")
+    return y.view(*x.shape[:-1], len(weight))
+
+
+def _suits_onednn(x: Tensor, weight: Tensor, bias: Tensor | None) -> bool:
+    tensors = (x, weight) if bias is None else (x, weight, bias)
+    return (
+        all(t.is_cpu and t.dtype == torch.float32 and t.layout == torch.strided for t in tensors)
+        and x.shape[-1:] == weight.shape[1:]
+        and x.numel() >= _FEWEST_ROWS * weight.size(1) > 0
+        and (bias is None or bias.shape == weight.shape[:1])
+        and torch.backends.mkldnn.enabled
+        and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+    )
+
+
+def attention(query: Tensor, key: Tensor, value: Tensor, scale: float, *biases: Tensor) -> Tensor:
+    """`softmax(query @ key.mT * scale + sum(biases)) @ value`.
+
+    The fused kernel has no second derivative, so it serves inference only.
+    """
+    if is_plain_inference(query, key, value, *biases) and _suits_flash(query, key, value, biases):
+        mask = sum(biases[1:], biases[0]) if biases else None
+        return F.scaled_dot_product_attention(query, key.contiguous(), value, mask, scale=scale)
+    scores = query @ key.mT
+    return sum(biases, scores if scale == 1 else scores * scale).softmax(-1) @ value
+
+
+def _suits_flash(query: Tensor, key: Tensor, value: Tensor, biases: tuple[Tensor, ...]) -> bool:
+    if not (query.ndim == 4 and query.shape[:2] == key.shape[:2] and key.shape == value.shape and query.is_cpu):
+        return False
+    scores = (*query.shape[:3], key.size(2))
+    return all(x.dtype == torch.float32 for x in (query, *biases)) and all(
+        bias.ndim == 4 and all(size in (1, full) for size, full in zip(bias.shape, scores, strict=True))
+        for bias in biases
+    )
