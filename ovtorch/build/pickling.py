@@ -84,7 +84,7 @@ def rebuild(version: int, recipe: Mapping[str, Any]) -> IRModule:
     if version > FORMAT:
         raise IRError(
             f"this model was pickled in format {version} by a newer ovtorch, and this one reads up to {FORMAT}. "
-            "Upgrade with `pip install -U ovtorch`."
+            "Upgrade ovtorch to open it."
         )
     with plain_torch():
         graph = parse(recipe["xml"].encode(), io.BytesIO(b"".join(recipe["constants"])))

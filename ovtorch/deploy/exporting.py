@@ -39,6 +39,7 @@ def export(model: nn.Module, example_inputs: Any = None) -> ExportedProgram:
         IRError: the model has state, or a layer that can't be traced. The message names it, and a cut that exports.
     """
     model = unwrap(model)
+    model._require_editable()
     values = example_tensors(model, example_inputs)
     program = with_way_round(trace, model, values)
     for note in fixed_axes(model, values, program):

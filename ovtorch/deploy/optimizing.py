@@ -50,6 +50,7 @@ def optimize(model: nn.Module, example_inputs: Sequence[Any] | Mapping[str, Any]
     with torch.inference_mode(False), torch.autocast(device.type, enabled=False), on_trial(eager):
         values = _admitted(eager, example_inputs)
         expected = as_list(eager(*values))
+        eager.reset_state()
         flat = Flat(eager, values)
         fuse(flat)
         simplify_decoding(flat)

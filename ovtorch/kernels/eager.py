@@ -33,7 +33,7 @@ def _suits_onednn(x: Tensor, weight: Tensor, bias: Tensor | None) -> bool:
         and x.shape[-1:] == weight.shape[1:]
         and x.numel() >= _FEWEST_ROWS * weight.size(1) > 0
         and (bias is None or bias.shape == weight.shape[:1])
-        and torch.backends.mkldnn.enabled
+        and bool(torch.backends.mkldnn.enabled)
         and hasattr(torch.ops.mkldnn, "_linear_pointwise")
     )
 

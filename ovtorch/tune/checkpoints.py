@@ -1,6 +1,6 @@
 """How far a run has come, in memory and on disk."""
 
-import os
+import errno
 import pickle
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ovtorch.ir.atomic import replacing
 from ovtorch.ir.errors import IRError
 
 FORMAT = 1
@@ -31,19 +32,11 @@ class Progress:
 
 def write_checkpoint(folder: Path, contents: Mapping[str, Any]) -> None:
     """Whatever happens, the folder holds either the old checkpoint or the new one, whole."""
-    draft = folder / f".{FILE_NAME}.partial"
-    try:
-        with draft.open("wb") as file:
+    with replacing(folder / FILE_NAME) as draft, draft.open("wb") as file:
+        try:
             torch.save({"format": FORMAT, **contents}, file)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(folder / FILE_NAME)
-    except (OSError, RuntimeError) as error:
-        raise IRError(
-            f"cannot write a checkpoint to {str(folder)!r}: {error}. Free space or choose another folder."
-        ) from error
-    finally:
-        draft.unlink(missing_ok=True)
+        except RuntimeError as error:  # torch's writer reports a full disk as this
+            raise OSError(errno.ENOSPC, str(error)) from error
 
 
 def open_checkpoint(folder: Path | None, resume: bool) -> dict[str, Any] | None:

@@ -7,6 +7,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
+from ovtorch.build.edits.model_info import labels_of, set_labels
 from ovtorch.build.edits.resizing import propagate_sizes
 from ovtorch.build.edits.surgery import add_floats, append_bias, bypass, downstream, find, own_constant, store, varying
 from ovtorch.build.edits.trials import TrialError, can_try
@@ -15,7 +16,7 @@ from ovtorch.build.module import IRModule
 from ovtorch.build.roles import CONVOLUTIONS
 from ovtorch.build.snapshot import snapshot, unwrap
 from ovtorch.ir.errors import IRError
-from ovtorch.ir.graph import Element, Graph, Node, Value
+from ovtorch.ir.graph import Graph, Node, Value
 from ovtorch.ops.registry import Registry
 from ovtorch.tune.edits import parameter_of, rebuild
 
@@ -50,8 +51,8 @@ def replace_head(
         graph, Registry(old._blueprint.options.ops), logits, -1 if head.type == "MatMul" else 1, old_count
     )
     relabelled = labels is not None or len(_heads(graph, [r.inputs[0] for r in graph.results])) == 1
-    if relabelled or len(_labels(graph)) == old_count:
-        _set_labels(graph, labels)
+    if relabelled or len(labels_of(graph)) == old_count:
+        set_labels(graph, labels)
     new = rebuild(old, graph)
     if "model_info" in (written := read_metadata(graph)) or "model_info" in new.metadata:
         new.metadata["model_info"] = written.get("model_info") or {}
@@ -178,30 +179,3 @@ def _drop_old_calibration(graph: Graph, node: Node, old_count: int) -> None:
             break
         else:
             node = reader
-
-
-def _labels(graph: Graph) -> list[str]:
-    info = read_metadata(graph).get("model_info")
-    return str(info.get("labels", "")).split() if isinstance(info, dict) else []
-
-
-def _set_labels(graph: Graph, labels: Sequence[str] | None) -> None:
-    """As OpenVINO's tools keep them: in rt_info/model_info/labels, with spaces between them and none inside."""
-    if labels is None and not _labels(graph):
-        return
-    text = " ".join("_".join(str(label).split()) or "_" for label in labels or ())
-    if not text.isprintable():
-        raise IRError(f"labels= holds control characters, which an IR cannot store: {list(labels or ())!r}.")
-    root = Element("net", children=graph.extras)
-    entry = Element("labels", {"value": text}) if text else None
-    root = _with_entry(root, ("rt_info", "model_info", "label_ids"), None)
-    graph.extras = _with_entry(root, ("rt_info", "model_info", "labels"), entry).children
-
-
-def _with_entry(parent: Element, path: tuple[str, ...], entry: Element | None) -> Element:
-    matches = [child for child in parent.children if child.attrs.get("name", child.tag) == path[0]]
-    if path[1:]:
-        entry = _with_entry(matches[0] if matches else Element(path[0]), path[1:], entry)
-        entry = entry if entry.children else None
-    others = [child for child in parent.children if child not in matches]
-    return replace(parent, children=(*others, *filter(None, [entry])))

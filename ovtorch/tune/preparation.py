@@ -28,6 +28,8 @@ _LARGEST_LR = 1e-3
 def trainable_copy(model: nn.Module, rows: int, note: Note) -> nn.Module:
     """A copy that takes batches of `rows` and whose weights can take small steps."""
     given = model
+    if isinstance(model, IRModule):
+        model._require_editable()
     if isinstance(model, IRModule) and _is_packed(model):
         model = rebuild(model, quantized="trainable")
         note("quantization", "training through the quantizers; the weights are saved in the file's form again")

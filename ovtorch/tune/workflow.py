@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch.utils.data import Dataset, default_collate
 
+from ovtorch.build.edits.model_info import set_labels, set_model_info
 from ovtorch.build.loading import load
 from ovtorch.build.module import IRModule
 from ovtorch.build.snapshot import snapshot
@@ -18,7 +19,6 @@ from ovtorch.feed.images import ImageFormat
 from ovtorch.feed.preprocessing import as_model_info
 from ovtorch.feed.summary import image_lines
 from ovtorch.ir.errors import IRError
-from ovtorch.ir.graph import Element
 from ovtorch.tune import curves
 from ovtorch.tune.batches import Batch, as_loader
 from ovtorch.tune.control import own_randomness, reseed
@@ -28,7 +28,7 @@ from ovtorch.tune.datasets.listing import some
 from ovtorch.tune.datasets.targets import Encoding, choose_encoding
 from ovtorch.tune.edits import free_batch, rebuild
 from ovtorch.tune.finetuning import finetune, join_processes
-from ovtorch.tune.heads import _set_labels, _with_entry, replace_head
+from ovtorch.tune.heads import replace_head
 from ovtorch.tune.learner import Learner, fixed_batch
 from ovtorch.tune.logits import bypassed
 from ovtorch.tune.reporting import Reporter
@@ -153,10 +153,9 @@ def _for_shipping(model: IRModule, original: IRModule, data: Data) -> IRModule:
     for node, declared in zip(graph.parameters, original._blueprint.graph.parameters, strict=True):
         node.attrs, node.outputs = dict(declared.attrs), list(declared.outputs)
     if data.encoding.labels:
-        _set_labels(graph, data.encoding.labels)
+        set_labels(graph, data.encoding.labels)
     for key, value in as_model_info(data.image.describe()).items() if data.image else ():
-        root = Element("net", children=graph.extras)
-        graph.extras = _with_entry(root, ("rt_info", "model_info", key), Element(key, {"value": value})).children
+        set_model_info(graph, key, value)
     return rebuild(model, graph)
 
 

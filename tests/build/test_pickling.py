@@ -97,7 +97,7 @@ def test_a_newer_format_is_refused(model, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(pickling, "FORMAT", pickling.FORMAT + 1)
         data = pickle.dumps(model)
-    with pytest.raises(ovtorch.IRError, match=r"newer ovtorch.*pip install -U"):
+    with pytest.raises(ovtorch.IRError, match=r"newer ovtorch.*Upgrade"):
         pickle.loads(data)
 
 

@@ -125,6 +125,13 @@ def test_a_cast_model_keeps_its_dtype(digits, dtype):
     assert_same(ovtorch.optimize(model, [x]), model, [x], 2e-2 if dtype == torch.bfloat16 else 1e-10)
 
 
+@pytest.mark.parametrize("name", ["bert", "llama", "t5"])
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_a_cast_transformer_keeps_its_positions_and_masks_precise(name, dtype):
+    model = ovtorch.load(zoo.ir_path(name), dtype=dtype)
+    assert_same(ovtorch.optimize(model, zoo.inputs(name, 1, 7)), model, zoo.inputs(name, 3, 11), 3e-2)
+
+
 def test_a_residual_may_broadcast_in_later_calls(tmp_path, toolchain):
     x, other = parameter([-1, 4, 6, 6]), parameter([-1, 8, 6, 6], name="other")
     y = ops.convolution(x, weight(8, 4, 3, 3), [1, 1], [1, 1], [1, 1], [1, 1])

@@ -96,7 +96,7 @@ def test_a_full_disk_leaves_the_old_checkpoint(tmp_path):
 
     def go_on():
         limit(file_bytes=10_000)
-        with pytest.raises(IRError, match="cannot write a checkpoint"):
+        with pytest.raises(IRError, match=r"cannot write .*checkpoint.pt.*Free some space"):
             train(epochs=2)
 
     assert in_child(go_on) == 0

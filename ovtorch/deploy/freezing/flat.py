@@ -3,17 +3,19 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
+from itertools import zip_longest
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from ovtorch.build.block import Block
+from ovtorch.build.casting import Castable
 from ovtorch.build.codegen import Member, Statement, evaluate
 from ovtorch.build.flow import Flow
 from ovtorch.build.module import IRModule
-from ovtorch.build.steps import Var, leaves
+from ovtorch.build.steps import NO_CASTS, Var, leaves
 from ovtorch.ops.base import Op
 
 Values = dict[Var, Any]
@@ -84,21 +86,35 @@ def _inline(block: Block, args: list[Any], statements: list[Statement]) -> list[
             return reduce(getattr, arg.path, block)
         return known[arg] if isinstance(arg, Var) else arg
 
+    def cast(name: str, arg: Any) -> Any:
+        """A cast is a statement of its own, so that those of constants are folded."""
+        is_tensor = isinstance(arg, Tensor) or (isinstance(arg, Var) and not arg.host)
+        if not (name and is_tensor) or block._dtype == torch.float32:
+            return arg
+        return _emit(Statement("_0(_1)", [getattr(caster, name), arg], [Var()]), statements)[0]
+
+    caster = Castable().to(block._dtype)
     for original in block._program.statements:
-        args = exchange(original.args, resolve)
+        casts = ("",) * bool(original.callee) + original.casts.operands
+        pairs = zip_longest(exchange(original.args, resolve), casts, fillvalue="")
+        args = [exchange([arg], partial(cast, name))[0] for arg, name in pairs]
         module = args[0] if original.callee else None
         if isinstance(module, Block) and _is_ours(module):
             outputs = _inline(module, args[1:], statements)
         else:
             outputs = [Var(var.hint, var.host) for var in original.outputs]
-            statement = replace(original, args=args, outputs=outputs, callee=None)
-            if _is_constant(statement):
-                execute(statement, folded := dict[Var, Any]())
-                outputs = list(folded.values())
-            else:
-                statements.append(statement)
-        known.update(zip(original.outputs, outputs, strict=True))
+            outputs = _emit(replace(original, args=args, outputs=outputs, callee=None, casts=NO_CASTS), statements)
+        known.update(zip(original.outputs, map(partial(cast, original.casts.result), outputs), strict=True))
     return [known[var] for var in block._program.results]
+
+
+def _emit(statement: Statement, statements: list[Statement]) -> list[Any]:
+    """The statement's outputs: their values if it is constant, and else variables."""
+    if _is_constant(statement):
+        execute(statement, folded := dict[Var, Any]())
+        return list(folded.values())
+    statements.append(statement)
+    return statement.outputs
 
 
 def _is_constant(statement: Statement) -> bool:

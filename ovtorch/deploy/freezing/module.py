@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from ovtorch.build.block import Block
-from ovtorch.build.codegen import Member, Program, Statement, compile_forward
+from ovtorch.build.codegen import Member, Program, Statement
 from ovtorch.build.module import IRModule
 from ovtorch.build.names import snake_case
 from ovtorch.build.steps import Var
@@ -42,7 +42,7 @@ class FrozenModule(IRModule):
             args = exchange(statement.args, hold)
             held.append(replace(statement, args=args, callee=args[0] if statement.template.startswith("_0(") else None))
         self._install(Program(flat.inputs, held, list(flat.results), returns_tuple=True))
-        self._wire()
+        self._memory = {constant.untyped_storage().data_ptr() for constant in self._constants}
 
     def forward(self, /, *args: Any, **kwargs: Any) -> Any:
         device = self._anchor.device.type
@@ -72,12 +72,11 @@ class FrozenModule(IRModule):
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         twin = memo[id(self)] = object.__new__(type(self))
         memo.update({id(shared): shared for shared in (*self._constants, self._replay)})
-        twin.__setstate__(copy.deepcopy(self.__getstate__(), memo))
-        twin._wire()
+        Block.__setstate__(twin, copy.deepcopy(self.__getstate__(), memo))
         return twin
 
     def _require_editable(self) -> NoReturn:
-        _refuse("saved or edited")
+        _refuse("trained, edited, saved or exported")
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         moved = fn(self._anchor)
@@ -93,19 +92,19 @@ class FrozenModule(IRModule):
     def _record(self, values: Sequence[Tensor]) -> None:
         """Other sizes, and graphs that must wait for the device, launch their kernels one by one."""
         with suppress(RuntimeError), torch.no_grad():
-            self._replay = Replay(partial(self._straight, self), values)
+            self._replay = Replay(partial(self._run, self), values)
 
-    def _wire(self) -> None:
-        self._straight, self._run = compile_forward(self._source), FrozenModule._compute
-        self._memory = {constant.untyped_storage().data_ptr() for constant in self._constants}
+    def _forward(self) -> Callable[..., Any]:
+        return FrozenModule._compute
 
-    def _compute(self, *values: Any) -> list[Any]:
+    def _compute(self, *values: Any) -> Any:
         if torch.is_grad_enabled() and any(getattr(value, "requires_grad", False) for value in values):
             _refuse("differentiated (an input requires a gradient)")
         with torch.no_grad():
             replays = self._replay and self._replay.fits(values)
-            results = self._replay(values) if self._replay and replays else self._straight(self, *values)
-            return [self._handed_over(result) if isinstance(result, Tensor) else result for result in results]
+            results = self._replay(values) if self._replay and replays else self._run(self, *values)
+            results = [self._handed_over(result) if isinstance(result, Tensor) else result for result in results]
+        return results[0] if len(results) == 1 else results
 
     def _handed_over(self, result: Tensor) -> Tensor:
         """An output is contiguous, and the caller may write to it."""

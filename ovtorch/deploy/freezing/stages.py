@@ -58,7 +58,7 @@ def grid_of(flat: Flat, value: Var) -> Grid | None:
     low, high = (quantizer.parts()[name].unique() for name in ("output_low", "output_high"))
     if len(low) > 1 or len(high) > 1 or not low <= 0 <= high or low == high:
         return None
-    step = float(high - low) / (quantizer.rounding.target - 1)  # type: ignore[operator]
+    step = float(high - low) / (quantizer.rounding.target - 1)
     zero_point = -float(low) / step
     return Grid(step, round(zero_point)) if abs(zero_point - round(zero_point)) < 1e-4 else None
 

@@ -62,7 +62,10 @@ class NativeKernel(Kernel):
         self.least_rank = max((stage.operand.ndim for stage in stages if stage.operand is not None), default=0)
         self.held: list[Tensor] = []
         self.table = (_Stage * len(stages))(
-            *((list(STAGES).index(s.op), None if s.operand is None else self._per_channel(s.operand)) for s in stages)
+            *(
+                _Stage(list(STAGES).index(s.op), None if s.operand is None else self._per_channel(s.operand))
+                for s in stages
+            )
         )
         self.fields: dict[str, int] = {
             "bias": self._per_channel(torch.as_tensor(0.0 if bias is None else bias)),

@@ -44,7 +44,8 @@ class OneDnnConv2d(Kernel):
         if other is None or other.shape != self._output_shape(x):
             return super().__call__(x, other)
         other = other.contiguous(memory_format=torch.channels_last)
-        y = convolve.binary(args[0], other, *args[1:], "add", None, self.activation, [], "")
+        activation = None if self.activation == "none" else self.activation
+        y = convolve.binary(args[0], other, *args[1:], "add", None, activation, [], "")
         return run_stages(self.rest, y, None)
 
     def layer(self, x: Tensor) -> Tensor:

@@ -29,7 +29,10 @@ def real_transform(draw):
     if draw.bool(0.3):  # the plugin can't pad a signal, as the spec asks
         sizes = [draw.int(2, 12) for _ in axes]
         return Case(data, const(axes), const(sizes), oracle=numpy_rdft if forward else numpy_irdft)
-    return Case(data, const(axes), draw.maybe(const([draw.int(2, shape[axis]) for axis in axes])))
+    sizes = draw.maybe(const([draw.int(2, shape[axis]) for axis in axes]))
+    if sizes is not None and not forward and len(axes) == 3:  # cropping three axes, the plugin reads stale memory
+        return Case(data, const(axes), sizes, oracle=numpy_irdft)
+    return Case(data, const(axes), sizes)
 
 
 def framing(draw):

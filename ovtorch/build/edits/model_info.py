@@ -1,0 +1,39 @@
+"""rt_info/model_info, where OpenVINO's tools keep a model's labels and image format."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ovtorch.build.interface import read_metadata
+from ovtorch.ir.errors import IRError
+from ovtorch.ir.graph import Element, Graph
+
+
+def labels_of(graph: Graph) -> list[str]:
+    info = read_metadata(graph).get("model_info")
+    return str(info.get("labels", "")).split() if isinstance(info, dict) else []
+
+
+def set_labels(graph: Graph, labels: Sequence[str] | None) -> None:
+    """They are stored with spaces between them, and so with none inside."""
+    if labels is None and not labels_of(graph):
+        return
+    text = " ".join("_".join(str(label).split()) or "_" for label in labels or ())
+    if not text.isprintable():
+        raise IRError(f"labels= holds control characters, which an IR cannot store: {list(labels or ())!r}.")
+    set_model_info(graph, "label_ids", None)
+    set_model_info(graph, "labels", text or None)
+
+
+def set_model_info(graph: Graph, key: str, value: str | None) -> None:
+    """None removes the entry."""
+    root, entry = Element("net", children=graph.extras), None if value is None else Element(key, {"value": value})
+    graph.extras = _with_entry(root, ("rt_info", "model_info", key), entry).children
+
+
+def _with_entry(parent: Element, path: tuple[str, ...], entry: Element | None) -> Element:
+    matches = [child for child in parent.children if child.attrs.get("name", child.tag) == path[0]]
+    if path[1:]:
+        entry = _with_entry(matches[0] if matches else Element(path[0]), path[1:], entry)
+        entry = entry if entry.children else None
+    others = [child for child in parent.children if child not in matches]
+    return replace(parent, children=(*others, *filter(None, [entry])))
