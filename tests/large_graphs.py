@@ -101,7 +101,7 @@ SHAPES = {
     "weight-chain": long_weight_chain,
     "sizes": many_sizes,
     "one-name": repeated(lambda g, x, i: g.linear(x, "__module.fc/aten::linear/MatMul")),
-    "tangled-names": repeated(lambda g, x, i: g.linear(x, f"__module.a{i % 97}.b{i % 89}.c{i}/aten::linear/MatMul")),
+    "tangled-names": repeated(lambda g, x, i: g.linear(x, f"__module.a{i % 13}.b{i % 11}.c{i}/aten::linear/MatMul")),
     "deep-names": repeated(lambda g, x, i: g.linear(x, f"__module.{deep_name(i)}/aten::linear/MatMul")),
 }
 

@@ -247,8 +247,11 @@ class _Flow:
             return Role.STATISTIC if Use.STATISTIC in use else Role.RANGE
         if Use.OPERAND not in use:
             return Role.FIXED
-        if match := _WEIGHT_NAME.search(node.name):  # GPT-2 calls its causal mask `bias`
-            return Role.FIXED if match[1] == "bias" and is_mask(stored.values()) else Role.PARAMETER
+        if match := _WEIGHT_NAME.search(node.name):
+            # GPT-2 calls its causal mask `bias`, and Marian its table of waves `embed_positions.weight`.
+            masks = match[1] == "bias" and is_mask(stored.values())
+            waves = "pos" in node.name and len(stored.shape) > 1 and _is_sinusoid(stored.values())
+            return Role.FIXED if masks or waves else Role.PARAMETER
         if stored.numel == 1:
             return Role.PARAMETER if Use.SLOPE in use and not _is_hand_picked(stored) else Role.FIXED
         named_token = bool(_TOKEN_NAME.search(node.name))

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -39,7 +39,7 @@ def example_steps(model: IRModule, seed: int = 0, count: int = 3, partner: Graph
     `partner` is another graph that will get them too.
     """
     maker, problem, fallback = _Maker(model, seed, partner), None, None
-    pending, tried = [_Recipe(maker.first_size)], set()
+    pending, tried = [_Recipe(maker.first_size)], set[Hashable]()
     while pending and len(tried) < _MAX_ATTEMPTS:
         recipe = pending.pop(0)
         shapes = maker.shapes(recipe)

@@ -8,14 +8,20 @@ from torch.nn import functional as F
 _FEWEST_ROWS = 16  # below this, a product only waits for its weights
 
 
-def is_plain_inference(*tensors: Tensor | None) -> bool:
-    """Whether no derivative, trace, cast or tensor subclass would notice another kernel."""
+def is_untraced(*tensors: Tensor | None) -> bool:
+    """Whether no compiler, transform or tensor subclass stands between the code and its values."""
     if torch.compiler.is_compiling() or torch.jit.is_tracing() or torch._C._are_functorch_transforms_active():
         return False
-    if forward_ad._current_level >= 0 or torch._C._is_any_autocast_enabled() or torch._C._len_torch_dispatch_stack():
+    if forward_ad._current_level >= 0 or torch._C._len_torch_dispatch_stack():
         return False
-    records = torch.is_grad_enabled()
-    return all(x is None or (type(x) in (Tensor, nn.Parameter) and not (records and x.requires_grad)) for x in tensors)
+    return all(x is None or type(x) in (Tensor, nn.Parameter) for x in tensors)
+
+
+def is_plain_inference(*tensors: Tensor | None) -> bool:
+    """Whether no derivative or cast would notice another kernel either."""
+    if not is_untraced(*tensors) or torch._C._is_any_autocast_enabled():
+        return False
+    return not (torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in tensors))
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from ovtorch.kernels.eager import is_untraced
 from ovtorch.ops.base import HostFloat
 from ovtorch.ops.padding import surely
 from ovtorch.ops.registry import register_op
@@ -70,8 +71,21 @@ def _attend(
         mask = None if mask is None else mask.expand(*batch[:-1], -1, -1, -1).flatten(0, -4)
         query, key, value = (x.flatten(0, -4) for x in (query, key, value))
         return _attend(query, key, value, mask, causal, scale).unflatten(0, batch[:-1])
-    result = F.scaled_dot_product_attention(query, key, value, mask, is_causal=causal, scale=scale)
+    if mask is not None and _misleads_backward(mask, query, key, value):
+        result = torch.ops.aten._scaled_dot_product_attention_math(query, key, value, mask, scale=scale)[0]
+    else:
+        result = F.scaled_dot_product_attention(query, key, value, mask, is_causal=causal, scale=scale)
     return result if len(batch) >= 2 else result[(0,) * (2 - len(batch))]
+
+
+def _misleads_backward(mask: Tensor, *operands: Tensor) -> bool:
+    """Whether a huge finite mask covers a whole row. The fused kernel would multiply its gradient by its length.
+
+    Only the CPU can be asked for free. Elsewhere this concerns a loss that counts padded positions.
+    """
+    learns = torch.is_grad_enabled() and any(x.requires_grad for x in (mask, *operands))
+    readable = learns and mask.is_cpu and mask.is_floating_point() and is_untraced(mask) and mask.numel() > 0
+    return readable and bool(mask.amax(-1).nan_to_num(0, 0, 0).min() < -1e3)
 
 
 def _fits(shape: torch.Size, target: torch.Size) -> bool:

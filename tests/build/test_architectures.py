@@ -33,6 +33,8 @@ def test_matches_the_runtime_before_and_after_training(name, tmp_path):
 @pytest.mark.parametrize("name", UNFOLDED)
 def test_parameters_and_gradients_are_the_originals(name):
     model, original, inputs = ovtorch.load(zoo.ir_path(name)), zoo.original(name), zoo.inputs(name)
+    for table in (module for module in original.modules() if isinstance(module, nn.Embedding)):
+        table.padding_idx = None  # an IR doesn't tell which row was kept from learning
     for module in (model.train(), original):
         torch.manual_seed(0)
         sum((output * torch.randn(output.shape)).sum() for output in as_list(module(*inputs))).backward()
@@ -42,8 +44,10 @@ def test_parameters_and_gradients_are_the_originals(name):
     largest = max(parameter.grad.norm() for parameter in used)
     for key, parameter in model.named_parameters():
         # The converter drops the name of a constant that is added as it is.
-        twin = theirs[key.replace("embeddings.bias", "embeddings.position_embeddings")]
+        twin = theirs[key.replace("vit.embeddings.bias", "vit.embeddings.position_embeddings")]
         expected = twin.grad.T if name == "gpt2" and ".c_" in key and twin.ndim == 2 else twin.grad
+        if (name, key) == ("t5", "decoder.final_layer_norm.weight"):  # the converter multiplied it by the logits' scale
+            expected = expected * original.config.d_model**0.5
         # A key's bias cancels in the softmax, so its gradient is rounding noise on both sides.
         assert expected.norm() < 1e-6 * largest or relative_l2(parameter.grad.flatten(), expected.flatten()) < 1e-3, key
 

@@ -9,10 +9,14 @@ from tests.graphs import load_checked, named, ops, parameter, weight, write
 from tests.quantized import seeded
 
 
+def number(value):
+    return ops.constant(np.float32(value))
+
+
 @pytest.fixture
 def attending(tmp_path):
     x, mask = parameter([-1, 2, -1, 4]), parameter([-1, 1, -1, -1], name="mask")
-    scores = ops.matmul(x, ops.sin(x), False, True) * np.float32(0.5) + mask
+    scores = ops.matmul(x, ops.sin(x), False, True) * number(0.5) + mask
     y = ops.matmul(named(ops.softmax(scores, -1), "weights"), ops.cos(x), False, False)
     inputs = seeded(3, 2, 5, 4), seeded(3, 1, 5, 5)
     inputs[1][0, 0, 1] = torch.finfo(torch.float32).min
@@ -47,8 +51,8 @@ def test_the_layers_inside_a_fusion_can_be_tapped_and_hooked(attending):
 )
 def test_gelu_is_fused_in_any_order_of_its_factors(tmp_path, product, fuses):
     x = parameter([-1, 4])
-    gate = ops.erf(x / np.float32(2**0.5)) + np.float32(1)
-    model = load_checked(write(tmp_path, product(x, gate, np.float32(0.5)), [x]), seeded(3, 4))
+    gate = ops.erf(x / number(2**0.5)) + number(1)
+    model = load_checked(write(tmp_path, product(x, gate, number(0.5)), [x]), seeded(3, 4))
     assert ("F.gelu" in model.code) == fuses
 
 

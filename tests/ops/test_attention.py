@@ -40,3 +40,14 @@ def test_sparse_attention_with_a_full_budget_is_causal_attention():
         make_op("SparseAttention", key_block_size=2)(query, key, value, blocks, counts),
         make_op("ScaledDotProductAttention", causal=True)(query, key, value),
     )
+
+
+@pytest.mark.parametrize("shut", [-65504.0, torch.finfo(torch.float32).min])
+def test_a_row_under_a_finite_mask_has_the_gradient_of_the_formula(shut):
+    torch.manual_seed(0)
+    query, key, value = operands = [torch.randn(1, 2, 5, 8, requires_grad=True) for _ in range(3)]
+    mask = torch.zeros(1, 1, 5, 5).index_fill(2, torch.tensor(3), shut)
+    expected = (query @ key.mT / 8**0.5 + mask).softmax(-1) @ value
+    actual = make_op("ScaledDotProductAttention")(query, key, value, mask)
+    gradients = (torch.autograd.grad(y.square().sum(), operands) for y in (actual, expected))
+    torch.testing.assert_close(*gradients, rtol=1e-4, atol=1e-4)

@@ -39,7 +39,8 @@ def path(request, tmp_path):
 def test_ranges_and_scales_are_learned_on_request_and_saved(path, mode, pattern, expected, tmp_path):
     model = load_checked(path, X, quantized=mode, trainable={pattern: True})
     assert learned(model) - {"fc.weight"} == expected
-    train_a_step(model, [X], lr=3e-3)
+    for _ in range(2):  # a scale has no gradient while the weights still lie on its grid
+        train_a_step(model, [X], lr=3e-3)
     ovtorch.save(model, tmp_path / "saved.xml")
     assert_matches_runtime(model, tmp_path / "saved.xml", [X])
     before, after = stored_constants(path), stored_constants(tmp_path / "saved.xml")
