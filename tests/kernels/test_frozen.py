@@ -1,4 +1,6 @@
 import math
+import os
+import platform
 
 import pytest
 import torch
@@ -13,9 +15,15 @@ from ovtorch.kernels.frozen.compiler import native_library
 seeded = settings(max_examples=60, derandomize=True, deadline=None, database=None)
 
 
-@pytest.fixture(scope="module")
-def library():
-    return native_library() or pytest.skip("there is no C++ compiler with OpenMP")
+NARROWER = ["-mno-avx512vnni", "-mno-avx512f", "-mno-avx"] if platform.machine() == "x86_64" else []
+
+
+@pytest.fixture(scope="module", params=["", *(pytest.param(flag, marks=pytest.mark.slow) for flag in NARROWER)])
+def library(request):
+    """Built for this CPU, and as for older ones."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CXX", f"{os.environ.get('CXX', 'c++')} {request.param}")
+        return native_library() or pytest.skip("there is no C++ compiler with OpenMP")
 
 
 @pytest.fixture(scope="module", params=[1, 3], autouse=True)
@@ -114,17 +122,27 @@ def test_a_native_kernel_refuses_what_does_not_fit(library, x):
         native.Dense(library, (), torch.zeros(4, 3, 3, 3), None, window)(x)
 
 
-@pytest.mark.parametrize("zero_point", [0, 128])
-def test_the_integer_kernel_agrees_with_floats(zero_point):
-    if not integer.is_exact(64):
-        pytest.skip("this build of torch has no integer convolution")
+@seeded
+@given(st.data(), st.integers(0, 2), st.sampled_from([(1, 4, 7), (1, 300, 81), (3, 8, 18)]), st.integers(0, 255))
+def test_the_integer_kernels_agree_with_floats(library, data, dims, channels, zero_point):
     torch.manual_seed(0)
-    codes, scale = torch.randint(-64, 64, (20, 8, 3, 3), dtype=torch.int8), torch.rand(20) / 64
-    x, bias = (torch.randint(256, (2, 8, 9, 7)) - zero_point) * 0.01, torch.randn(20)
-    window, grid = Window((3, 3), (2, 1), (1, 1), lambda _: (1, 1, 1, 1)), integer.Grid(0.01, zero_point)
-    expected = F.conv2d(x, codes * scale.view(-1, 1, 1, 1), bias, (2, 1), 1)
-    for library in (None, native_library()):
-        assert_close(integer.IntegerLayer(library, (), (codes, scale), bias, window, grid)(x), expected)
-        matrix = codes.flatten(1)[:, :7].contiguous()
-        linear = integer.IntegerLayer(library, (), (matrix, scale), bias, None, grid)
-        assert_close(linear(x), F.linear(x, matrix * scale[:, None], bias))
+    groups, inputs, outputs = channels if dims else (1, *channels[1:])
+    window, sizes = data.draw(windows(dims, groups)) if dims else (None, [])
+    largest, scale, bias = library.largest_code(), torch.rand(groups * outputs) / 2000, torch.randn(groups * outputs)
+    codes = torch.randint(-largest, max(largest, 1), (len(bias), inputs, *(window.kernel if dims else ()))).char()
+    x, grid = (torch.randint(256, (2, groups * inputs, *sizes)) - zero_point) * 0.01, integer.Grid(0.01, zero_point)
+    weight = codes * scale.view(-1, *[1] * (dims + 1))
+    if dims:
+        convolve = (F.conv1d, F.conv2d)[dims - 1]
+        plain = convolve(F.pad(x, window.pads(sizes)), weight, bias, window.stride, 0, window.dilation, groups)
+    else:
+        plain = F.linear(x, weight, bias)
+    stages, kernels = some_stages(len(bias), *[1] * dims), []
+    if integer.IntegerDense.takes(library, codes):
+        kernels.append(integer.IntegerDense(library, stages, (codes, scale), bias, window, grid))
+    if dims != 1 and integer.onednn_is_exact(largest):
+        kernels.append(integer.OneDnnInteger(stages, (codes, scale), bias, window, grid, x))
+    assert kernels or not largest
+    for kernel in kernels:
+        for other in (torch.randn_like(plain), torch.randn_like(plain[:1])):
+            assert_close(kernel(x, other), run_stages(stages, plain, other, owned=False))

@@ -26,7 +26,7 @@ from ovtorch.ops.pooling import MaxPool, PoolWindow
 
 # Multiplications in a call, from which oneDNN repays the 50 to 100 µs that it takes to find its kernel.
 _WORTH_ONEDNN = 1 << 20
-_WORTH_INTEGERS = 1 << 25
+_WORTH_INTEGERS = 1 << 20  # and from which integers repay the encoding of their input
 _NARROWEST_GROUP = 8  # output channels; the native kernel would leave most of each vector empty
 
 
@@ -78,9 +78,12 @@ class KernelChooser:
         example, bias, dtype = self.flat.examples[x], layer.bias, self.flat.dtype
         work = self.flat.examples[y].numel() * math.prod(layer.weight.shape[1:])
         is_2d = window is not None and len(window.kernel) == 2
-        integral = x in self.grids and dtype == torch.float32 and (is_2d or not window) and work >= _WORTH_INTEGERS
-        if integral and (int8 := _as_int8(layer)) and integer.is_exact(int(int8[0].int().abs().max())):
-            return integer.IntegerLayer(self.library, stages, int8, bias, window, self.grids[x])
+        if x in self.grids and dtype == torch.float32 and work >= _WORTH_INTEGERS and (int8 := _as_int8(layer)):
+            if self.library and integer.IntegerDense.takes(self.library, int8[0]):
+                return integer.IntegerDense(self.library, stages, int8, bias, window, self.grids[x])
+            large = not self.library and (is_2d or not window) and work >= _WORTH_ONEDNN
+            if large and integer.onednn_is_exact(int(int8[0].int().abs().max())):
+                return integer.OneDnnInteger(stages, int8, bias, window, self.grids[x], example)
         if not window and (codes := _as_codes(layer)):
             if self.library and native.PackedLinear.takes(codes):
                 return native.PackedLinear(self.library, stages, codes, bias)

@@ -1,4 +1,4 @@
-"""Convolutions and linear layers of int8 graphs, through oneDNN's integer kernel."""
+"""Convolutions and linear layers of int8 graphs. They take and give floats, and multiply integers."""
 
 import ctypes
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ovtorch.kernels.frozen.base import Kernel, Stage, Window
-from ovtorch.kernels.frozen.native import Pointwise
+from ovtorch.kernels.frozen.native import NativeKernel
 from ovtorch.kernels.frozen.portable import split_pads
 
 _ONE_PIXEL = Window((1, 1), (1, 1), (1, 1), lambda _: (0, 0, 0, 0))
@@ -23,64 +23,91 @@ class Grid:
     zero_point: int
 
 
-class IntegerLayer(Kernel):
-    """Takes and gives floats. Its input lies on `grid`, and its weight is `codes * scale`."""
+class IntegerDense(NativeKernel):
+    """The input lies on `grid`, and the weight is `codes * scale`. Four channels' codes pass as one float."""
 
     def __init__(
         self,
-        library: ctypes.CDLL | None,
+        library: ctypes.CDLL,
         stages: Sequence[Stage],
         weight: tuple[Tensor, Tensor],
         bias: Tensor | None,
         window: Window | None,
         grid: Grid,
     ) -> None:
+        (codes, scale), groups = weight, window.groups if window else 1
+        super().__init__(library, "dense", stages, (codes.size(1) * groups // 4, len(codes)), window, bias)
+        self.encode, self.grid = library.encode, grid
+        rows = codes.movedim(1, -1).reshape(groups, len(codes) // groups, -1).contiguous()
+        self.fields |= {
+            "weights": self._in_panels(rows.view(torch.int32)),
+            "scales": self._per_channel(scale * grid.step),
+            "offsets": self._per_channel(-grid.zero_point * rows.sum(-1), torch.int32),
+            "padding": grid.zero_point * 0x01010101,
+        }
+
+    @staticmethod
+    def takes(library: ctypes.CDLL, codes: Tensor) -> bool:
+        largest = max(int(codes.int().abs().max()), 1)
+        return codes.size(1) % 4 == 0 and largest <= library.largest_code() and 255 * largest * codes[0].numel() < 2**31
+
+    def __call__(self, x: Tensor, other: Tensor | None = None) -> Tensor:
+        axis = 1 if self.window else -1
+        if x.ndim <= axis or x.size(axis) != 4 * self.inputs:
+            raise RuntimeError(f"expected {4 * self.inputs} channels, but got the shape {list(x.shape)}")
+        stored, sizes = self._in_order(x), list(x.shape)
+        del sizes[axis]
+        words, scale, shift = x.new_empty((*sizes, self.inputs)), 1 / self.grid.step, self.grid.zero_point + 0.5
+        self.encode(stored.data_ptr(), words.data_ptr(), x.numel(), scale, shift, torch.get_num_threads())
+        return super().__call__(words.movedim(-1, axis), other)
+
+
+class OneDnnInteger(Kernel):
+    """The same through torch. oneDNN reorders the weight in every call unless it was packed for sizes like `x`'s."""
+
+    def __init__(
+        self,
+        stages: Sequence[Stage],
+        weight: tuple[Tensor, Tensor],
+        bias: Tensor | None,
+        window: Window | None,
+        grid: Grid,
+        x: Tensor,
+    ) -> None:
         super().__init__(stages)
         codes, self.scale = weight
-        self.library, self.grid, self.is_linear, self.window = library, grid, window is None, window or _ONE_PIXEL
+        self.grid, self.is_linear, self.window = grid, window is None, window or _ONE_PIXEL
         self.bias, self.zero_points = None if bias is None else bias.clone(), torch.zeros(len(codes), dtype=torch.long)
         codes = codes if window else codes[:, :, None, None]
         stride, dilation, groups = self.window.stride, self.window.dilation, self.window.groups
         self.inputs = codes.size(1) * groups
+        image, padding = self._as_image(x)
         self.weight = torch.ops.onednn.qconv_prepack(
-            codes, self.scale, grid.step, grid.zero_point, stride, [0, 0], dilation, groups, None
+            codes, self.scale, grid.step, grid.zero_point, stride, padding, dilation, groups, image.shape
         )
-        self.rest = library and stages and Pointwise(library, stages, len(codes), on_images=window is not None)
-
-    def __call__(self, x: Tensor, other: Tensor | None = None) -> Tensor:
-        return self.rest(self.layer(x), other) if self.rest else super().__call__(x, other)
 
     def layer(self, x: Tensor) -> Tensor:
-        window, grid = self.window, self.grid
-        image, padding = split_pads(window, x.reshape(1, 1, -1, x.size(-1)).movedim(-1, 1) if self.is_linear else x)
+        window, grid, (image, padding) = self.window, self.grid, self._as_image(x)
         if image.size(1) != self.inputs:
             raise RuntimeError(f"expected {self.inputs} channels, but got the shape {list(x.shape)}")
+        codes = (image / grid.step).add_(grid.zero_point + 0.5).to(torch.uint8, memory_format=torch.channels_last)
         y = torch.ops.onednn.qconv_pointwise.default(
-            *(self._encode(image), grid.step, grid.zero_point, self.weight, self.scale, self.zero_points),
+            *(codes, grid.step, grid.zero_point, self.weight, self.scale, self.zero_points),
             *(self.bias, window.stride, padding, window.dilation, window.groups),
             *(1.0, 0, torch.float32, "none", [], ""),
         )
         return y.movedim(1, -1).reshape(*x.shape[:-1], len(self.scale)) if self.is_linear else y
 
-    def _encode(self, x: Tensor) -> Tensor:
-        x, scale, shift = (
-            x.contiguous(memory_format=torch.channels_last),
-            1 / self.grid.step,
-            self.grid.zero_point + 0.5,
-        )
-        if self.library is None or x.dtype != torch.float32:
-            return (x * scale).add_(shift).to(torch.uint8)
-        codes = torch.empty_like(x, dtype=torch.uint8)
-        self.library.encode(x.data_ptr(), codes.data_ptr(), x.numel(), scale, shift, torch.get_num_threads())
-        return codes
+    def _as_image(self, x: Tensor) -> tuple[Tensor, list[int]]:
+        return split_pads(self.window, x.reshape(1, 1, -1, x.size(-1)).movedim(-1, 1) if self.is_linear else x)
 
 
 @cache
-def is_exact(largest_code: int) -> bool:
+def onednn_is_exact(largest_code: int) -> bool:
     """Whether the kernel is there, and exact for such weights. Without VNNI, sums of two products stop at 16 bits."""
-    codes = torch.full((16, 16), -largest_code, dtype=torch.int8)
+    codes, x = torch.full((16, 16), -largest_code, dtype=torch.int8), torch.full((8, 16), 255.0)
     try:
-        y = IntegerLayer(None, (), (codes, torch.ones(16)), None, None, Grid(1.0, 0))(torch.full((8, 16), 255.0))
+        y = OneDnnInteger((), (codes, torch.ones(16)), None, None, Grid(1.0, 0), x)(x)
     except (AttributeError, RuntimeError):
         return False
     return bool((y == -16 * 255 * largest_code).all())

@@ -6,8 +6,11 @@
 #include <cstring>
 #include <memory>
 
-#if defined(__AVX512F__)
+#if defined(__AVX2__)
 #include <immintrin.h>
+#endif
+
+#if defined(__AVX512F__)
 constexpr int LANES = 16, VECTORS = 4;
 #elif defined(__AVX__)
 constexpr int LANES = 8, VECTORS = 2;
@@ -42,9 +45,12 @@ struct Axis {
 struct Layer {
     const float* weights;  // [group, panel, tap and input, vectors * LANES]; codes share words along the third axis
     const float* grids;    // of codes: [panel, input / grid_size, scale or zero point, vectors * LANES]
+    const float* scales;   // of integer sums, if each word of the input and the weights holds four channels' codes
+    const float* offsets;  // int32: where those sums start, which takes out the input's zero point
     const float* bias;
     const Stage* stages;
     Int stage_count, bits, grid_size;
+    Int padding;                  // the bits of a word outside the input
     Int groups, inputs, outputs;  // the channels are those of one group
     Int vectors;                  // in a panel: the output channels that are computed together
     Int batch;
@@ -119,28 +125,59 @@ static void finish(const Layer& layer, Sums& sums, const float* other, float* y)
     each([&](Vec& x, Int place, int v) { store(y + place, x, channels - v * LANES); });
 }
 
+static Vec multiply_add(Vec sum, const float* x, Vec weight) { return sum + *x * weight; }
+
+// Four unsigned codes times four signed ones in each lane. Without VNNI, a sum of two products stops at 16 bits.
+static Words multiply_add(Words sum, const float* x, Words weight) {
+    int32_t word;
+    std::memcpy(&word, x, sizeof word);
+    const Words codes = Words{} + word;
+#if defined(__AVX512VNNI__)
+    return Words(_mm512_dpbusd_epi32(__m512i(sum), __m512i(codes), __m512i(weight)));
+#elif defined(__AVX512BW__)
+    return sum + Words(_mm512_madd_epi16(_mm512_maddubs_epi16(__m512i(codes), __m512i(weight)), _mm512_set1_epi16(1)));
+#elif defined(__AVX512F__) || !defined(__AVX2__)
+    __builtin_trap();  // see largest_code
+#elif defined(__AVXVNNI__)
+    return Words(_mm256_dpbusd_avx_epi32(__m256i(sum), __m256i(codes), __m256i(weight)));
+#else
+    return sum + Words(_mm256_madd_epi16(_mm256_maddubs_epi16(__m256i(codes), __m256i(weight)), _mm256_set1_epi16(1)));
+#endif
+}
+
+// The largest magnitude of a weight for which the above is exact, or 0 if this CPU has no such instruction.
+extern "C" int largest_code() {
+#if defined(__AVX512VNNI__) || (defined(__AVXVNNI__) && !defined(__AVX512F__))
+    return 128;
+#elif defined(__AVX512BW__) || (defined(__AVX2__) && !defined(__AVX512F__))
+    return 64;
+#else
+    return 0;
+#endif
+}
+
 // sums += rows[:, from : from + depth] @ weights, while the lines from `ahead` on are fetched for later.
-template <int R, int V>
-static void tile(const float* const* rows, Int from, Int depth, const Vec* weights, Vec* sums, const float* ahead) {
+template <int R, int V, class T>
+static void tile(const float* const* rows, Int from, Int depth, const T* weights, Vec* sums, const float* ahead) {
     const float* row[R];
-    Vec sum[R][V] = {};
+    T sum[R][V] = {};
     for (int r = 0; r < R; r++) row[r] = rows[r] + from;
     for (Int k = 0; k < depth; k++, weights += V) {
         __builtin_prefetch(ahead + k * (LINE / 2), 0, 2);
         for (int r = 0; r < R; r++)
-            for (int v = 0; v < V; v++) sum[r][v] += row[r][k] * weights[v];
+            for (int v = 0; v < V; v++) sum[r][v] = multiply_add(sum[r][v], row[r] + k, weights[v]);
     }
     for (int r = 0; r < R; r++)
-        for (int v = 0; v < V; v++) sums[r * V + v] += sum[r][v];
+        for (int v = 0; v < V; v++) sums[r * V + v] = Vec(T(sums[r * V + v]) + sum[r][v]);
 }
 
 // Few rows would wait for their weights to come from memory, so the tiles share out the fetching of the next ones.
-template <int V>
+template <int V, class T = Vec>
 static void accumulate(const float* const* rows, Int from, Int depth, const float* weights, Sums& sums) {
     const float *next = weights + depth * V * LANES, *ahead = next;
     for (Int row = 0; row < sums.rows; row += TILE) {
         with_constant<TILE>(std::min<Int>(sums.rows - row, TILE), [&](auto R) {
-            tile<R, V>(rows + row, from, depth, reinterpret_cast<const Vec*>(weights), sums.at + row * V, ahead);
+            tile<R, V>(rows + row, from, depth, reinterpret_cast<const T*>(weights), sums.at + row * V, ahead);
         });
         ahead = std::min(ahead + depth * (LINE / 2), next + depth * V * LANES);
     }
@@ -189,6 +226,7 @@ static void accumulate_codes(const Layer& layer, Int panel, const float* const* 
 static void find_runs(const Layer& layer, const float* x, Int group, const Sums& sums, const float** runs, float* scratch) {
     const Axis &h = layer.h, &w = layer.w;
     const Int channels = layer.groups * layer.inputs, length = w.kernel * layer.inputs;
+    const Vec padding = Vec(Words{} + int32_t(layer.padding));
     const bool adjacent = w.kernel == 1 || (w.dilation == 1 && layer.groups == 1);
     Int column = sums.first_row % w.output, line = sums.first_row / w.output % h.output;
     const float* image = x + sums.first_row / w.output / h.output * h.input * w.input * channels + group * layer.inputs;
@@ -202,7 +240,7 @@ static void find_runs(const Layer& layer, const float* x, Int group, const Sums&
             for (Int j = 0, at = left; j < w.kernel; j++, at += w.dilation) {
                 const float* pixel = h.holds(top) && w.holds(at) ? image + (top * w.input + at) * channels : nullptr;
                 for (Int c = 0; c < layer.inputs; c += LANES)
-                    store(scratch + j * layer.inputs + c, pixel ? load(pixel + c, layer.inputs - c) : Vec{}, layer.inputs - c);
+                    store(scratch + j * layer.inputs + c, pixel ? load(pixel + c, layer.inputs - c) : padding, layer.inputs - c);
             }
             scratch += length;
         }
@@ -237,15 +275,23 @@ static void multiply(const Layer& layer, const float* x, const float* other, flo
             sums.channels = layer.outputs - offset;
             if (found != task / panels) find_runs(layer, x, group, sums, runs.get(), scratch.get());
             found = task / panels;
-            for (Int row = 0; row < sums.rows; row++)
-                for (int v = 0; v < V; v++) sums.at[row * V + v] = load(layer.bias + sums.first_channel + v * LANES);
+            auto each = [&](auto body) {
+                for (int v = 0; v < V; v++)
+                    for (Int row = 0; row < sums.rows; row++) body(sums.at[row * V + v], sums.first_channel + v * LANES);
+            };
+            each([&](Vec& sum, Int channel) { sum = load((layer.scales ? layer.offsets : layer.bias) + channel); });
             if (layer.bits == 4) accumulate_codes<V, 4>(layer, column, runs.get(), sums);
             if (layer.bits == 8) accumulate_codes<V, 8>(layer, column, runs.get(), sums);
             for (Int i = 0; i < layer.h.kernel && !layer.bits; i++)
                 for (Int from = 0; from < length; from += depth) {
                     const float* weights = layer.weights + ((column * layer.h.kernel + i) * length + from) * V * LANES;
-                    accumulate<V>(&runs[i * BLOCK], from, std::min(depth, length - from), weights, sums);
+                    const auto add = layer.scales ? accumulate<V, Words> : accumulate<V, Vec>;
+                    add(&runs[i * BLOCK], from, std::min(depth, length - from), weights, sums);
                 }
+            if (layer.scales)
+                each([&](Vec& sum, Int channel) {
+                    sum = __builtin_convertvector(Words(sum), Vec) * load(layer.scales + channel) + load(layer.bias + channel);
+                });
             finish<V>(layer, sums, other, y);
         }
     }

@@ -21,9 +21,9 @@ class _Stage(ctypes.Structure):
 
 class _Layer(ctypes.Structure):
     _fields_ = (
-        *((name, c_void_p) for name in ("weights", "grids", "bias", "stages")),
-        *((name, c_int64) for name in ("stage_count", "bits", "grid_size", "groups", "inputs", "outputs")),
-        *((name, c_int64) for name in ("vectors", "batch")),
+        *((name, c_void_p) for name in ("weights", "grids", "scales", "offsets", "bias", "stages")),
+        *((name, c_int64) for name in ("stage_count", "bits", "grid_size", "padding", "groups", "inputs")),
+        *((name, c_int64) for name in ("outputs", "vectors", "batch")),
         *((name, c_int64 * 6) for name in ("h", "w")),
     )
 
@@ -128,9 +128,11 @@ class NativeKernel(Kernel):
         self.held.append(tensor.contiguous())
         return self.held[-1].data_ptr()
 
-    def _per_channel(self, values: Tensor) -> int:
+    def _per_channel(self, values: Tensor, dtype: torch.dtype = torch.float32) -> int:
         """With room for the whole of the last panel."""
-        return self._hold(F.pad(values.cpu().float().reshape(-1).expand(self.outputs), [0, self.panels * self.width]))
+        return self._hold(
+            F.pad(values.to("cpu", dtype).reshape(-1).expand(self.outputs), [0, self.panels * self.width])
+        )
 
     def _in_panels(self, matrices: Tensor) -> int:
         """[groups, outputs, depth] as [groups, panels, depth, width]."""
