@@ -18,6 +18,7 @@ from ovtorch.build.casting import follow, keeping_ties
 from ovtorch.build.compiling import with_own_forward
 from ovtorch.build.contents import Built
 from ovtorch.build.interface import TensorSpec, input_specs, output_specs, read_metadata
+from ovtorch.build.layout import channels_last, gains_from_channels_last, may_change_layout
 from ovtorch.build.outputs import blank_outputs
 from ovtorch.build.printing import listing
 from ovtorch.build.quantized.layers import QuantizedLayer
@@ -75,6 +76,7 @@ class IRModule(Block):
     outputs: tuple[TensorSpec, ...] = ()
     metadata: dict[str, Any]
     _anchor: Tensor
+    _channels_last = False
 
     def __new__(cls, *args: Any, **kwargs: Any) -> "IRModule":
         return super().__new__(with_own_forward(cls) if cls is IRModule else cls)
@@ -130,6 +132,7 @@ class IRModule(Block):
             None if spec.dtype == facts[node.inputs[0]].dtype else spec.dtype
             for node, spec in zip(graph.results, self.outputs, strict=True)
         )
+        self._channels_last = gains_from_channels_last(graph)
         self._state = list(assembler.state.values())
         set_requires_grad(self, bindings, options.trainable)
         for node in graph.walk():
@@ -149,8 +152,9 @@ class IRModule(Block):
         values = [inlet.admit(value, anchor) for inlet, value in zip(self._inlets, given, strict=True)]
         for variable in self._state:
             variable.assigned = None
+        reordered = self._channels_last and may_change_layout(self, values)
         try:
-            results = self._forward()(self, *values)
+            results = self._forward()(self, *(map(channels_last, values) if reordered else values))
         except (RuntimeError, IndexError) as error:
             if type(error) not in (RuntimeError, IndexError) or not (layer := _failed_layer(error)):
                 raise
@@ -162,6 +166,8 @@ class IRModule(Block):
         for variable in self._state:
             variable.commit()
         results = [results] if len(self.outputs) == 1 else results
+        if reordered:
+            results = [result.contiguous() if isinstance(result, Tensor) else result for result in results]
         results = [
             result if dtype is None else result.to(anchor.dtype if _follows_model(dtype, anchor) else dtype)
             for result, dtype in zip(results, self._output_casts, strict=True)

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from ovtorch.build import stock
 from ovtorch.build.assembly import Binding, as_stored
 from ovtorch.build.module import IRModule
 from ovtorch.build.quantized.weights import RoundedFloats, WeightQuantizer
@@ -56,6 +57,8 @@ def _require_unchanged_structure(model: IRModule) -> None:
         if not path:
             continue
         module, built, settings = _find(model, path), record.module_class, record.settings
+        if built is stock.Linear and type(module) is nn.Linear:  # they differ in their kernel alone
+            built = nn.Linear
         # Sharding and parametrizations swap in a subclass, but keep the forward.
         same_code = (
             isinstance(module, built) and type(module).forward is built.forward and "forward" not in vars(module)

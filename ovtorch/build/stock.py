@@ -13,7 +13,7 @@ from ovtorch.ops.padding import Window
 
 
 class Linear(nn.Linear):
-    """For weights large enough that another kernel pays in inference."""
+    """For weights large enough that another kernel pays."""
 
     LEAST_WEIGHTS = 1 << 19
 

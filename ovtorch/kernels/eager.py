@@ -1,4 +1,6 @@
-"""Faster ways to do common steps where only their values are wanted. They keep nothing between calls."""
+"""Faster ways to do common steps. They keep nothing between calls, and step aside for tracers and casts."""
+
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -17,19 +19,28 @@ def is_untraced(*tensors: Tensor | None) -> bool:
     return all(x is None or type(x) in (Tensor, nn.Parameter) for x in tensors)
 
 
-def is_plain_inference(*tensors: Tensor | None) -> bool:
-    """Whether no derivative or cast would notice another kernel either."""
-    if not is_untraced(*tensors) or torch._C._is_any_autocast_enabled():
-        return False
-    return not (torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in tensors))
-
-
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """`F.linear` for large weights. MKL copies a weight before it multiplies, and is slow on AMD's CPUs."""
-    if not (is_plain_inference(x, weight, bias) and _suits_onednn(x, weight, bias)):
+    if not is_untraced(x, weight, bias) or torch._C._is_any_autocast_enabled() or not _suits_onednn(x, weight, bias):
         return F.linear(x, weight, bias)
-    y = torch.ops.mkldnn._linear_pointwise.default(x.reshape(-1, x.size(-1)), weight, bias, "none", [], "")
-    return y.view(*x.shape[:-1], len(weight))
+    return _OneDnnLinear.apply(x.reshape(-1, x.size(-1)), weight, bias).view(*x.shape[:-1], len(weight))
+
+
+class _OneDnnLinear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        for_x, for_weight, _ = ctx.needs_input_grad
+        ctx.save_for_backward(x if for_weight else None, weight if for_x else None)
+        return torch.ops.mkldnn._linear_pointwise.default(x, weight, bias, "none", [], "")
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        (x, weight), (for_x, for_weight, for_bias) = ctx.saved_tensors, ctx.needs_input_grad
+        return (
+            linear(grad, weight.T, None) if for_x else None,
+            grad.T @ x if for_weight else None,
+            grad.sum(0) if for_bias else None,
+        )
 
 
 def _suits_onednn(x: Tensor, weight: Tensor, bias: Tensor | None) -> bool:
@@ -49,7 +60,10 @@ def attention(query: Tensor, key: Tensor, value: Tensor, scale: float, *biases: 
 
     The fused kernel has no second derivative, so it serves inference only.
     """
-    if is_plain_inference(query, key, value, *biases) and _suits_flash(query, key, value, biases):
+    operands = query, key, value, *biases
+    learns = torch.is_grad_enabled() and any(x.requires_grad for x in operands)
+    plain = is_untraced(*operands) and not (learns or torch._C._is_any_autocast_enabled())
+    if plain and _suits_flash(query, key, value, biases):
         mask = sum(biases[1:], biases[0]) if biases else None
         return F.scaled_dot_product_attention(query, key.contiguous(), value, mask, scale=scale)
     scores = query @ key.mT

@@ -3,9 +3,10 @@ import pytest
 import torch
 from torch.nn import functional as F
 
+import ovtorch
 from ovtorch.build import stock
 from ovtorch.build.module import tapped
-from tests.graphs import load_checked, named, ops, parameter, weight, write
+from tests.graphs import assert_matches_runtime, load_checked, named, ops, parameter, weight, write
 from tests.quantized import seeded
 
 
@@ -62,9 +63,23 @@ def test_a_large_linear_layer_agrees_with_torchs_and_sees_new_weights(tmp_path):
     (layer,) = (module for module in model.modules() if isinstance(module, stock.Linear))
     layer.weight.data.mul_(0.1)
     expected = F.linear(inputs, layer.weight, layer.bias)
-    assert torch.equal(model(inputs), expected) and model(inputs).requires_grad
+    operands = inputs.requires_grad_(), layer.weight, layer.bias
+    derivatives = []
+    for y in (model(inputs).relu_(), F.linear(*operands).relu()):
+        first = torch.autograd.grad(y.square().mean(), operands, create_graph=True)
+        batched = torch.autograd.grad(y, inputs, seeded(2, *y.shape), retain_graph=True, is_grads_batched=True)
+        derivatives.append((*first, *batched, *torch.autograd.grad(first[0].square().sum(), operands)))
+    torch.testing.assert_close(*derivatives, rtol=1e-4, atol=1e-4)
     with torch.no_grad():
         torch.testing.assert_close(model(inputs), expected)
         torch.testing.assert_close(torch.vmap(layer)(inputs), expected)
         with torch.autocast("cpu"):
             assert layer(inputs).dtype == torch.bfloat16
+
+
+def test_a_plain_linear_layer_may_take_a_large_ones_place(tmp_path):
+    x = parameter([-1, 512])
+    model = ovtorch.load(write(tmp_path, ops.matmul(x, weight(1024, 512), False, True) + weight(1024), [x]))
+    model.linear = torch.nn.Linear(512, 1024)
+    ovtorch.save(model, tmp_path / "saved.xml")
+    assert_matches_runtime(model, tmp_path / "saved.xml", [seeded(3, 512)])

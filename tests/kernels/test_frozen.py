@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.nn import functional as F
 
+from ovtorch.kernels import suppression
 from ovtorch.kernels.frozen import integer, native, portable
 from ovtorch.kernels.frozen.base import Codes, Stage, Window, run_stages
 from ovtorch.kernels.frozen.compiler import native_library
@@ -103,6 +104,17 @@ def test_max_pool_agrees_with_torch_and_keeps_nan(library, drawn, channels):
     padded = F.pad(x, window.pads(sizes), value=-math.inf)
     expected = F.max_pool2d(padded, window.kernel, window.stride, 0, window.dilation)
     assert_close(native.MaxPool(library, (), channels, window)(x), expected)
+
+
+@seeded
+@given(st.integers(0, 300), st.floats(0, 1))
+def test_suppression_keeps_the_same_boxes(library, count, threshold):
+    torch.manual_seed(count)
+    corners, scores = torch.rand(2, 1, count, 2), torch.rand(2, 3, count)
+    boxes = torch.cat([corners, corners + torch.rand_like(corners) - 0.1], -1)
+    picks = suppression.candidates(scores, scores > 0.2)
+    expected = suppression.suppress(boxes, scores, picks, threshold)
+    assert torch.equal(native.suppressor(library)(boxes, scores, picks, threshold), expected)
 
 
 def test_rounding_goes_to_even_and_leaves_its_input(library):

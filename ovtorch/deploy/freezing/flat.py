@@ -14,6 +14,7 @@ from ovtorch.build.block import Block
 from ovtorch.build.casting import Castable
 from ovtorch.build.codegen import Member, Statement, evaluate
 from ovtorch.build.flow import Flow
+from ovtorch.build.layout import is_ours, is_plain
 from ovtorch.build.module import IRModule
 from ovtorch.build.steps import NO_CASTS, Var, leaves
 from ovtorch.ops.base import Op
@@ -45,16 +46,6 @@ def callee(statement: Statement | None) -> Any:
     """The module that a statement calls, if its class says all that it does."""
     module = statement.args[0] if statement and statement.args else None
     return module if isinstance(module, nn.Module) and is_plain(module) else None
-
-
-def is_plain(module: nn.Module) -> bool:
-    """False for a module that a user wrote, parametrized or hooked. Such a one is called as it is."""
-    return all(map(_is_ours, module.modules()))
-
-
-def _is_ours(module: nn.Module) -> bool:
-    stock = type(module).__module__.startswith(("ovtorch.", "torch.nn.modules."))
-    return stock and not (module._forward_hooks or module._forward_pre_hooks or "forward" in vars(module))
 
 
 def exchange(args: list[Any], new: Callable[[Any], Any]) -> list[Any]:
@@ -99,7 +90,7 @@ def _inline(block: Block, args: list[Any], statements: list[Statement]) -> list[
         pairs = zip_longest(exchange(original.args, resolve), casts, fillvalue="")
         args = [exchange([arg], partial(cast, name))[0] for arg, name in pairs]
         module = args[0] if original.callee else None
-        if isinstance(module, Block) and _is_ours(module):
+        if isinstance(module, Block) and is_ours(module):
             outputs = _inline(module, args[1:], statements)
         else:
             outputs = [Var(var.hint, var.host) for var in original.outputs]

@@ -1,5 +1,6 @@
 """Choosing a frozen kernel for each layer on the CPU."""
 
+import copy
 import ctypes
 import math
 from collections.abc import Sequence
@@ -21,6 +22,7 @@ from ovtorch.deploy.freezing.stages import Tail, grid_of, tail_of
 from ovtorch.kernels.frozen import integer, native, portable
 from ovtorch.kernels.frozen.base import Codes, Kernel, Stage, Window
 from ovtorch.kernels.frozen.compiler import native_library
+from ovtorch.ops.detection import DetectionOutput
 from ovtorch.ops.padding import Pads
 from ovtorch.ops.pooling import MaxPool, PoolWindow
 
@@ -42,7 +44,7 @@ class KernelChooser:
         return native_library() if self.flat.dtype == torch.float32 else None
 
     def run(self) -> None:
-        for rule in (self._weighted, self._max_pool, self._rms_norm, self._pointwise):
+        for rule in (self._weighted, self._max_pool, self._rms_norm, self._detections, self._pointwise):
             for statement in self.flat:
                 if statement.reads and statement.outputs and self._suits(statement.reads[0]):
                     rule(statement)
@@ -123,6 +125,12 @@ class KernelChooser:
         norm = callee(statement)
         if type(norm) is nn.RMSNorm and norm.weight is not None and norm.weight.ndim == 1 and norm.eps and self.library:
             self._put(native.RMSNorm(self.library, norm.weight, norm.eps), [statement], statement.reads[0], Tail())
+
+    def _detections(self, statement: Statement) -> None:
+        if type(op := callee(statement)) is DetectionOutput and self.library:
+            op = copy.copy(op)
+            op.suppress = native.suppressor(self.library)
+            self.flat.replace([statement], statement.template, [op, *statement.args[1:]])
 
     def _pointwise(self, statement: Statement) -> None:
         """Elementwise statements after any other layer, where one pass replaces several."""

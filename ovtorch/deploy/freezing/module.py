@@ -13,10 +13,11 @@ from torch import Tensor, nn
 
 from ovtorch.build.block import Block
 from ovtorch.build.codegen import Member, Program, Statement
+from ovtorch.build.layout import is_plain
 from ovtorch.build.module import IRModule
 from ovtorch.build.names import snake_case
 from ovtorch.build.steps import Var
-from ovtorch.deploy.freezing.flat import Flat, exchange, is_plain
+from ovtorch.deploy.freezing.flat import Flat, exchange
 from ovtorch.deploy.freezing.replay import Replay
 from ovtorch.ir.errors import IRError
 

@@ -19,6 +19,7 @@ _LAYER = (c_void_p, c_void_p, c_void_p, c_void_p, c_int)
 _SIGNATURES = {
     **dict.fromkeys(("dense", "depthwise", "max_pool", "pointwise"), _LAYER),
     "rms_norm": (c_void_p, c_void_p, c_void_p, c_int64, c_int64, c_float, c_int),
+    "suppress": (c_void_p, c_void_p, c_void_p, c_int64, c_float),
     "encode": (c_void_p, c_void_p, c_int64, c_float, c_float, c_int),
 }
 

@@ -2,6 +2,7 @@
 // size and mirrors these structs. The vectors are the compiler's own, so one source serves AVX-512, AVX2 and NEON.
 
 #include <algorithm>
+#include <cfloat>
 #include <cstdint>
 #include <cstring>
 #include <memory>
@@ -375,6 +376,23 @@ extern "C" void rms_norm(const float* x, const float* weight, float* y, Int rows
 extern "C" void encode(const float* x, uint8_t* codes, Int count, float scale, float shift, int threads) {
 #pragma omp parallel for simd schedule(static) num_threads(threads)
     for (Int index = 0; index < count; index++) codes[index] = int32_t(x[index] * scale + shift);
+}
+
+// Greedy suppression among boxes that come by group and falling score, as in suppression.py.
+extern "C" void suppress(const float* boxes, const Int* groups, int32_t* beaten, Int count, float threshold) {
+    const float *left = boxes, *top = left + count, *right = top + count, *bottom = right + count;
+    for (Int i = 0, end = 0; i < count; i++) {
+        while (end < count && groups[end] == groups[i]) end++;
+        if (beaten[i]) continue;
+        const float area = (right[i] - left[i]) * (bottom[i] - top[i]);
+#pragma omp simd
+        for (Int j = i + 1; j < end; j++) {
+            const float width = std::min<float>(right[i], right[j]) - std::max<float>(left[i], left[j]);
+            const float height = std::min<float>(bottom[i], bottom[j]) - std::max<float>(top[i], top[j]);
+            const float shared = std::max<float>(width, 0) * std::max<float>(height, 0), other = (right[j] - left[j]) * (bottom[j] - top[j]);
+            beaten[j] |= shared / (std::max<float>(area, FLT_MIN) + std::max<float>(other, FLT_MIN) - shared) > threshold;
+        }
+    }
 }
 
 extern "C" int lanes() { return LANES; }

@@ -2,7 +2,7 @@
 
 import ctypes
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from ctypes import c_int64, c_void_p
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ovtorch.kernels.frozen.base import STAGES, Axis, Codes, Kernel, Stage, Window, run_stages
+from ovtorch.kernels.suppression import boxes_at
 
 _GRAIN = 1 << 16  # multiplications below which waking other threads costs more than it saves
 
@@ -207,3 +208,16 @@ class RMSNorm(Kernel):
         y, threads = torch.empty_like(x), torch.get_num_threads() if count > _GRAIN else 1
         self.function(x.data_ptr(), weight.data_ptr(), y.data_ptr(), count // width, width, self.eps, threads)
         return y
+
+
+def suppressor(library: ctypes.CDLL) -> Callable[[Tensor, Tensor, Tensor, float], Tensor]:
+    """`suppress` of suppression.py in one call, where that takes hundreds."""
+
+    def suppress(boxes: Tensor, scores: Tensor, picks: Tensor, threshold: float) -> Tensor:
+        coordinates = boxes_at(boxes, scores, picks).T.float().contiguous()
+        groups = (picks[0] * scores.size(1) + picks[1]).contiguous()
+        beaten = torch.zeros_like(groups, dtype=torch.int32)
+        library.suppress(coordinates.data_ptr(), groups.data_ptr(), beaten.data_ptr(), len(groups), threshold)
+        return picks[:, beaten == 0]
+
+    return suppress
