@@ -1,6 +1,6 @@
 """What `layers=True` costs: its CPU time and peak memory beside those of a plain check, the runtime's process included.
 
-python -m scripts.bench_check resnet50 distilgpt2    # names from tests.pretrained, or paths of IRs
+python -m scripts.benchmark_check resnet50 distilgpt2    # names from tests.pretrained, or paths of IRs
 """
 
 import sys
