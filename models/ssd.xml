@@ -543,7 +543,7 @@
 				</port>
 			</output>
 		</layer>
-		<layer id="32" name="Concat_48366" type="Concat" version="opset1">
+		<layer id="32" name="box_offsets" type="Concat" version="opset1">
 			<data axis="1" />
 			<input>
 				<port id="0" precision="FP32">
@@ -883,7 +883,7 @@
 				</port>
 			</output>
 		</layer>
-		<layer id="53" name="Constant_48367" type="Const" version="opset1">
+		<layer id="53" name="class_scores/Constant_48367" type="Const" version="opset1">
 			<data element_type="i64" shape="2" offset="14880" size="16" />
 			<output>
 				<port id="0" precision="I64">
@@ -891,7 +891,7 @@
 				</port>
 			</output>
 		</layer>
-		<layer id="54" name="Reshape_48368" type="Reshape" version="opset1">
+		<layer id="54" name="class_scores" type="Reshape" version="opset1">
 			<data special_zero="false" />
 			<input>
 				<port id="0" precision="FP32">
@@ -1244,7 +1244,7 @@
 				</port>
 			</output>
 		</layer>
-		<layer id="81" name="Concat_48369" type="Concat" version="opset1">
+		<layer id="81" name="prior_boxes" type="Concat" version="opset1">
 			<data axis="2" />
 			<input>
 				<port id="0" precision="FP32">

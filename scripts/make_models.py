@@ -156,9 +156,9 @@ def detector() -> ov.Model:
     probabilities = opset.softmax(opset.reshape(opset.concat(scores, 1), [1, -1, classes], False), 2)
     selection = {"keep_top_k": [10], "top_k": 50, "nms_threshold": 0.45, "confidence_threshold": 0.1}
     detections = opset.detection_output(
-        opset.concat(offsets, 1),
-        opset.reshape(probabilities, [1, -1], False),
-        opset.concat(priors, 2),
+        opset.concat(offsets, 1, name="box_offsets"),
+        opset.reshape(probabilities, [1, -1], False, name="class_scores"),
+        opset.concat(priors, 2, name="prior_boxes"),
         selection | {"normalized": True, "code_type": "caffe.PriorBoxParameter.CENTER_SIZE"},
         name="detections",
     )

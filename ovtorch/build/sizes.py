@@ -80,6 +80,7 @@ _INTEGER: dict[str, _Form] = _ANY_NUMBER | {
     "Multiply": ("_0 * _1", operator.mul),
     "Divide": ("_0 // _1", operator.floordiv),
     "FloorMod": ("_0 % _1", operator.mod),
+    "Mod": ("_0 - _1 * math.trunc(_0 / _1)", lambda a, b: int(math.fmod(a, b))),
 }
 _FLOAT: dict[str, _Form] = _ANY_NUMBER | {
     "Add": ("f32(_0 + _1)", lambda a, b: f32(a + b)),
@@ -90,8 +91,17 @@ _FLOAT: dict[str, _Form] = _ANY_NUMBER | {
 }
 _TRUNCATED_DIVISION: _Form = ("math.trunc(_0 / _1)", lambda a, b: math.trunc(a / b))
 _TRUNCATION: _Form = ("math.trunc(_0)", math.trunc)
-_REDUCTIONS = {"ReduceProd": "Multiply", "ReduceSum": "Add", "ReduceMax": "Maximum", "ReduceMin": "Minimum"}
+_FROM_BOOLEAN: _Form = ("1 if _0 else 0", int)
+_REDUCTIONS = {
+    "ReduceProd": "Multiply", "ReduceSum": "Add", "ReduceMax": "Maximum", "ReduceMin": "Minimum",
+    "ReduceLogicalAnd": "LogicalAnd", "ReduceLogicalOr": "LogicalOr",
+}  # fmt: skip
 _WHOLE = (torch.int32, torch.int64)
+
+
+def _is_size(element: Scalar) -> bool:
+    """Whether it can't be negative."""
+    return isinstance(element, Size) or (type(element) is int and element >= 0)
 
 
 class ShapeArithmetic:
@@ -124,7 +134,7 @@ class ShapeArithmetic:
         dtype = inputs[-1].dtype
         if node.type in _REDUCTIONS:
             whole = len(inputs[0].shape) == 1 and inputs[1].elements in ([0], [-1])
-            if not (whole and inputs[0].dtype in _WHOLE and inputs[0].elements):
+            if not (whole and inputs[0].dtype in (*_WHOLE, torch.bool) and inputs[0].elements):
                 return None
             total = reduce(lambda a, b: self._apply(_INTEGER[_REDUCTIONS[node.type]], [a, b]), inputs[0].elements)
             return [Sizes([total], (1,) if op.attrs.keep_dims else (), inputs[0].dtype)]
@@ -134,7 +144,9 @@ class ShapeArithmetic:
             return None
         if node.type == "Divide" and dtype in _WHOLE and not op.attrs.m_pythondiv:
             form = _TRUNCATED_DIVISION
-        if node.type in ("Divide", "FloorMod") and 0 in inputs[1].elements:
+        if node.type == "Mod" and all(_is_size(element) for sizes in inputs for element in sizes.elements):
+            form = _INTEGER["FloorMod"]  # as `chunk` is converted
+        if node.type in ("Divide", "FloorMod", "Mod") and 0 in inputs[1].elements:
             return None
         if dtype == torch.float32 and any(not math.isfinite(e) for i in inputs for e in i.elements if type(e) is float):
             return None
@@ -159,10 +171,15 @@ class ShapeArithmetic:
         ]
 
     def _convert(self, sizes: Sizes, target: torch.dtype) -> list[Sizes] | None:
-        if target not in (*_WHOLE, torch.float32) or sizes.dtype not in (*_WHOLE, torch.float32):
+        if not {target, sizes.dtype} <= {*_WHOLE, torch.float32, torch.bool}:
             return None
-        truncates = sizes.dtype == torch.float32 and target in _WHOLE
-        elements = [self._apply(_TRUNCATION, [element]) if truncates else element for element in sizes.elements]
+        elements = sizes.elements
+        if target == torch.bool and sizes.dtype != torch.bool:
+            elements = [self._apply(_ANY_NUMBER["NotEqual"], [element, 0]) for element in elements]
+        elif sizes.dtype == torch.bool and target != torch.bool:
+            elements = [self._apply(_FROM_BOOLEAN, [element]) for element in elements]
+        elif sizes.dtype == torch.float32 and target in _WHOLE:
+            elements = [self._apply(_TRUNCATION, [element]) for element in elements]
         return [Sizes(elements, sizes.shape, target)]
 
     def _apply(self, form: _Form, operands: list[Scalar]) -> Scalar:

@@ -21,6 +21,7 @@ from ovtorch.deploy.freezing.layers import KernelChooser
 from ovtorch.deploy.freezing.module import FrozenModule
 from ovtorch.ir.errors import IRError
 from ovtorch.ops.base import Op
+from ovtorch.ops.state import StateOp
 
 # Relative L2 errors. A quantizer turns a rounding error into a whole step now and then.
 _KERNEL_TOLERANCE, _MODEL_TOLERANCE, _COARSE_TOLERANCE = 1e-4, 1e-3, 5e-2
@@ -103,16 +104,12 @@ def _agrees(statement: Statement, originals: list[Statement], trial: dict[Any, A
 
 def _compare(model: IRModule, expected: list[Any], actual: list[Any]) -> None:
     """A warning is enough, since every kernel has passed: the model amplifies rounding, or a hook changes it."""
-    unsteady = (op.data_dependent or not op.pure for op in model.modules() if isinstance(op, Op) and not _is_state(op))
-    if any(unsteady) or any(node.type in _JUMPS for node in model._blueprint.graph.walk()):
+    ops = (op for op in model.modules() if isinstance(op, Op) and not isinstance(op, StateOp))
+    if any(op.data_dependent or not op.pure for op in ops) or any(node.type in _JUMPS for node in model._blueprint.graph.walk()):
         return
     for spec, wanted, found in zip(model.outputs, expected, actual, strict=True):
         if isinstance(wanted, Tensor) and not _is_close(found, wanted, _MODEL_TOLERANCE):
             warnings.warn(f"The optimized output {spec.name!r} differs from the model's on the example.", stacklevel=3)
-
-
-def _is_state(op: Op) -> bool:
-    return op.op_type in ("ReadValue", "Assign")
 
 
 def _is_close(actual: Tensor, expected: Tensor, tolerance: float) -> bool:

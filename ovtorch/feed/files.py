@@ -22,6 +22,8 @@ def read_inputs(model: IRModule, sources: Sequence[str], **image_settings: Any) 
         name = next((name for name in specs if source.startswith(f"{name}=")), None)
         path = Path(source if name is None else source[len(name) + 1 :])
         found = read_arrays(path) if path.suffix.lower() in (".npy", ".npz") else {"": path}
+        if {"x", "y"} <= found.keys() and "y" not in specs and len(model.inputs) == 1:  # training data
+            found = {"": found["x"]}
         for key, value in found.items():
             unnamed = not key or len(found) == 1 or key.removeprefix("arr_").isdigit()
             spec = specs.get(name or key) or (_next_input(model, values, source) if unnamed else None)

@@ -52,7 +52,7 @@ class Op(nn.Module):
 
     Attributes: ClassVar[Any] = NoAttributes
 
-    op_type: ClassVar[str]
+    op_type: ClassVar[str] = ""  # empty for the builder's helpers, which stand for no IR op
     versions: ClassVar[tuple[str, ...]] = ()
     kind: ClassVar[Kind] = Kind.OPAQUE
     data_dependent: ClassVar[bool] = False  # output sizes depend on input values, so it can't run on meta tensors

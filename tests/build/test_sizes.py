@@ -49,3 +49,18 @@ def test_gathering_a_size_out_of_range_gives_zero(tmp_path):
     x = parameter([-1, -1])
     model = ovtorch.load(write(tmp_path, ops.gather(ops.shape_of(x), [5, -1], 0), [x]))
     assert model(torch.ones(2, 7)).tolist() == [0, 7]
+
+
+@pytest.mark.parametrize("width", [4, 7])
+def test_remainders_and_truth_values_of_sizes_stay_python_numbers(width, tmp_path):
+    """As in the converted form of `chunk`."""
+    x, two = parameter([-1, -1]), np.int64(2)
+    size = ops.gather(ops.shape_of(x), [1], 0)
+    odd = ops.convert(ops.reduce_logical_or(ops.convert(ops.mod(size, two), np.bool_), [0], True), np.int64)
+    lengths = ops.concat([ops.divide(size, two) + odd, ops.constant(np.int64([-1]))], 0)
+    negative = ops.mod(ops.negative(size), np.int64(3))
+    path = write(tmp_path, [*ops.variadic_split(x, 1, lengths).outputs(), negative], [x])
+    model, ones = load_checked(path, torch.ones(2, width)), torch.ones(3, 5)
+    assert "tolist" not in model.code
+    assert [y.shape for y in model(ones)[:2]] == [(3, 3), (3, 2)]
+    assert ovtorch.optimize(model, [torch.ones(2, width)])(ones)[2].tolist() == [-2]

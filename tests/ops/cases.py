@@ -163,4 +163,5 @@ def check_gradients(record, case, folder):
 def warm_up(folder):
     """Pay for lazy imports once, before a fork. It compiles nothing: the plugin's threads would not survive one."""
     run_op("Identity", "v16", Case([1.0]), folder)
+    torch.where(torch.empty(1, device="meta") > 0, 1, 0)  # meta kernels import half of torch
     core().get_versions("CPU")

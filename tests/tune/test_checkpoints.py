@@ -122,7 +122,7 @@ def test_other_checkpoints_are_refused_and_kept(tmp_path):
 
 
 def stored_run(folder, **options):
-    """The run that wrote checkpoints/format1 when it was stopped after five steps."""
+    """The run that wrote stored/checkpoint-1 when it was stopped after five steps."""
     model = ovtorch.load(DIGITS)
     train, validation = digits(48), digits(20)
     settings = {"epochs": 3, "lr": 1e-3, "batch_size": 16, "batchnorm": True, "freeze": ["block[23]", "*er.weight"]}
@@ -131,7 +131,7 @@ def stored_run(folder, **options):
 
 def test_the_stored_checkpoint_of_format_1_resumes(tmp_path):
     """Never write that file again: users hold checkpoints like it."""
-    shutil.copytree(Path(__file__).parent / "checkpoints" / "format1", tmp_path / "stored")
+    shutil.copytree(Path(__file__).parents[1] / "stored" / "checkpoint-1", tmp_path / "stored")
     counter = Trap(1000)
     resumed = stored_run(tmp_path / "stored", resume=True, loss=counter)
     assert counter.remaining == 1000 - 1 - 4
