@@ -75,7 +75,8 @@ def resize(x: Tensor, how: Resampling, targets: list[int] | list[float], dims: l
 
 def _axis(dim: int, size: int, target: float, how: Resampling) -> Axis:
     if how.shape_calculation_mode == "sizes":
-        return Axis(dim, size, math.floor(target), None)
+        # A tracer would keep the floor of a symbolic size as another size, and could prove nothing about it.
+        return Axis(dim, size, math.floor(target) if isinstance(target, float) else target, None)
     if surely(target == math.floor(target)):
         return Axis(dim, size, size * math.floor(target), None)
     new_size = math.floor(size * (target + _SCALE_SLACK))
