@@ -13,16 +13,7 @@ from ovtorch.ir.errors import IRError
 _LITTER = ("__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN")
 # Some of these Pillow may not read. They are then named, and not taken for stray files.
 _IMAGE_SUFFIXES = {".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
-_IMAGE_SUFFIXES |= {
-    ".avif",
-    ".heic",
-    ".heif",
-    ".jp2",
-    ".jpe",
-    ".pbm",
-    ".pnm",
-    ".tga",
-}
+_IMAGE_SUFFIXES |= {".avif", ".heic", ".heif", ".jp2", ".jpe", ".pbm", ".pnm", ".tga"}
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from ovtorch.ir.errors import IRError, located, suggest
 from ovtorch.tune.datasets.listing import Listing, folded, images_in, some
 
 _MISSING = {"", "-", "?", "na", "n/a", "#n/a", "nan", "null"}
-_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[,.]\d{3}")
 
 
 class NoImagesError(IRError):
@@ -50,7 +50,9 @@ def read_table(path: Path, columns: Sequence[str] = ()) -> Listing:
         cells = [row.cells[chosen[0]] for row in rows]
         if len(chosen) == 1 and _are_names(cells):
             return Listing("classes", [paths], cells, remarks=remarks)
-        numbers = np.array([_numbers(rows, index, names[index]) for index in chosen]).T
+        cells = [row.cells[index] for row in rows for index in chosen]
+        marks = {mark for cell in cells if not _GROUPED.fullmatch(cell) for mark in ",." if mark in cell} or {"."}
+        numbers = np.array([_numbers(rows, index, names[index], marks) for index in chosen]).T
         return Listing("numbers", [paths], numbers, tuple(names[index] for index in chosen), remarks)
 
 
@@ -149,17 +151,16 @@ def _are_names(cells: list[str]) -> bool:
     return sum(_number(cell) is None for cell in cells) > len(cells) / 4 and not are_amounts
 
 
-def _numbers(rows: list[Row], index: int, name: str) -> list[float]:
-    cells = [row.cells[index] for row in rows]
-    has_decimal_comma = any("," in cell and not _GROUPED.fullmatch(cell) for cell in cells)
+def _numbers(rows: list[Row], index: int, name: str, decimal_marks: set[str]) -> list[float]:
     numbers = []
-    for row, cell in zip(rows, cells, strict=True):
+    for row in rows:
+        cell = row.cells[index]
         if (number := _number(cell)) is None:
             raise IRError(
                 f"line {row.line}: {cell!r} in {name!r} is no number. Write plain numbers such as -1234.5, "
                 "or name the columns of the targets with --columns."
             )
-        if not has_decimal_comma and "," in cell:
-            raise IRError(f"line {row.line}: the comma in {cell!r} could mark decimals or thousands. Write it without.")
+        if _GROUPED.fullmatch(cell) and cell[-4] not in decimal_marks:
+            raise IRError(f"line {row.line}: {cell!r} could have decimals or thousands. Write it as 1234 or 1.2340.")
         numbers.append(number)
     return numbers

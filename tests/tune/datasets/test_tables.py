@@ -66,6 +66,7 @@ def test_columns_can_be_chosen_and_unlisted_images_are_named(read):
         ("file,x,y\n1.png,1,2\n2.JPG,3,4o", "line 3: '4o' in 'y' is no number"),
         ("file,x\n1.png,12 kg\n2.JPG,13 kg", "line 2: '12 kg' in 'x' is no number"),
         ('file,x\n1.png,"1,234"', "decimals or thousands"),
+        ("file;x;y\n1.png;0,5;1.234", "decimals or thousands"),
         ("file,x\n1.png,0,5", "line 2 has more cells"),
         ("file\n1.png", "no targets"),
         ("a,b\nc,d", "no column names images"),
