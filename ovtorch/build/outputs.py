@@ -23,7 +23,7 @@ def outputs_class(names: Names) -> Any:
         def __getitem__(self, key: Any) -> Any:
             if isinstance(key, str) and key not in indices:
                 raise KeyError(f"there is no output {key!r}. {suggest(key, indices)}")
-            return tuple.__getitem__(self, indices[key] if isinstance(key, str) else key)
+            return tuple(self)[indices[key] if isinstance(key, str) else key]
 
         def __reduce__(self) -> tuple[Any, ...]:
             return rebuild_outputs, (names, tuple(self))

@@ -6,6 +6,7 @@ with the wrong companions. The hidden folder alone tells how far that got, so a 
 """
 
 import errno
+import glob
 import os
 import shutil
 import sys
@@ -58,7 +59,8 @@ def undo_interrupted(target: Path) -> bool:
 
 def set_aside(folder: Path) -> list[Path]:
     """The files of `folder` that a replacement has moved out of the way."""
-    return [folder / old.name for old in folder.glob(".*.saving-*/old/*")]
+    found = glob.glob(".*.saving-*/old/*", root_dir=folder)  # noqa: PTH207 (Path's own raises if a folder vanishes)
+    return [folder / Path(old).name for old in found]
 
 
 def _through_links(targets: list[Path]) -> list[Path]:
@@ -75,21 +77,25 @@ def _through_links(targets: list[Path]) -> list[Path]:
 @contextmanager
 def _staging(targets: list[Path]) -> Iterator[Path]:
     main = targets[-1]
-    for target in targets:
-        if target.exists() and not target.is_file():
-            raise OSError(errno.EISDIR, f"{target.name!r} is a folder or a device")
-        if target.exists() and not target.is_symlink() and not os.access(target, os.W_OK):
-            raise OSError(errno.EACCES, f"{target.name!r} is read-only")
     main.parent.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         with locked(main.parent):
             _clear_abandoned(main)
+            _require_replaceable(targets)  # under the lock, since another save moves them
             staging = Path(tempfile.mkdtemp(prefix=_prefix(main), dir=main.parent))
             stack.enter_context(locked(staging))  # tells other writers that it is in use
             stack.callback(_discard, staging, main)
         for part in ("new", "old", "absent"):
             (staging / part).mkdir()
         yield staging
+
+
+def _require_replaceable(targets: list[Path]) -> None:
+    for target in targets:
+        if target.exists() and not target.is_file():
+            raise OSError(errno.EISDIR, f"{target.name!r} is a folder or a device")
+        if target.exists() and not target.is_symlink() and not os.access(target, os.W_OK):
+            raise OSError(errno.EACCES, f"{target.name!r} is read-only")
 
 
 def _finish(draft: Path, target: Path) -> None:

@@ -177,7 +177,7 @@ class LSTM(Recurrent):
         return step
 
     def fused(self, x: Tensor, state: State, valid: Tensor, w: Tensor, r: Tensor, bias: Tensor) -> State | None:
-        if torch.compiler.is_compiling() and not torch.compiler.is_exporting() and torch.is_grad_enabled():
+        if torch.compiler.is_dynamo_compiling() and torch.is_grad_enabled():
             return None  # torch.compile fails on the backward of oneDNN's kernel
         # torch returns only the very last cell state. One more input feature, which is 1 past a row's end,
         # shuts the input gate and opens the forget gate there, so that the state waits unchanged.

@@ -39,7 +39,7 @@ def test_an_image_is_scaled_and_gets_its_label(options, factor, capsys, tmp_path
         (["none.png"], "cannot read the image 'none.png'"),
         (["none.png", "--mean", "grey"], "--mean takes one number"),
         (["none.png", "--size", "0"], "--size takes a height"),
-        ([MODELS / "digits.npz"], "'x' in"),
+        ([MODELS / "digits.npz"] * 2, "no input is left"),
     ],
 )
 def test_bad_input_is_named(arguments, message, capsys):

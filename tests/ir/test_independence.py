@@ -56,7 +56,7 @@ def test_two_savers_and_a_reader_never_mix_files(sample, tmp_path):
     path = sample("stateful_rnn")
     model = ovtorch.load(path)
     ovtorch.save(fill(model, 1), path)
-    savers = [start(lambda n=n: [ovtorch.save(fill(model, n), path) for _ in range(40)]) for n in (1, 2)]
+    savers = [start(lambda n=n: [ovtorch.save(fill(model, n), path) for _ in range(150)]) for n in (1, 2)]
     try:
         seen = [numbers_in(ovtorch.load(place)) for place in (path, tmp_path) * 20]
     finally:

@@ -41,7 +41,8 @@ class OneDnnConv2d(Kernel):
         convolve, args = torch.ops.mkldnn._convolution_pointwise, self._arguments(x)
         if not self.adds:
             return run_stages(self.rest, convolve.default(*args, self.activation, [], ""), other)
-        if other is None or other.shape != self._output_shape(x):
+        # torch 2.11 can't tell the layout of a residual with one pixel.
+        if other is None or other.shape != self._output_shape(x) or other.shape[2:] == (1, 1):
             return super().__call__(x, other)
         other = other.contiguous(memory_format=torch.channels_last)
         activation = None if self.activation == "none" else self.activation
