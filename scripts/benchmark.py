@@ -16,6 +16,7 @@ from typing import Any
 
 import openvino as ov
 import torch
+import torch._inductor.config
 from torch import nn
 
 import ovtorch
@@ -78,7 +79,7 @@ def infer(case: Case, rounds: int, compiles: bool) -> Row:
     if case.original:
         models["original"] = case.original()
     if compiles and case.name in MAIN:
-        models["compiled"] = torch.compile(models["original"], options={"freezing": True})
+        models["compiled"] = torch.compile(models["original"])
     with torch.no_grad():
         expected = run_calls(Runtime(path, oracle.EXACT), calls)[0].copy()
         errors = {
@@ -203,6 +204,7 @@ def main() -> None:
     if not chosen or options.rounds < 1:
         parser.error(f"choose at least one round, and models among: {', '.join(case.name for case in cases())}")
     print(f"torch {torch.__version__}, OpenVINO {ov.get_version()}, {torch.get_num_threads()} threads\n")
+    torch._inductor.config.freezing = True  # as an option of torch.compile, it would come too late for the tracer
     inference, training = [], []
     with suppress(KeyboardInterrupt):  # report what there is
         for case in chosen:

@@ -15,7 +15,7 @@ from ovtorch.ops.padding import Window
 class Linear(nn.Linear):
     """For weights large enough that another kernel pays."""
 
-    LEAST_WEIGHTS = 1 << 19
+    LEAST_WEIGHTS = 1 << 17
 
     def forward(self, input: Tensor) -> Tensor:
         return eager.linear(input, self.weight, self.bias)

@@ -105,7 +105,9 @@ def _agrees(statement: Statement, originals: list[Statement], trial: dict[Any, A
 def _compare(model: IRModule, expected: list[Any], actual: list[Any]) -> None:
     """A warning is enough, since every kernel has passed: the model amplifies rounding, or a hook changes it."""
     ops = (op for op in model.modules() if isinstance(op, Op) and not isinstance(op, StateOp))
-    if any(op.data_dependent or not op.pure for op in ops) or any(node.type in _JUMPS for node in model._blueprint.graph.walk()):
+    if any(op.data_dependent or not op.pure for op in ops) or any(
+        node.type in _JUMPS for node in model._blueprint.graph.walk()
+    ):
         return
     for spec, wanted, found in zip(model.outputs, expected, actual, strict=True):
         if isinstance(wanted, Tensor) and not _is_close(found, wanted, _MODEL_TOLERANCE):

@@ -7,7 +7,9 @@ from torch import Tensor, nn
 from torch.autograd import forward_ad
 from torch.nn import functional as F
 
-_FEWEST_ROWS = 16  # below this, a product only waits for its weights
+# From so many weights, rows and multiplications on, oneDNN repays the time that it takes to find its kernel.
+_IS_AMD = "AMD" in torch.cpu.get_capabilities().get("cpu_name", "")
+_LEAST_WEIGHTS, _LEAST_ROWS, _LEAST_WORK = (1 << 17, 1, 1 << 21) if _IS_AMD else (1 << 19, 16, 1 << 23)
 
 
 def is_untraced(*tensors: Tensor | None) -> bool:
@@ -23,7 +25,12 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """`F.linear` for large weights. MKL copies a weight before it multiplies, and is slow on AMD's CPUs."""
     if not is_untraced(x, weight, bias) or torch._C._is_any_autocast_enabled() or not _suits_onednn(x, weight, bias):
         return F.linear(x, weight, bias)
-    return _OneDnnLinear.apply(x.reshape(-1, x.size(-1)), weight, bias).view(*x.shape[:-1], len(weight))
+    multiply = _OneDnnLinear.apply if torch.is_grad_enabled() else _multiply
+    return multiply(x.reshape(-1, x.size(-1)), weight, bias).view(*x.shape[:-1], weight.size(0))
+
+
+def _multiply(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise.default(x, weight, bias, "none", [], "")
 
 
 class _OneDnnLinear(torch.autograd.Function):
@@ -31,7 +38,7 @@ class _OneDnnLinear(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         for_x, for_weight, _ = ctx.needs_input_grad
         ctx.save_for_backward(x if for_weight else None, weight if for_x else None)
-        return torch.ops.mkldnn._linear_pointwise.default(x, weight, bias, "none", [], "")
+        return _multiply(x, weight, bias)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
@@ -46,9 +53,10 @@ class _OneDnnLinear(torch.autograd.Function):
 def _suits_onednn(x: Tensor, weight: Tensor, bias: Tensor | None) -> bool:
     tensors = (x, weight) if bias is None else (x, weight, bias)
     return (
-        all(t.is_cpu and t.dtype == torch.float32 and t.layout == torch.strided for t in tensors)
+        weight.numel() >= _LEAST_WEIGHTS
+        and all(t.is_cpu and t.dtype is torch.float32 and t.layout is torch.strided for t in tensors)
         and x.shape[-1:] == weight.shape[1:]
-        and x.numel() >= _FEWEST_ROWS * weight.size(1) > 0
+        and x.numel() >= max(_LEAST_ROWS * weight.size(1), _LEAST_WORK // weight.size(0))
         and (bias is None or bias.shape == weight.shape[:1])
         and bool(torch.backends.mkldnn.enabled)
         and hasattr(torch.ops.mkldnn, "_linear_pointwise")
