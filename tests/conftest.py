@@ -5,6 +5,8 @@ import pytest
 
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 os.environ["NNCF_CI"] = "1"
+if "PYTEST_XDIST_WORKER" in os.environ:  # the workers already fill the cores
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 @pytest.fixture(scope="session")
