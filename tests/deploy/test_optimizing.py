@@ -8,6 +8,7 @@ from torch import nn
 
 import ovtorch
 from ovtorch.deploy.freezing import layers
+from ovtorch.feed.examples import example_inputs
 from ovtorch.kernels.frozen import integer, native, portable
 from ovtorch.kernels.frozen.base import Kernel
 from ovtorch.kernels.frozen.compiler import native_library
@@ -61,12 +62,18 @@ def test_other_sizes_than_the_example_give_the_models_outputs(name, toolchain):
 
 @pytest.mark.slow
 def test_published_float_models_agree(test_data, toolchain):
-    from ovtorch.feed.examples import example_inputs
-
     for path in sorted((test_data / "real-irs" / "runnable").glob("*-fp*.xml")):
         model = ovtorch.load(path)
         inputs = example_inputs(model)
         assert_same(ovtorch.optimize(model, inputs), model, inputs, 1e-3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["gaze-estimation-adas-0002", "landmarks-regression-retail-0009"])
+def test_published_int8_models_agree_within_their_sensitivity(name, test_data, toolchain):
+    model = ovtorch.load(test_data / "real-irs" / "runnable" / f"{name}-int8-v11.xml")
+    inputs = example_inputs(model)
+    assert_same(ovtorch.optimize(model, inputs), model, inputs, 5e-2)
 
 
 def test_a_loop_and_a_detector_agree(toolchain):
