@@ -21,7 +21,7 @@ def read_inputs(model: IRModule, sources: Sequence[str], **image_settings: Any) 
     for source in sources:
         name = next((name for name in specs if source.startswith(f"{name}=")), None)
         path = Path(source if name is None else source[len(name) + 1 :])
-        found = read_arrays(path) if path.suffix.lower() in (".npy", ".npz") else {"": path}
+        found: Mapping[str, Any] = read_arrays(path) if path.suffix.lower() in (".npy", ".npz") else {"": path}
         if {"x", "y"} <= found.keys() and "y" not in specs and len(model.inputs) == 1:  # training data
             found = {"": found["x"]}
         for key, value in found.items():
