@@ -21,14 +21,13 @@ def test_conversion_matches_original(source, name):
         assert relative_l2(wanted[0], wanted[1]) > 1e-2, "the output hardly depends on the input"
 
 
-@pytest.mark.parametrize("name", stateful.DECODERS)
-def test_stateful_decoder_matches_one_call_of_original(name):
+def test_stateful_decoder_matches_one_call_of_original():
     steps = stateful.steps()
-    request = compiled(stateful.ir_path(name)).create_infer_request()
+    request = compiled(stateful.ir_path()).create_infer_request()
     actual = np.concatenate([request.infer([value.numpy() for value in step])[0] for step in steps], axis=1)
 
     tokens, masks, positions, _ = zip(*steps, strict=True)
     with torch.no_grad():
-        expected = stateful.original(name)(torch.cat(tokens, 1), masks[-1], torch.cat(positions, 1)).logits
+        expected = stateful.original()(torch.cat(tokens, 1), masks[-1], torch.cat(positions, 1)).logits
     unpadded = masks[-1].bool()
     assert relative_l2(actual[unpadded.numpy()], expected[unpadded]) < 1e-4

@@ -15,10 +15,21 @@ Index = tuple[slice | int | EllipsisType | None, ...]
 """What stands between the brackets in NumPy. Unlike torch, that allows negative steps."""
 
 
+_FAR = 2**61
+
+
 def subscript(data: Tensor, index: Index) -> Tensor:
     """`data[index]`, also for negative steps."""
     flipped, forwards = _walk_forwards(index, data.shape)
-    return (data.flip(flipped) if flipped else data)[forwards]
+    return (data.flip(flipped) if flipped else data)[tuple(map(_within_range, forwards))]
+
+
+def _within_range(entry: slice | int | EllipsisType | None) -> slice | int | EllipsisType | None:
+    """torch warns of a bound below -2**62, which files use for "from the very start"."""
+    if not isinstance(entry, slice):
+        return entry
+    start, stop = (-_FAR if type(b) is int and b < -_FAR else b for b in (entry.start, entry.stop))
+    return slice(start, stop, entry.step)
 
 
 def _walk_forwards(index: Index, shape: torch.Size) -> tuple[list[int], Index]:

@@ -32,6 +32,7 @@ def test_subscript_is_numpy_indexing(data, shape):
         (1, 3, -1, []),
     ],
 )
+@pytest.mark.filterwarnings("error")
 def test_bounds_past_the_ends(start, stop, step, expected):
     assert Slice()(FIVE, [start], [stop], [step]).tolist() == expected
     assert StridedSlice()(FIVE, [start], [stop], [step]).tolist() == expected

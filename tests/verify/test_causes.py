@@ -7,6 +7,7 @@ from openvino import opset13 as ops
 import ovtorch
 from ovtorch.verify.sides import RuntimeSide
 from tests import stateful
+from tests.quantized import scaled
 from tests.verify.graphs import MODELS, kinds, mlp, nudge, parameter, weights, write
 
 
@@ -63,8 +64,7 @@ def test_the_bf16_default(tmp_path):
 
 def test_dynamic_quantization(tmp_path):
     x = parameter([-1, 8, 128])
-    codes = ops.convert(ops.constant((weights(64, 128) * 300 + 128).clip(0, 255).astype(np.uint8)), np.float32)
-    weight = ops.multiply(ops.subtract(codes, np.full((64, 1), 128, np.float32)), np.full((64, 1), 0.01, np.float32))
+    weight = scaled((64, 128), "u8", zero_point=True)
     path = write(tmp_path / "a.xml", {"y": ops.matmul(x, weight, False, True)}, [x])
     if report := ovtorch.check(path, runtime_config={"INFERENCE_PRECISION_HINT": "f32"}):
         pytest.skip("the runtime does not quantize activations on this CPU")
