@@ -102,7 +102,7 @@ def test_an_int8_graph_uses_the_integer_kernel(digits, mode, toolchain, monkeypa
     model, x = ovtorch.load(MODELS / "digits_int8.xml", quantized=mode), digits[1]
     fast = ovtorch.optimize(model, [x])
     if toolchain == "compiler":
-        assert (integer.IntegerDense in kernels(fast)) == (native_library().largest_code() >= 64)
+        assert (integer.IntegerDense in kernels(fast)) == (native_library().largest_code() >= 127)
     else:
         assert (integer.OneDnnInteger in kernels(fast)) == integer.onednn_is_exact(64)
     assert_same(fast, model, [x[:3]], 1e-2)
