@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 from ovtorch.build.module import IRModule
+from ovtorch.ops.randomness import RandomUniform
 
 
 @contextmanager
@@ -16,8 +17,11 @@ def on_trial(model: nn.Module) -> Iterator[None]:
     modes = {module: module.training for module in model.modules()}
     variables = [variable for module in modes if isinstance(module, IRModule) for variable in module._state]
     states = [variable.value for variable in variables]
+    draws = {module: module.drawn for module in modes if isinstance(module, RandomUniform)}
     try:
         model.eval()
+        for layer in draws:
+            layer.reset_state()
         for variable in variables:
             variable.value = None
         with torch.no_grad(), torch.random.fork_rng(devices=[]):
@@ -28,6 +32,8 @@ def on_trial(model: nn.Module) -> Iterator[None]:
             module.training = training
         for variable, state in zip(variables, states, strict=True):
             variable.value, variable.assigned = state, None
+        for layer, drawn in draws.items():
+            layer.drawn = drawn
 
 
 def as_list(outputs: Any) -> list[Any]:

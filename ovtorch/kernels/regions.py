@@ -110,9 +110,8 @@ def _largest(table: Tensor, indices: Tensor, lengths: Tensor) -> Tensor:
     offsets, result = lengths.cumsum(0) - lengths, table.new_zeros(len(lengths), table.shape[1])
     for length in lengths[lengths > 0].unique().tolist():
         bags = (lengths == length).nonzero()
-        result[bags[:, 0]] = F.embedding(indices[offsets[bags] + torch.arange(length, device=bags.device)], table).amax(
-            1
-        )
+        members = indices[offsets[bags] + torch.arange(length, device=bags.device)]
+        result[bags[:, 0]] = F.embedding(members, table).amax(1)
     return result
 
 

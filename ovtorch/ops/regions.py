@@ -9,6 +9,7 @@ from torch import Tensor
 from ovtorch.kernels.boxes import extent
 from ovtorch.kernels.regions import align, bilinear_taps, bin_grid, by_region, inside, pool_windows, weighted_sum
 from ovtorch.ops.base import Op
+from ovtorch.ops.normalization import at_least_f32
 from ovtorch.ops.registry import register_op
 
 
@@ -36,7 +37,7 @@ class ROIAlign(Op):
         if features.is_meta:
             return features.new_empty(rois.shape[0], features.shape[1], *bins)
         before, after = 0.5 * (attrs.aligned_mode == "half_pixel"), 0.5 * (attrs.aligned_mode != "asymmetric")
-        boxes = (_precise(rois) + before) * attrs.spatial_scale - after
+        boxes = (at_least_f32(rois) + before) * attrs.spatial_scale - after
         size = extent(boxes).clamp(min=1) if attrs.aligned_mode == "asymmetric" else extent(boxes)
         pooled = align(features, images.clamp(min=0), boxes.T[:2], size.T, bins, attrs.sampling_ratio, attrs.mode)
         return _until_end(pooled, images)
@@ -52,7 +53,7 @@ class ROIAlignRotated(Op):
         attrs, bins = self.attrs, (self.attrs.pooled_h, self.attrs.pooled_w)
         if features.is_meta:
             return features.new_empty(rois.shape[0], features.shape[1], *bins)
-        centre, size, angle = _precise(rois).T.split(2)
+        centre, size, angle = at_least_f32(rois).T.split(2)
         pose = torch.cat([centre * attrs.spatial_scale - 0.5, angle if attrs.clockwise_mode else -angle])
         size = size * attrs.spatial_scale
         return align(features, images, -size / 2, size, bins, attrs.sampling_ratio, pose=pose)
@@ -74,11 +75,11 @@ class ExperimentalDetectronROIFeatureExtractor(Op):
         pooled = pyramid[0].new_zeros(rois.shape[0], pyramid[0].shape[1], *bins)
         if rois.is_meta:
             return pooled, rois
-        areas = extent(_precise(rois.detach())).prod(1)
+        areas = extent(at_least_f32(rois.detach())).prod(1)
         levels = ((areas.sqrt() / 224 + 1e-6).log2() + 2).floor().clamp(0, len(pyramid) - 1)  # 224 pixels: level 2
         for level, features in enumerate(pyramid):
             members = ((levels == level) & (areas > 0)).nonzero()[:, 0]
-            boxes = _precise(rois[members]) * (1 / attrs.pyramid_scales[level]) - 0.5 * attrs.aligned
+            boxes = at_least_f32(rois[members]) * (1 / attrs.pyramid_scales[level]) - 0.5 * attrs.aligned
             images, size = torch.zeros_like(members), extent(boxes).clamp(min=1)
             aligned = align(features, images, boxes.T[:2], size.T, bins, max(attrs.sampling_ratio, 0))
             pooled[members] = aligned.to(pooled.dtype)
@@ -187,14 +188,9 @@ class DeformablePSROIPooling(Op):
         return _until_end(pooled.reshape(rois.shape[0], attrs.output_dim, side, side), rois[:, 0])
 
 
-def _precise(rois: Tensor) -> Tensor:
-    """Half precision is too coarse for positions in an image."""
-    return rois.to(torch.promote_types(rois.dtype, torch.float32))
-
-
 def _unpack(rois: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The images and the two corners in rows of (image, x1, y1, x2, y2), shaped to broadcast over bins."""
-    images, start, end = _precise(rois).T[..., None, None].split([1, 2, 2])
+    images, start, end = at_least_f32(rois).T[..., None, None].split([1, 2, 2])
     return images[0].long().clamp(min=0), start, end
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from ovtorch.build.quantized.patterns import QUANTIZERS
 from ovtorch.ir.constant import Constant, PackedConstant, TensorConstant
 from ovtorch.ir.errors import IRError
 from ovtorch.ir.graph import Graph, Node, Value
@@ -18,7 +19,6 @@ from ovtorch.verify.known import known_corner
 from ovtorch.verify.outputs import Table, all_ok, largest_error
 from ovtorch.verify.runtime import EXACT, RuntimeFailure
 from ovtorch.verify.sides import Results, RuntimeSide
-from ovtorch.verify.ties import QUANTIZERS
 
 _F16_MAX = torch.finfo(torch.float16).max
 _SETTINGS = {

@@ -7,11 +7,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ovtorch.build.quantized.patterns import QUANTIZERS
 from ovtorch.ir.graph import Value
 from ovtorch.verify.case import Case
 from ovtorch.verify.cones import varying
 from ovtorch.verify.outputs import OutputResult, Table, all_ok, pair_outputs, worst
-from ovtorch.verify.ties import QUANTIZERS, chooses
+from ovtorch.verify.ties import chooses
 
 _JITTER = 1e-6
 _TRIALS = 4

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from ovtorch.build.quantized.patterns import QUANTIZERS
 from ovtorch.ir.graph import Graph, Node
 from ovtorch.verify.cones import Evaluator, Unavailable
 from ovtorch.verify.metrics import Difference, Tolerance, compare
 
-QUANTIZERS = ("FakeQuantize", "FakeConvert")
 DETECTORS = (
     *("DetectionOutput", "NonMaxSuppression", "NMSRotated", "MatrixNms", "MulticlassNms", "Proposal"),
     *("GenerateProposals", "ExperimentalDetectronDetectionOutput", "ExperimentalDetectronTopKROIs"),

@@ -2,6 +2,7 @@ import copy
 import pickle
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -140,6 +141,19 @@ def test_a_cast_model_keeps_its_dtype(digits, dtype):
 def test_a_cast_transformer_keeps_its_positions_and_masks_precise(name, dtype):
     model = ovtorch.load(zoo.ir_path(name), dtype=dtype)
     assert_same(ovtorch.optimize(model, zoo.inputs(name, 1, 7)), model, zoo.inputs(name, 3, 11), 3e-2)
+
+
+def test_seeded_random_layers_start_afresh_in_the_copy_and_go_on_in_the_model(tmp_path):
+    x, zeros = parameter([3]), torch.zeros(3)
+    low, high = (ops.constant(np.float32(bound)) for bound in (0, 1))
+    path = write(tmp_path, x + ops.random_uniform([3], low, high, "f32", 1, 2), [x])
+    model, twin = ovtorch.load(path), ovtorch.load(path)
+    first, second = twin(zeros), twin(zeros)
+    assert torch.equal(model(zeros), first)
+    fast = ovtorch.optimize(model, [zeros])
+    assert torch.equal(model(zeros), second) and torch.equal(fast(zeros), first)
+    fast.reset_state()
+    assert torch.equal(fast(zeros), first) and torch.equal(fast(zeros), second)
 
 
 def test_a_residual_may_broadcast_in_later_calls(tmp_path, toolchain):

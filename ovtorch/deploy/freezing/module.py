@@ -20,6 +20,7 @@ from ovtorch.build.steps import Var
 from ovtorch.deploy.freezing.flat import Flat, exchange
 from ovtorch.deploy.freezing.replay import Replay
 from ovtorch.ir.errors import IRError
+from ovtorch.ops.randomness import RandomUniform
 
 _SHARED = ("inputs", "outputs", "_inlets", "_blank_outputs", "_output_casts", "_blueprint")
 
@@ -42,6 +43,7 @@ class FrozenModule(IRModule):
         for statement in statements:
             args = exchange(statement.args, hold)
             held.append(replace(statement, args=args, callee=args[0] if statement.template.startswith("_0(") else None))
+        self._seeded = [module for module in copies.values() if isinstance(module, RandomUniform)]
         self._install(Program(flat.inputs, held, list(flat.results), returns_tuple=True))
         self._memory = {constant.untyped_storage().data_ptr() for constant in self._constants}
 
@@ -51,6 +53,11 @@ class FrozenModule(IRModule):
             with torch.autocast(device, enabled=False):
                 return super().forward(*args, **kwargs)
         return super().forward(*args, **kwargs)
+
+    def reset_state(self) -> None:
+        super().reset_state()
+        for layer in self._seeded:
+            layer.reset_state()
 
     def train(self, mode: bool = True) -> Self:
         return _refuse("trained") if mode else self
