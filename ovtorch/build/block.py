@@ -12,7 +12,7 @@ from ovtorch.build.codegen import Member, Program, Statement, compile_forward, g
 from ovtorch.build.fusions import fused
 from ovtorch.build.names import snake_case
 from ovtorch.build.printing import compact_repr
-from ovtorch.build.steps import Var, leaves
+from ovtorch.build.steps import Var, exchange, leaves
 from ovtorch.ir.graph import Node
 
 Tap = Callable[[Node, int, Tensor], Tensor]
@@ -97,7 +97,7 @@ class Block(Castable):
         operands = {
             arg: Var(getattr(arg, "hint", "")) for arg in leaves(statement.args) if isinstance(arg, Var | Member)
         }
-        inner = replace(statement, args=_exchange(statement.args, operands), outputs=[Var()])
+        inner = replace(statement, args=exchange(statement.args, lambda arg: operands.get(arg, arg)), outputs=[Var()])
         module = Block(statement.nodes[-1].type).train(self.training)
         module._dtype = self._dtype
         module._install(Program(list(operands.values()), [inner], inner.outputs, returns_tuple=False))
@@ -119,7 +119,3 @@ class Block(Castable):
 
 class Stack(Block, Group):
     """A block with numbered children."""
-
-
-def _exchange(args: list[Any], replacements: dict[Any, Var]) -> list[Any]:
-    return [_exchange(a, replacements) if isinstance(a, list) else replacements.get(a, a) for a in args]

@@ -91,6 +91,11 @@ def leaves(args: list[Any]) -> Iterator[Any]:
             yield arg
 
 
+def exchange(args: list[Any], new: Callable[[Any], Any]) -> list[Any]:
+    """`args` with `new(leaf)` in the place of each leaf."""
+    return [exchange(arg, new) if isinstance(arg, list) else new(arg) for arg in args]
+
+
 class Variables(dict[tuple[Node, int], Var]):
     """The variable for each output of each layer, made on first use."""
 

@@ -115,7 +115,7 @@ def _layer_in_traceback(error: BaseException, model: IRModule) -> Node | None:
             on_line = owner._layers_on(frame.f_code.co_filename, line)
             layer = on_line[0] if on_line else layer
         elif isinstance(owner, Op):  # the outermost, as a cut can't reach into a body
-            return next((node for node in on_line if node.type == getattr(owner, "op_type", None)), layer)
+            return next((node for node in on_line if node.type == owner.op_type), layer)
         elif not on_line and isinstance(node := frame.f_locals.get("node", frame.f_locals.get("n")), fx.Node):
             paths = [path for path, _ in node.meta.get("nn_module_stack", {}).values()]
             layer = layer_of(model, paths, node.meta.get("stack_trace") or "") or layer

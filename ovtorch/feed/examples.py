@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from ovtorch.build.edits.trials import size_within
 from ovtorch.build.module import IRModule, tapped
 from ovtorch.build.trial import as_list, on_trial
 from ovtorch.feed.hints import read_hints
@@ -97,9 +98,6 @@ class _Maker:
         self.first_size = 8 if self.takes_tokens else 32
 
     def shapes(self, recipe: _Recipe) -> tuple[tuple[int, ...], ...]:
-        def size(axis: Bounds, wish: int) -> int:
-            return max(axis.low, wish if axis.high is None else min(wish, axis.high))
-
         shapes = []
         for axes, hints, spec in zip(self.axes, self.hints, self.model.inputs, strict=True):
             axes = (Bounds(), Bounds()) if axes is None else axes
@@ -107,7 +105,7 @@ class _Maker:
             is_text = self.takes_tokens and spec.dtype is not None and not spec.dtype.is_floating_point
             wish = min(recipe.size, self.first_size) if is_text else recipe.size
             wishes = [hints.sizes.get(axis, wish if axis else recipe.batch) for axis in range(len(axes))]
-            shapes.append(tuple(map(size, axes, wishes)))
+            shapes.append(tuple(map(size_within, axes, wishes)))
         return tuple(shapes)
 
     @staticmethod

@@ -9,24 +9,26 @@ from zipfile import ZipFile
 import numpy as np
 import torch
 
+from ovtorch.build.edits.model_info import labels_in
 from ovtorch.build.module import IRModule
+from ovtorch.build.trial import as_list
 from ovtorch.ir.atomic import replacing
 from ovtorch.ir.errors import IRError
 
 _NUMPY_FLOATS = (torch.float16, torch.float32, torch.float64)
 
 
+def as_array(value: Any) -> np.ndarray:
+    """Float types that NumPy lacks become float32."""
+    if not isinstance(value, torch.Tensor):
+        return np.asarray(value).astype(str)
+    widened = value.is_floating_point() and value.dtype not in _NUMPY_FLOATS
+    return (value.float() if widened else value).numpy(force=True)
+
+
 def as_arrays(model: IRModule, outputs: Any) -> dict[str, np.ndarray]:
-    """By name. Float types that NumPy lacks become float32."""
-
-    def as_array(value: Any) -> np.ndarray:
-        if isinstance(value, np.ndarray):
-            return value.astype(str)
-        widened = value.is_floating_point() and value.dtype not in _NUMPY_FLOATS
-        return (value.float() if widened else value).numpy(force=True)
-
-    values = outputs if isinstance(outputs, tuple) else (outputs,)
-    return {spec.name: as_array(value) for spec, value in zip(model.outputs, values, strict=True)}
+    """By name."""
+    return {spec.name: as_array(value) for spec, value in zip(model.outputs, as_list(outputs), strict=True)}
 
 
 def write_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
@@ -41,8 +43,7 @@ def write_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
 
 def class_labels(model: IRModule, count: int | None) -> list[str]:
     """The file's names for its classes, if there are `count` of them."""
-    info = model.metadata.get("model_info")
-    labels = str(info.get("labels", "")).split() if isinstance(info, Mapping) else []
+    labels = labels_in(model.metadata)
     return labels if len(labels) == count else []
 
 

@@ -36,8 +36,8 @@ def candidates(scores: Tensor, eligible: Tensor, top_k: int = -1) -> Tensor:
         # Sorting is the dear part, so drop what can't be among the best.
         eligible = eligible & (scores >= scores.where(eligible, -math.inf).topk(top_k, sorted=False)[0].amin(-1, True))
     picks = eligible.nonzero().T
-    picks = picks[:, order_by(_groups(picks, scores), -scores[*picks])]
-    return picks if top_k < 0 else picks[:, ranks(_groups(picks, scores)) < top_k]
+    picks = picks[:, order_by(groups_of(picks, scores), -scores[*picks])]
+    return picks if top_k < 0 else picks[:, ranks(groups_of(picks, scores)) < top_k]
 
 
 def best_per_image(picks: Tensor, scores: Tensor, limit: int) -> Tensor:
@@ -63,7 +63,7 @@ def suppress(
 
     With `inclusive`, reaching the threshold is enough. A `limit` that is not negative caps each image and class.
     """
-    coordinates, groups = _coordinates_first(boxes_at(boxes, scores, picks)), _groups(picks, scores)
+    coordinates, groups = _coordinates_first(boxes_at(boxes, scores, picks)), groups_of(picks, scores)
 
     def clashes(better: Tensor, worse: Tensor) -> Iterator[Tensor]:
         """For a few pairs of tiles at a time, who beats whom, as ones and zeros."""
@@ -150,7 +150,7 @@ def matrix_decay(
     return torch.cat(factors)[slots]
 
 
-def _groups(picks: Tensor, scores: Tensor) -> Tensor:
+def groups_of(picks: Tensor, scores: Tensor) -> Tensor:
     return picks[0] * scores.shape[1] + picks[1]
 
 
@@ -161,7 +161,7 @@ def _coordinates_first(boxes: Tensor) -> Tensor:
 
 def _by_group(boxes: Tensor, scores: Tensor, picks: Tensor) -> tuple[Tensor, Tensor, tuple[Tensor, Tensor]]:
     """Coordinates and scores with one padded row per image and class, and where in the rows each pick lies."""
-    _, rows, counts = _groups(picks, scores).unique_consecutive(return_inverse=True, return_counts=True)
+    _, rows, counts = groups_of(picks, scores).unique_consecutive(return_inverse=True, return_counts=True)
     slots, shape = (rows, ranks(rows)), (len(counts), max(counts.tolist(), default=0))
     coordinates = _coordinates_first(boxes.new_zeros(*shape, 4).index_put_(slots, boxes_at(boxes, scores, picks)))
     return coordinates, coordinates.new_full(shape, -math.inf).index_put_(slots, scores[*picks].to(coordinates)), slots

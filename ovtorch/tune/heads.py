@@ -7,7 +7,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
-from ovtorch.build.edits.model_info import labels_of, set_labels
+from ovtorch.build.edits.model_info import labels_in, set_labels
 from ovtorch.build.edits.resizing import propagate_sizes
 from ovtorch.build.edits.surgery import add_floats, append_bias, bypass, downstream, find, own_constant, store, varying
 from ovtorch.build.edits.trials import TrialError, can_try
@@ -51,7 +51,7 @@ def replace_head(
         graph, Registry(old._blueprint.options.ops), logits, -1 if head.type == "MatMul" else 1, old_count
     )
     relabelled = labels is not None or len(_heads(graph, [r.inputs[0] for r in graph.results])) == 1
-    if relabelled or len(labels_of(graph)) == old_count:
+    if relabelled or len(labels_in(read_metadata(graph))) == old_count:
         set_labels(graph, labels)
     new = rebuild(old, graph)
     if "model_info" in (written := read_metadata(graph)) or "model_info" in new.metadata:

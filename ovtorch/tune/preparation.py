@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from ovtorch.build.layers import RESTORED
-from ovtorch.build.module import IRModule
+from ovtorch.build.module import IRModule, is_packed
 from ovtorch.build.quantized.summary import describe_quantization
 from ovtorch.build.trainable import matches_glob
 from ovtorch.ir.errors import IRError, suggest
@@ -30,7 +30,7 @@ def trainable_copy(model: nn.Module, rows: int, note: Note) -> nn.Module:
     given = model
     if isinstance(model, IRModule):
         model._require_editable()
-    if isinstance(model, IRModule) and _is_packed(model):
+    if isinstance(model, IRModule) and is_packed(model):
         model = rebuild(model, quantized="trainable")
         note("quantization", "training through the quantizers; the weights are saved in the file's form again")
     if isinstance(model, IRModule) and (size := fixed_batch(model)) and (size, rows) != (1, 1):
@@ -46,10 +46,6 @@ def trainable_copy(model: nn.Module, rows: int, note: Note) -> nn.Module:
         model.float()
         note("weights", "cast to float32, since 16 bits would lose the updates; mixed_precision computes in 16 bits")
     return model
-
-
-def _is_packed(model: IRModule) -> bool:
-    return model._blueprint.options.quantized == "packed" and has_quantized_weights(model)
 
 
 def has_quantized_weights(model: IRModule) -> bool:
@@ -68,8 +64,7 @@ def freeze_matching(model: nn.Module, globs: Sequence[str], note: Note) -> None:
         for name in names:
             parameters[name].requires_grad_(glob != pattern)
     if not (trained := _count(model)):
-        packed = any(isinstance(module, IRModule) and _is_packed(module) for module in model.modules())
-        remedy = "Its weights are packed: load it with quantized='trainable'." if packed else "Freeze less."
+        remedy = "Its weights are packed: load it with quantized='trainable'." if is_packed(model) else "Freeze less."
         raise IRError(f"the model has nothing to train. {remedy}")
     if globs:
         note("frozen", f"all but {trained:,} of {sum(p.numel() for p in model.parameters()):,} weights")

@@ -7,6 +7,8 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 from rich.text import Text
 
+from ovtorch.ir.errors import plain
+
 
 class Reporter:
     def __init__(self, enabled: bool) -> None:
@@ -18,8 +20,7 @@ class Reporter:
 
     def say(self, topic: str, text: str) -> None:
         """`text` may hold names from a file."""
-        printable = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
-        self._console.print(Text.assemble((f"{topic:<13} ", "bold"), printable))
+        self._console.print(Text.assemble((f"{topic:<13} ", "bold"), plain(text)))
 
     def scores(self, topic: str, record: Mapping[str, float], remark: str = "") -> None:
         shown = (f"{key.replace('_', ' ')} {value:.4f}" for key, value in record.items() if key not in ("epoch", "lr"))

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from ovtorch.build.interface import TensorSpec
 from ovtorch.build.module import IRModule
 from ovtorch.build.trial import as_list, on_trial
+from ovtorch.feed.results import as_array
 from ovtorch.ir.errors import IRError
 from ovtorch.ir.types import ElementType
 from ovtorch.verify.metrics import as_tensor
@@ -176,13 +177,6 @@ class RuntimeSide:
             yield
         except RuntimeFailure as error:
             raise RuntimeFailure(f"The runtime could not {verb} the model: {error}") from None
-
-
-def as_array(value: Any) -> np.ndarray:
-    if not isinstance(value, Tensor):
-        return np.asarray(value).astype(str)
-    numpy_lacks_it = value.is_floating_point() and value.dtype not in (torch.float16, torch.float32, torch.float64)
-    return (value.float() if numpy_lacks_it else value).numpy(force=True)
 
 
 def _dtype_name(kind: str) -> str:

@@ -20,9 +20,10 @@ from torch import Tensor, nn
 
 from ovtorch.build.module import IRModule, tapped
 from ovtorch.build.trial import on_trial
+from ovtorch.feed.results import as_array
 from ovtorch.ir.graph import Graph, Node, Value
 from ovtorch.verify.cones import cone, varying
-from ovtorch.verify.sides import ModuleSide, Results, RuntimeSide, Steps, as_array, flatten
+from ovtorch.verify.sides import ModuleSide, Results, RuntimeSide, Steps, flatten
 
 BUDGET = 1 << 29  # bytes of inner tensors that the runtime holds at once
 _MARK = "ovtorch-exposed-"

@@ -1,21 +1,22 @@
 """rt_info/model_info, where OpenVINO's tools keep a model's labels and image format."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from ovtorch.build.interface import read_metadata
 from ovtorch.ir.errors import IRError
 from ovtorch.ir.graph import Element, Graph
 
 
-def labels_of(graph: Graph) -> list[str]:
-    info = read_metadata(graph).get("model_info")
-    return str(info.get("labels", "")).split() if isinstance(info, dict) else []
+def labels_in(metadata: Mapping[str, Any]) -> list[str]:
+    info = metadata.get("model_info")
+    return str(info.get("labels", "")).split() if isinstance(info, Mapping) else []
 
 
 def set_labels(graph: Graph, labels: Sequence[str] | None) -> None:
     """They are stored with spaces between them, and so with none inside."""
-    if labels is None and not labels_of(graph):
+    if labels is None and not labels_in(read_metadata(graph)):
         return
     text = " ".join("_".join(str(label).split()) or "_" for label in labels or ())
     if not text.isprintable():

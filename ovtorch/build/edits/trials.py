@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ovtorch.build.runs import UNSIGNED
 from ovtorch.ir.constant import TensorConstant
-from ovtorch.ir.errors import IRError
+from ovtorch.ir.errors import IRError, gist
 from ovtorch.ir.graph import Graph, Node, Port, PortLink, Value
 from ovtorch.ir.opsets import OpKey
 from ovtorch.ir.types import Bounds, ElementType, Shape, format_shape, parse_bounds
@@ -190,8 +190,7 @@ def _call(registry: Registry, node: Node, operands: list[Tensor]) -> list[Tensor
         result = op(*(to_host(x, host) if (host := takes.host(port)) else x for port, x in enumerate(args)))
     except (RuntimeError, IndexError, ValueError, ZeroDivisionError, IRError) as error:
         shapes = ", ".join(str(x.tolist() if takes.host(port) else list(x.shape)) for port, x in enumerate(args))
-        reason = str(error).partition("\n")[0].rstrip(".")
-        raise TrialError(f"{node.label} cannot compute on {shapes}: {reason}.") from error
+        raise TrialError(f"{node.label} cannot compute on {shapes}: {gist(error)}.") from error
     return list(result) if isinstance(result, tuple | list) else [result]
 
 

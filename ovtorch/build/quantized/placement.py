@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from ovtorch.build.quantized.quantizers import ActivationQuantizer
-from ovtorch.build.steps import Arg, Step, Var
+from ovtorch.build.steps import Arg, Step, Var, exchange
 
 
 @contextmanager
@@ -16,8 +15,8 @@ def without_quantizers(steps: list[Step], results: list[Arg]) -> Iterator[tuple[
     for step in inserted:
         sources[step.outputs[0]] = sources.get(step.reads[0], step.reads[0])
 
-    def bypass(arg: Any) -> Any:
-        return [*map(bypass, arg)] if isinstance(arg, list) else sources.get(arg, arg)
+    def bypass(args: list[Arg]) -> list[Arg]:
+        return exchange(args, lambda arg: sources.get(arg, arg))
 
     others = {step: step.args for step in steps if not _is_inserted(step)}
     for step in others:

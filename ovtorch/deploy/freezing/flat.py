@@ -1,7 +1,7 @@
 """A model as one list of statements, whose arguments are the modules and tensors themselves."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial, reduce
 from itertools import zip_longest
@@ -16,7 +16,7 @@ from ovtorch.build.codegen import Member, Statement, evaluate
 from ovtorch.build.flow import Flow
 from ovtorch.build.layout import is_ours, is_plain
 from ovtorch.build.module import IRModule
-from ovtorch.build.steps import NO_CASTS, Var, leaves
+from ovtorch.build.steps import NO_CASTS, Var, exchange, leaves
 from ovtorch.ops.base import Op
 
 Values = dict[Var, Any]
@@ -46,10 +46,6 @@ def callee(statement: Statement | None) -> Any:
     """The module that a statement calls, if its class says all that it does."""
     module = statement.args[0] if statement and statement.args else None
     return module if isinstance(module, nn.Module) and is_plain(module) else None
-
-
-def exchange(args: list[Any], new: Callable[[Any], Any]) -> list[Any]:
-    return [exchange(arg, new) if isinstance(arg, list) else new(arg) for arg in args]
 
 
 def execute(statement: Statement, known: Values) -> None:

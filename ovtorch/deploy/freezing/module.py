@@ -16,8 +16,8 @@ from ovtorch.build.codegen import Member, Program, Statement
 from ovtorch.build.layout import is_plain
 from ovtorch.build.module import IRModule
 from ovtorch.build.names import snake_case
-from ovtorch.build.steps import Var
-from ovtorch.deploy.freezing.flat import Flat, exchange
+from ovtorch.build.steps import Var, exchange
+from ovtorch.deploy.freezing.flat import Flat
 from ovtorch.deploy.freezing.replay import Replay
 from ovtorch.ir.errors import IRError
 from ovtorch.ops.randomness import RandomUniform

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ovtorch.kernels.frozen.base import STAGES, Axis, Codes, Kernel, Stage, Window, run_stages
-from ovtorch.kernels.suppression import boxes_at
+from ovtorch.kernels.suppression import boxes_at, groups_of
 
 _GRAIN = 1 << 16  # multiplications below which waking other threads costs more than it saves
 
@@ -215,7 +215,7 @@ def suppressor(library: ctypes.CDLL) -> Callable[[Tensor, Tensor, Tensor, float]
 
     def suppress(boxes: Tensor, scores: Tensor, picks: Tensor, threshold: float) -> Tensor:
         coordinates = boxes_at(boxes, scores, picks).T.float().contiguous()
-        groups = (picks[0] * scores.size(1) + picks[1]).contiguous()
+        groups = groups_of(picks, scores).contiguous()
         beaten = torch.zeros_like(groups, dtype=torch.int32)
         library.suppress(coordinates.data_ptr(), groups.data_ptr(), beaten.data_ptr(), len(groups), threshold)
         return picks[:, beaten == 0]
