@@ -5,21 +5,21 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ovtorch import ste as ste
-    from ovtorch.build.loading import load as load
-    from ovtorch.build.module import IRModule as IRModule
-    from ovtorch.deploy.exporting import export as export
-    from ovtorch.deploy.optimizing import optimize as optimize
-    from ovtorch.deploy.saving import save as save
+    from ovtorch.exporting.ir import save as save
+    from ovtorch.exporting.pt2 import export as export
+    from ovtorch.freezing.optimize import optimize as optimize
     from ovtorch.ir.errors import IRError as IRError
+    from ovtorch.nn.load import load as load
+    from ovtorch.nn.module import IRModule as IRModule
     from ovtorch.ops.base import HostInt as HostInt
     from ovtorch.ops.base import HostInts as HostInts
     from ovtorch.ops.base import Kind as Kind
     from ovtorch.ops.base import Op as Op
     from ovtorch.ops.registry import register_op as register_op
     from ovtorch.ops.registry import supported_ops as supported_ops
-    from ovtorch.tune.batchnorm import restore_batchnorm as restore_batchnorm
-    from ovtorch.tune.finetuning import finetune as finetune
-    from ovtorch.tune.heads import replace_head as replace_head
+    from ovtorch.train.batchnorm import restore_batchnorm as restore_batchnorm
+    from ovtorch.train.finetuning import finetune as finetune
+    from ovtorch.train.heads import replace_head as replace_head
     from ovtorch.verify.checking import check as check
 
 # Names are imported on first use, so that `ovtorch --help` does not wait for torch.
@@ -27,18 +27,18 @@ _HOMES = {
     "HostInt": "ops.base",
     "HostInts": "ops.base",
     "IRError": "ir.errors",
-    "IRModule": "build.module",
+    "IRModule": "nn.module",
     "Kind": "ops.base",
     "Op": "ops.base",
     "check": "verify.checking",
-    "export": "deploy.exporting",
-    "optimize": "deploy.optimizing",
-    "finetune": "tune.finetuning",
-    "replace_head": "tune.heads",
-    "restore_batchnorm": "tune.batchnorm",
-    "load": "build.loading",
+    "export": "exporting.pt2",
+    "optimize": "freezing.optimize",
+    "finetune": "train.finetuning",
+    "replace_head": "train.heads",
+    "restore_batchnorm": "train.batchnorm",
+    "load": "nn.load",
     "register_op": "ops.registry",
-    "save": "deploy.saving",
+    "save": "exporting.ir",
     "supported_ops": "ops.registry",
 }
 __all__ = [*_HOMES, "ste"]

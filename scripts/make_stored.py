@@ -11,7 +11,7 @@ import openvino.opset13 as ops
 import torch
 
 import ovtorch
-from ovtorch.build.pickling import FORMAT
+from ovtorch.nn.pickle import FORMAT
 from tests.graphs import named, parameter, weight, write
 from tests.quantized import scaled
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import typer
 
 import ovtorch
-from ovtorch.build.interface import TensorSpec
 from ovtorch.cli import app
-from ovtorch.tune.finetuning import FinetuneResult
+from ovtorch.graph.interface import TensorSpec
+from ovtorch.train.finetuning import FinetuneResult
 from ovtorch.verify.causes import Cause
 from ovtorch.verify.layers import LayerResult
 from ovtorch.verify.outputs import OutputResult

@@ -33,7 +33,7 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write a model as .pt2 or .onnx and try the file at several sizes. Exits with 1 if its outputs differ."""
-    from ovtorch.feed.files import read_inputs
+    from ovtorch.data.files import read_inputs
     from ovtorch.verify.exported import export_file, require_format
     from ovtorch.verify.metrics import Tolerance
 

@@ -63,7 +63,7 @@ def finetune(
     as_json: AsJson = False,
 ) -> None:
     """Train a model on your data, save it, and check the saved file in the OpenVINO runtime."""
-    from ovtorch.tune.workflow import DataOptions, finetune_file
+    from ovtorch.train.workflow import DataOptions, finetune_file
 
     image = image_settings(size, layout, color, mean, scale, resize)
     names = [name.strip() for name in columns.split(",")] if columns else []

@@ -7,7 +7,7 @@ from ovtorch.cli.output import AsJson, ModelPath, print_json, print_table
 
 def info(model: ModelPath, as_json: AsJson = False) -> None:
     """Describe a model: its inputs, outputs, layers, weights and metadata."""
-    from ovtorch.feed.summary import image_lines, summarize
+    from ovtorch.data.summary import image_lines, summarize
 
     summary = summarize(model)
     if as_json:

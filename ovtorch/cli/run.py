@@ -29,8 +29,8 @@ def run(
     """Run a model in PyTorch on your files."""
     import torch
 
-    from ovtorch.feed.files import read_inputs
-    from ovtorch.feed.results import as_arrays, describe, write_arrays
+    from ovtorch.data.files import read_inputs
+    from ovtorch.data.results import as_arrays, describe, write_arrays
 
     module = ovtorch.load(model, device=device)
     values = read_inputs(module, inputs or [], **image_settings(size, layout, color, mean, scale, resize))

@@ -108,7 +108,7 @@ def _zero_bytes(count: int) -> Tensor:
 
 
 @dataclass(frozen=True, eq=False)
-class LentConstant(Constant):
+class ModuleOwnedConstant(Constant):
     """The place of values that a module now owns."""
 
     sample: Tensor  # a few of the values as they were loaded, to tell how far training has moved them

@@ -4,7 +4,7 @@ from lxml import etree
 
 from ovtorch.ir import limits
 from ovtorch.ir.errors import DAMAGED, IRError
-from ovtorch.ir.impostors import other_format
+from ovtorch.ir.wrong_file_types import other_format
 
 Xml = etree._Element
 

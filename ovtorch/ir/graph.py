@@ -96,6 +96,11 @@ class Node:
     def values(self) -> list[Value]:
         return [Value(self.id, port) for port in range(len(self.outputs))]
 
+    @property
+    def writes_state(self) -> bool:
+        """Such a layer runs even if nothing reads its outputs."""
+        return self.type == "Assign" or any(node.writes_state for body in self.bodies.values() for node in body.graph)
+
     def copy(self) -> "Node":
         return replace(
             self,
@@ -148,6 +153,11 @@ class Graph:
             yield node
             for body in node.bodies.values():
                 yield from body.graph.walk()
+
+    def with_bodies(self) -> Iterator["Graph"]:
+        """This graph and every body in it."""
+        yield self
+        yield from (body.graph for node in self.walk() for body in node.bodies.values())
 
     def digraph(self) -> "nx.DiGraph[int]":
         """Layer ids, with an edge wherever a value flows."""
@@ -209,12 +219,13 @@ class Graph:
             if node not in kept:
                 node.inputs = [replacements.get(value, value) for value in node.inputs]
 
+    def pruned(self) -> "Graph":
+        """A copy without the layers that `prune` drops."""
+        graph = self.copy()
+        graph.prune()
+        return graph
+
     def prune(self) -> None:
         """Drop the layers that reach no output and no state. Like the runtime, keep unused inputs."""
-        live = self.upstream(
-            node.id
-            for node in self
-            if node.type in ("Parameter", "Result", "Assign")
-            or any(inner.type == "Assign" for body in node.bodies.values() for inner in body.graph.walk())
-        )
+        live = self.upstream(node.id for node in self if node.type in ("Parameter", "Result") or node.writes_state)
         self.nodes = {node.id: node for node in self if node.id in live}

@@ -13,9 +13,9 @@ from io import BufferedIOBase
 from ovtorch.ir import limits
 from ovtorch.ir.constant import FileConstant
 from ovtorch.ir.errors import DAMAGED, IRError
-from ovtorch.ir.impostors import HEAD_BYTES, failed_download
 from ovtorch.ir.packing import byte_count
 from ovtorch.ir.types import ElementType
+from ovtorch.ir.wrong_file_types import HEAD_BYTES, failed_download
 
 FINGERPRINT = "ovtorch_weights"
 """An attribute of <net>. The runtime drops it, whereas it would carry rt_info along to files with other weights."""

@@ -57,6 +57,9 @@ class Op(nn.Module):
     kind: ClassVar[Kind] = Kind.OPAQUE
     data_dependent: ClassVar[bool] = False  # output sizes depend on input values, so it can't run on meta tensors
     pure: ClassVar[bool] = True  # False for ops with randomness or state, which are never folded
+    is_view: ClassVar[bool] = False  # it changes the shape of its first input, and keeps the order of the elements
+    discontinuous: ClassVar[bool] = False  # the last bit of a float input can change its output by a lot
+    selects_boxes: ClassVar[bool] = False  # it picks some candidate boxes by their scores, as NMS does
 
     output_types: tuple[ElementType, ...] = ()  # as the layer's ports declare them
 

@@ -40,9 +40,11 @@ def _divisor(b: Tensor) -> Tensor:
     return b if b.is_floating_point() else b.masked_fill(b == 0, 1)
 
 
-_ARITHMETIC: Rows = {
+_REMAINDERS: Rows = {
     "FloorMod": ("v1", lambda a, b: torch.remainder(a, _divisor(b))),
     "Mod": ("v1", lambda a, b: torch.fmod(a, _divisor(b))),
+}
+_ARITHMETIC: Rows = {
     "Power": ("v1", torch.pow),
     "SquaredDifference": ("v0", lambda a, b: (a - b).square()),
     "Subtract": ("v1", torch.sub),
@@ -76,6 +78,7 @@ _SHIFTS: Rows = {
 }
 globals().update(
     define(Binary, Kind.BROADCAST, NUMBERS, _ARITHMETIC)
+    | define(Binary, Kind.BROADCAST, NUMBERS, _REMAINDERS, discontinuous=True)
     | define(Binary, Kind.BROADCAST, NUMBERS + BOOLEANS, _ANY_TYPE)
     | define(Binary, Kind.BROADCAST, BOOLEANS, _LOGICAL)
     | define(Binary, Kind.BROADCAST, INTEGERS + BOOLEANS, _BITWISE)

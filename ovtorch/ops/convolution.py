@@ -73,6 +73,8 @@ class GroupConvolutionBackpropData(Op):
 class BinaryConvolution(Op):
     """A convolution of signs: a positive input or a set bit counts as 1, anything else as -1."""
 
+    discontinuous = True
+
     @dataclass(frozen=True)
     class Attributes(Window):
         mode: Literal["xnor-popcount"] = "xnor-popcount"

@@ -19,6 +19,7 @@ from ovtorch.ops.registry import register_op
 class DetectionOutput(Op):
     """Rows of (image, label, score, x1, y1, x2, y2) by image, label and falling score, ended by an image of -1."""
 
+    selects_boxes = discontinuous = True
     suppress: Callable[[Tensor, Tensor, Tensor, float], Tensor] = staticmethod(suppress)  # `optimize` has a faster one
 
     @dataclass(frozen=True)
@@ -104,6 +105,8 @@ class DetectionOutput(Op):
 
 @register_op("ExperimentalDetectronDetectionOutput", versions="v6")
 class ExperimentalDetectronDetectionOutput(Op):
+    selects_boxes = discontinuous = True
+
     @dataclass(frozen=True)
     class Attributes:
         score_threshold: float

@@ -15,6 +15,8 @@ from ovtorch.ops.registry import register_op
 class TopK(Op):
     """Of equal values the lowest index comes first, whether or not `stable` asks for it."""
 
+    discontinuous = True
+
     @dataclass(frozen=True)
     class Attributes:
         axis: int = 0

@@ -32,6 +32,8 @@ def _best(scores: Tensor, count: int) -> Tensor:
 class Proposal(Op):
     """Rows of (image, x1, y1, x2, y2) and their scores: `post_nms_topn` per image, ended early by an image of -1."""
 
+    selects_boxes = discontinuous = True
+
     @dataclass(frozen=True)
     class Attributes:
         base_size: int
@@ -85,6 +87,8 @@ class Proposal(Op):
 
 
 class _DetectronProposals(Op):
+    selects_boxes = discontinuous = True
+
     @dataclass(frozen=True)
     class Attributes:
         min_size: float
@@ -140,6 +144,8 @@ class ExperimentalDetectronGenerateProposalsSingleImage(_DetectronProposals):
 
 @register_op("ExperimentalDetectronTopKROIs", versions="v6")
 class ExperimentalDetectronTopKROIs(Op):
+    selects_boxes = discontinuous = True
+
     @dataclass(frozen=True)
     class Attributes:
         max_rois: int

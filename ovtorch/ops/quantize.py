@@ -64,6 +64,8 @@ def fake_convert(data: Tensor, scale: Tensor, shift: Tensor | None = None, *, dt
 class FakeQuantize(Op):
     """Maps the input range to `levels` even steps of the output range. All four ends get gradients, as in LSQ."""
 
+    discontinuous = True
+
     @dataclass(frozen=True)
     class Attributes:
         levels: int
@@ -85,6 +87,8 @@ class FakeQuantize(Op):
 @register_op("FakeConvert", versions=("v13",), kind=Kind.BROADCAST)
 class FakeConvert(Op):
     """Rounds `data * scale - shift` to an 8-bit float type, saturating, and undoes the scale and shift."""
+
+    discontinuous = True
 
     @dataclass(frozen=True)
     class Attributes:

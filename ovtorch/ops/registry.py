@@ -1,7 +1,7 @@
 """Which class computes each (type, op version)."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import TypeVar
 
 from ovtorch.ir.errors import IRError, located
@@ -59,6 +59,7 @@ class Registry:
 
     def __init__(self, overrides: Iterable[type[Op]] = ()) -> None:
         self.classes = dict(_REGISTERED)
+        self._prototypes: dict[Hashable, Op] = {}
         for op_class in overrides:
             if not (isinstance(op_class, type) and issubclass(op_class, Op) and op_class.versions):
                 raise IRError(f"ops= takes Op classes that are decorated with ovtorch.register_op, not {op_class!r}.")
@@ -85,6 +86,13 @@ class Registry:
             raise IRError(f"{node.label}: this op cannot take {len(node.inputs)} inputs. Convert the model again.")
         if node.bodies and not hasattr(op_class, "attach"):
             raise IRError(f"{node.label}: this op takes no body. Convert the model again.")
+
+    def prototype(self, node: Node) -> Op:
+        """One module for all layers with these attributes. It is for reading and calling, and must not be changed."""
+        key = node.key, *node.attrs.items(), *(port.element_type.precision for port in node.outputs)
+        if key not in self._prototypes:
+            self._prototypes[key] = self.create(node)
+        return self._prototypes[key]
 
     def create(self, node: Node) -> Op:
         """A new module for a layer."""

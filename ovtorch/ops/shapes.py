@@ -32,6 +32,8 @@ class ShapeOf(Op):
 
 @register_op("Reshape", versions="v1", kind=Kind.MOVEMENT)
 class Reshape(Op):
+    is_view = True
+
     @dataclass(frozen=True)
     class Attributes:
         special_zero: bool = False
@@ -48,6 +50,8 @@ class Reshape(Op):
 
 @register_op("Squeeze", versions=("v0", "v15"), kind=Kind.MOVEMENT)
 class Squeeze(Op):
+    is_view = True
+
     def forward(self, data: Tensor, axes: HostInts | None = None) -> Tensor:
         chosen = [axis + data.ndim if axis < 0 else axis for axis in axes or range(data.ndim)]
         return data.reshape([size for axis, size in enumerate(data.shape) if axis not in chosen or size != 1])
@@ -55,6 +59,8 @@ class Squeeze(Op):
 
 @register_op("Unsqueeze", versions="v0", kind=Kind.MOVEMENT)
 class Unsqueeze(Op):
+    is_view = True
+
     def forward(self, data: Tensor, axes: HostInts) -> Tensor:
         sizes, rank = list(data.shape), data.ndim + len(set(axes))
         for axis in sorted({axis % rank for axis in axes}):

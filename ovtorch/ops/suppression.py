@@ -28,6 +28,7 @@ IndexType = Literal["i32", "i64"]
 class _IndexNms(Op):
     """Gives rows of (image, class, box), rows of (image, class, score), and their number."""
 
+    selects_boxes = discontinuous = True
     data_dependent = True
 
     @dataclass(frozen=True)
@@ -97,6 +98,7 @@ class NMSRotated(_IndexNms):
 class _BoxNms(Op):
     """Gives rows of (class, score, x1, y1, x2, y2), the flat index of each box, and each image's number of rows."""
 
+    selects_boxes = discontinuous = True
     data_dependent = True
 
     @dataclass(frozen=True)

@@ -35,10 +35,10 @@ class FloatOp(TypedOp):
     takes = FLOATS
 
 
-def define(base: type[TypedOp], kind: Kind, takes: tuple[str, ...], rows: Rows) -> dict[str, type[Op]]:
+def define(base: type[TypedOp], kind: Kind, takes: tuple[str, ...], rows: Rows, **traits: bool) -> dict[str, type[Op]]:
     """A registered subclass of `base` for each row. Pickle finds them once they are among the globals of its module."""
     classes = {}
     for name, (version, function) in rows.items():
-        members = {"__module__": base.__module__, "function": staticmethod(function), "takes": takes}
+        members = {"__module__": base.__module__, "function": staticmethod(function), "takes": takes, **traits}
         classes[name] = register_op(name, version, kind)(type(name, (base,), members))
     return classes

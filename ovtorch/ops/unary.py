@@ -30,10 +30,12 @@ class Rounded(Unary):
 
 _EXACT: Rows = {
     "Abs": ("v0", torch.abs),
-    "Ceiling": ("v0", torch.ceil),
-    "Floor": ("v0", torch.floor),
     "Negative": ("v0", torch.neg),
     "Relu": ("v0", torch.relu),
+}
+_STEPS: Rows = {
+    "Ceiling": ("v0", torch.ceil),
+    "Floor": ("v0", torch.floor),
     "Sign": ("v0", torch.sign),
 }
 _ROUNDED: Rows = {
@@ -67,6 +69,7 @@ _FLOAT_ONLY: Rows = {
 }
 globals().update(
     define(Unary, Kind.ELEMENTWISE, NUMBERS, _EXACT)
+    | define(Unary, Kind.ELEMENTWISE, NUMBERS, _STEPS, discontinuous=True)
     | define(Rounded, Kind.ELEMENTWISE, NUMBERS, _ROUNDED)
     | define(Unary, Kind.ELEMENTWISE, FLOATS, _FLOAT_ONLY)
     | define(Unary, Kind.ELEMENTWISE, INTEGERS + BOOLEANS, {"BitwiseNot": ("v13", torch.bitwise_not)})
@@ -94,6 +97,8 @@ class IsInf(FloatOp):
 
 @register_op("Round", "v5", Kind.ELEMENTWISE)
 class Round(TypedOp):
+    discontinuous = True
+
     @dataclass(frozen=True)
     class Attributes:
         mode: Literal["half_to_even", "half_away_from_zero"] = "half_to_even"

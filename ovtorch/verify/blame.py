@@ -11,11 +11,11 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from ovtorch.build.codegen import Statement
 from ovtorch.ir.errors import IRError
 from ovtorch.ir.files import write_graph
 from ovtorch.ir.graph import Graph, Node, Value
 from ovtorch.ir.types import format_shape
+from ovtorch.nn.introspection import Site, sites_of
 from ovtorch.verify.cones import Evaluator, Unavailable, cone
 from ovtorch.verify.layers import LayerResult, Scope, Study
 from ovtorch.verify.metrics import Difference, Tolerance, as_tensor, compare
@@ -80,7 +80,7 @@ def _dissect(study: Study, value: Value) -> tuple[list[Node], Difference, Evalua
 
 def _likeliest(study: Study, layers: list[Node], pairs: Mapping[Value, Value]) -> Node:
     """A layer that only we have. Without one, the module computes something else than its layers say."""
-    fused = [node for _, line in _statements(study, layers[-1]) for node in line.nodes if node in layers]
+    fused = [node for site in _sites(study, layers[-1]) for node in site.nodes if node in layers]
     return next((node for node in (*fused, *layers) if node.values[0] not in pairs), (fused or layers[-1:])[0])
 
 
@@ -119,16 +119,13 @@ def _unlike(study: Study, ours: Node, theirs: Node) -> str | None:
     return "; ".join(f"its {key} is {mine[key]!r}, but the reference's is {other[key]!r}" for key in changed) or None
 
 
-def _statements(study: Study, node: Node) -> list[tuple[nn.Module, Statement]]:
-    blocks = study.scope.model._blocks()
-    return [(block, line) for block in blocks for line in block._program.statements if node in line.nodes]
+def _sites(study: Study, node: Node) -> list[Site]:
+    return [site for site in sites_of(study.scope.model) if node in site.nodes]
 
 
 def _enter(study: Study, node: Node, partner: Node, runtime: RuntimeSide) -> Blame | None:
     """The runtime can't expose a body's tensors, so run the body as a model of its own on what it was given."""
-    block, statement = _statements(study, node)[0]
-    assert statement.callee is not None
-    op = block.get_submodule(".".join(statement.callee.path))
+    op = study.scope.model.get_submodule(_sites(study, node)[0].path)
     for tag, steps in _body_calls(study, op, node).items():
         if not steps or tag not in partner.bodies:
             continue

@@ -7,11 +7,12 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from ovtorch.build.module import IRModule
-from ovtorch.build.snapshot import snapshot
 from ovtorch.ir.errors import IRError
 from ovtorch.ir.files import open_graph, write_graph
 from ovtorch.ir.graph import Graph
+from ovtorch.nn.introspection import blueprint_of, has_state
+from ovtorch.nn.module import IRModule
+from ovtorch.nn.snapshot import snapshot
 from ovtorch.verify.blame import Blame, blame
 from ovtorch.verify.layers import Scope, Study
 from ovtorch.verify.outputs import Judge, Table, pair_outputs
@@ -59,7 +60,7 @@ class Case:
 
     @cached_property
     def scope(self) -> Scope:
-        return Scope(self.model, self.model._blueprint.graph, ModuleSide(self.model, self.model.inputs, "").call)
+        return Scope(self.model, blueprint_of(self.model).graph, ModuleSide(self.model, self.model.inputs, "").call)
 
     @cached_property
     def their_graph(self) -> Graph | None:
@@ -78,14 +79,14 @@ class Case:
         calls = range(len(self.steps))
         ranked = sorted(calls, key=lambda call: max(result.severity for result in self.table[call]), reverse=True)
         failing = [call for call in ranked if not all(result.ok for result in self.table[call])]
-        return list(calls) if self.model._state else failing[:_STUDIED_SAMPLES] or ranked[:1]
+        return list(calls) if has_state(self.model) else failing[:_STUDIED_SAMPLES] or ranked[:1]
 
     @cached_property
     def study(self) -> Study | None:
         reference, graph, theirs = self.reference, self.scope.graph, self.their_graph
         tracer: Tracer
         if isinstance(reference, ModuleSide) and isinstance(reference.module, IRModule):
-            tracer = partial(trace_loaded, reference, pair_layers(graph, reference.module._blueprint.graph))
+            tracer = partial(trace_loaded, reference, pair_layers(graph, blueprint_of(reference.module).graph))
         elif isinstance(reference, ModuleSide):
             tracer = partial(trace_foreign, reference, graph)
         elif theirs:

@@ -8,11 +8,12 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from ovtorch.build.quantized.patterns import QUANTIZERS
+from ovtorch.graph.query import QUANTIZERS
 from ovtorch.ir.constant import Constant, PackedConstant, TensorConstant
 from ovtorch.ir.errors import IRError
 from ovtorch.ir.graph import Graph, Node, Value
 from ovtorch.ir.types import ElementType
+from ovtorch.nn.introspection import anchor_of
 from ovtorch.verify.case import Case
 from ovtorch.verify.cones import varying
 from ovtorch.verify.known import known_corner
@@ -113,12 +114,12 @@ def _activations_overflow(case: Case, who: str) -> Iterator[Cause]:
 
 
 def _overflow(case: Case) -> Iterator[Cause]:
-    if case.model._anchor.dtype == torch.float16:
+    if anchor_of(case.model).dtype == torch.float16:
         yield from _activations_overflow(case, "the model")
 
 
 def _cast(case: Case) -> Iterator[Cause]:
-    if (dtype := case.model._anchor.dtype) in (torch.float16, torch.bfloat16):
+    if (dtype := anchor_of(case.model).dtype) in (torch.float16, torch.bfloat16):
         finding = f"The model is cast to {dtype}, which rounds after every layer."
         yield Cause("cast", finding, "Check it before you cast it, or pass a larger rtol.", case.same_model)
 

@@ -13,13 +13,14 @@ from typing import Any
 import torch
 from torch import nn
 
-from ovtorch.build.loading import load
-from ovtorch.build.module import IRModule
-from ovtorch.build.snapshot import unwrap
-from ovtorch.deploy.saving import save
+from ovtorch.exporting.ir import save
 from ovtorch.ir.errors import IRError
 from ovtorch.ir.files import PathLike
 from ovtorch.ir.paths import find_bin, find_xml
+from ovtorch.nn.introspection import anchor_of
+from ovtorch.nn.load import load
+from ovtorch.nn.module import IRModule
+from ovtorch.nn.snapshot import unwrap
 from ovtorch.verify.case import Case
 from ovtorch.verify.findings import conclude
 from ovtorch.verify.metrics import Tolerance
@@ -78,7 +79,7 @@ def check(
         if uses_runtime:
             runtime.start()
         model = unwrap(model_or_path) if isinstance(model_or_path, nn.Module) else load(model_or_path)
-        if model._anchor.is_meta:
+        if anchor_of(model).is_meta:
             raise IRError("the model is on the meta device and has no values. Load it on a real device.")
 
         settings = "exact" if runtime_config is None else dict(runtime_config) or "default"

@@ -9,14 +9,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ovtorch.build.module import IRModule
-from ovtorch.build.trial import as_list, on_trial
-from ovtorch.deploy.exporting import example_tensors, input_sizes, trace
-from ovtorch.deploy.obstacles import Obstacle, with_way_round
-from ovtorch.deploy.translating import open_session, require_onnx, runtime_obstacle, to_onnx
-from ovtorch.feed.resizing import at_other_sizes
+from ovtorch.data.other_sizes import at_other_sizes
+from ovtorch.exporting.diagnose import Obstacle, with_way_round
+from ovtorch.exporting.onnx import open_session, require_onnx, runtime_obstacle, to_onnx
+from ovtorch.exporting.pt2 import example_tensors, input_sizes, trace
 from ovtorch.ir.atomic import replacing
 from ovtorch.ir.errors import IRError
+from ovtorch.nn.dry_run import as_list, dry_run
+from ovtorch.nn.module import IRModule
 from ovtorch.verify.metrics import Difference, Tolerance, compare
 
 
@@ -70,14 +70,14 @@ def _write_and_try(
     for inputs in (values, *at_other_sizes(model, values)):
         shapes = [list(value.shape) for value in inputs]
         try:
-            with on_trial(model):
+            with dry_run(model):
                 actual = written.run(inputs)
         except Obstacle as error:
             if inputs is values:
                 raise
             trials.append(Trial(shapes, {}, error.problem))
             continue
-        with on_trial(model):
+        with dry_run(model):
             rows = zip(model.outputs, actual, as_list(model(*inputs)), strict=True)
         trials.append(Trial(shapes, {spec.name: compare(ours, theirs, tolerance) for spec, ours, theirs in rows}))
     return Exported(written.inputs, trials)

@@ -11,12 +11,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ovtorch.build.module import IRModule, tapped
-from ovtorch.build.snapshot import snapshot
-from ovtorch.build.trial import on_trial
 from ovtorch.ir.errors import IRError
 from ovtorch.ir.graph import Graph, Node, Value
 from ovtorch.ir.types import ElementType
+from ovtorch.nn.dry_run import dry_run
+from ovtorch.nn.introspection import blueprint_of, tapped
+from ovtorch.nn.module import IRModule
+from ovtorch.nn.snapshot import snapshot
 from ovtorch.ops.registry import Registry
 from ovtorch.verify.cones import Evaluator, Unavailable, cone, varying
 from ovtorch.verify.metrics import Difference, Tolerance, as_tensor, compare
@@ -63,7 +64,7 @@ class Scope:
 
     @cached_property
     def registry(self) -> Registry:
-        return Registry(self.model._blueprint.options.ops)
+        return Registry(blueprint_of(self.model).options.ops)
 
     def run(self, steps: Steps, tap: Callable[[int, Value, Tensor], Tensor]) -> Results:
         """`tap` sees the tensors of this graph alone, with the number of the call."""
@@ -73,7 +74,7 @@ class Scope:
             is_ours = self.graph.nodes.get(node.id) is node and isinstance(tensor, Tensor)
             return tap(len(results), Value(node.id, port), tensor) if is_ours else tensor
 
-        with on_trial(self.model), tapped(self.model, filtered):
+        with dry_run(self.model), tapped(self.model, filtered):
             for values in steps:
                 results.append(self.call(values))
         return results

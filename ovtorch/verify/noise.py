@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ovtorch.build.quantized.patterns import QUANTIZERS
+from ovtorch.graph.query import QUANTIZERS
 from ovtorch.ir.graph import Value
 from ovtorch.verify.case import Case
 from ovtorch.verify.cones import varying

@@ -6,9 +6,10 @@ from typing import Any
 
 from torch import Tensor
 
-from ovtorch.build.module import IRModule, tapped
-from ovtorch.build.trial import on_trial
 from ovtorch.ir.graph import Graph, Node, Value
+from ovtorch.nn.dry_run import dry_run
+from ovtorch.nn.introspection import blueprint_of, has_state, tapped
+from ovtorch.nn.module import IRModule
 from ovtorch.ops.registry import Registry
 from ovtorch.verify.cones import Evaluator
 from ovtorch.verify.metrics import Difference, Tolerance, as_tensor, compare
@@ -62,7 +63,7 @@ class Judge:
     """Compares the outputs of two runs, knowing what kind of layer each comes from."""
 
     def __init__(self, model: IRModule, tolerance: Tolerance) -> None:
-        self.model, self.graph, self.tolerance = model, model._blueprint.graph, tolerance
+        self.model, self.graph, self.tolerance = model, blueprint_of(model).graph, tolerance
         self.sources = [_source(self.graph, result.inputs[0]) for result in self.graph.results]
         detectors = {node.id for node in self.graph if node.type in DETECTORS}
         self.detections = [
@@ -122,13 +123,13 @@ class Judge:
                 seen[Value(layer.id, port)] = as_tensor(tensor)
             return tensor
 
-        with on_trial(self.model), tapped(self.model, keep):
-            for values in steps if self.model._state else steps[-1:]:
+        with dry_run(self.model), tapped(self.model, keep):
+            for values in steps if has_state(self.model) else steps[-1:]:
                 self.model(*values)
         if source not in seen or seen[source].numel() != ours.numel():
             return None
         ours, theirs = (tensor.reshape(seen[source].shape) for tensor in (ours, theirs))
-        evaluator = Evaluator(self.graph, Registry(self.model._blueprint.options.ops), seen.get)
+        evaluator = Evaluator(self.graph, Registry(blueprint_of(self.model).options.ops), seen.get)
         tied = allowing_ties(node, source.port, ours, theirs, evaluator, self.tolerance)
         return tied if tied and tied.ok else None
 

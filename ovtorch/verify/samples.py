@@ -9,26 +9,27 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ovtorch.build.arguments import in_file_order
-from ovtorch.build.module import IRModule
-from ovtorch.feed.examples import example_steps
-from ovtorch.feed.files import read_arrays, read_inputs
+from ovtorch.data.files import read_arrays, read_inputs
+from ovtorch.data.synthetic import example_steps
 from ovtorch.ir.errors import IRError
 from ovtorch.ir.graph import Graph
+from ovtorch.nn.inputs import in_file_order
+from ovtorch.nn.introspection import adapters_of, has_state
+from ovtorch.nn.module import IRModule
 
 _STEPS_WITH_STATE = 3
 
 
 def gather_steps(model: IRModule, given: Any, seed: int, partner: Graph | None) -> list[list[Any]]:
     """Each value is checked, and has the type that the file declares, so that both sides get the same numbers."""
-    count = _STEPS_WITH_STATE if model._state else 1
+    count = _STEPS_WITH_STATE if has_state(model) else 1
     samples = example_steps(model, seed, count, partner) if given is None else _samples(model, given)
     return [_admitted(model, values) for values in samples]
 
 
 def _samples(model: IRModule, given: Any) -> Iterator[Sequence[Any]]:
     items = given if isinstance(given, tuple | list) else [given]
-    takes_text = any(inlet.is_text for inlet in model._inlets)
+    takes_text = any(adapter.is_text for adapter in adapters_of(model))
     if items and all(isinstance(item, os.PathLike) or (isinstance(item, str) and not takes_text) for item in items):
         yield from _from_files(model, [os.fspath(item) for item in items])
     elif items and all(map(_is_sample, items)):
@@ -64,9 +65,9 @@ def _from_files(model: IRModule, sources: list[str]) -> Iterator[list[Any]]:
 
 def _admitted(model: IRModule, values: Sequence[Any]) -> list[Any]:
     anchor, admitted = torch.empty(0, dtype=torch.float32, device="cpu"), []
-    for inlet, value in zip(model._inlets, values, strict=True):
+    for adapter, value in zip(adapters_of(model), values, strict=True):
         if isinstance(value, Tensor) and value.is_meta:
-            raise IRError(f"the input {inlet.spec.name!r} is on the meta device. Pass one that has values.")
-        value = inlet.admit(value, anchor)
-        admitted.append(value.detach().to(inlet.spec.dtype) if isinstance(value, Tensor) else value)
+            raise IRError(f"the input {adapter.spec.name!r} is on the meta device. Pass one that has values.")
+        value = adapter.admit(value, anchor)
+        admitted.append(value.detach().to(adapter.spec.dtype) if isinstance(value, Tensor) else value)
     return admitted

@@ -12,12 +12,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ovtorch.build.interface import TensorSpec
-from ovtorch.build.module import IRModule
-from ovtorch.build.trial import as_list, on_trial
-from ovtorch.feed.results import as_array
+from ovtorch.data.results import as_array
+from ovtorch.graph.interface import TensorSpec
 from ovtorch.ir.errors import IRError
 from ovtorch.ir.types import ElementType
+from ovtorch.nn.dry_run import as_list, dry_run
+from ovtorch.nn.introspection import anchor_of
+from ovtorch.nn.module import IRModule
 from ovtorch.verify.metrics import as_tensor
 from ovtorch.verify.runtime import EXACT, Runtime, RuntimeFailure
 
@@ -49,7 +50,7 @@ class ModuleSide:
     label: str
 
     def run(self, steps: Steps) -> Results:
-        with on_trial(self.module):
+        with dry_run(self.module):
             return [self.call(values) for values in steps]
 
     def call(self, values: Sequence[Any]) -> list[Output]:
@@ -89,7 +90,7 @@ class ModuleSide:
 
 def _presented(model: IRModule, spec: TensorSpec, value: Any) -> Output:
     """A cast of the whole model is no fault: it only widens the tolerance."""
-    cast = model._anchor.dtype
+    cast = anchor_of(model).dtype
     follows = cast != torch.float32 and value.dtype == cast and spec.dtype is not None
     return Output(
         spec.name, spec.names, str(spec.dtype).removeprefix("torch.") if follows else dtype_name(value), value

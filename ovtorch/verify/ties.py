@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from ovtorch.build.quantized.patterns import QUANTIZERS
+from ovtorch.graph.query import QUANTIZERS
 from ovtorch.ir.graph import Graph, Node
 from ovtorch.verify.cones import Evaluator, Unavailable
 from ovtorch.verify.metrics import Difference, Tolerance, compare

@@ -18,10 +18,11 @@ import torch
 from lxml import etree
 from torch import Tensor, nn
 
-from ovtorch.build.module import IRModule, tapped
-from ovtorch.build.trial import on_trial
-from ovtorch.feed.results import as_array
+from ovtorch.data.results import as_array
 from ovtorch.ir.graph import Graph, Node, Value
+from ovtorch.nn.dry_run import dry_run
+from ovtorch.nn.introspection import blueprint_of, tapped
+from ovtorch.nn.module import IRModule
 from ovtorch.verify.cones import cone, varying
 from ovtorch.verify.sides import ModuleSide, Results, RuntimeSide, Steps, flatten
 
@@ -137,11 +138,11 @@ def trace_loaded(side: ModuleSide, pairs: Mapping[Value, Value], wanted: Shapes,
     trace, partners = Trace.within(folder), {pairs[value]: value for value in wanted if value in pairs}
 
     def keep(node: Node, port: int, tensor: Tensor) -> Tensor:
-        if model._blueprint.graph.nodes.get(node.id) is node and (value := partners.get(Value(node.id, port))):
+        if blueprint_of(model).graph.nodes.get(node.id) is node and (value := partners.get(Value(node.id, port))):
             trace.places[len(trace.outputs), value] = trace.store(tensor)
         return tensor
 
-    with on_trial(model), tapped(model, keep):
+    with dry_run(model), tapped(model, keep):
         for values in steps:
             trace.outputs.append(side.call(values))
     return trace
@@ -157,7 +158,7 @@ def trace_foreign(side: ModuleSide, graph: Graph, wanted: Shapes, steps: Steps, 
         tensors = [tensor for _, tensor, _ in flatten(returned)] if path in scopes else []
         calls[path].append([(tuple(tensor.shape), trace.store(tensor)) for tensor in tensors])
 
-    with ExitStack() as hooks, on_trial(side.module):
+    with ExitStack() as hooks, dry_run(side.module):
         for path, module in side.module.named_modules():
             if path and not isinstance(module, torch.jit.ScriptModule):
                 hooks.enter_context(module.register_forward_hook(partial(keep, path)))

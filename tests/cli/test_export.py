@@ -16,7 +16,7 @@ import torch
 
 import ovtorch
 from ovtorch.cli import main
-from ovtorch.deploy import translating
+from ovtorch.exporting import onnx as translating
 from tests import zoo
 from tests.graphs import named, parameter, weight, write
 from tests.oracle import relative_l2, run_runtime

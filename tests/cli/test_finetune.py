@@ -6,11 +6,11 @@ import pytest
 from PIL import Image
 
 import ovtorch
-from ovtorch.tune import curves
+from ovtorch.train import curves
 from tests.graphs import parameter, write
 from tests.oracle import run_runtime
-from tests.tune import samples
-from tests.tune.samples import COLORS, DIGITS, MODELS, class_folders, picture, run_command, run_json
+from tests.train import samples
+from tests.train.samples import COLORS, DIGITS, MODELS, class_folders, picture, run_command, run_json
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 import json
 
-from tests.tune import samples
-from tests.tune.samples import DIGITS, MODELS, run_command, run_json
+from tests.train import samples
+from tests.train.samples import DIGITS, MODELS, run_command, run_json
 
 
 def test_json_describes_the_model(capsys):

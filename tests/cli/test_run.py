@@ -3,7 +3,7 @@ import pytest
 from PIL import Image
 
 from tests.oracle import run_runtime
-from tests.tune.samples import DIGITS, MODELS, digits, run_command, run_json
+from tests.train.samples import DIGITS, MODELS, digits, run_command, run_json
 
 
 def test_arrays_in_and_out(capsys, tmp_path):

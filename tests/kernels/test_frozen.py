@@ -21,7 +21,7 @@ NARROWER = ["-mno-avx512vnni", "-mno-avx512f", "-mno-avx"] if platform.machine()
 
 @pytest.fixture(scope="module", params=["", *(pytest.param(flag, marks=pytest.mark.slow) for flag in NARROWER)])
 def library(request):
-    """Built for this CPU, and as for older ones."""
+    """ModuleFingerprint for this CPU, and as for older ones."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CXX", f"{os.environ.get('CXX', 'c++')} {request.param}")
         return native_library() or pytest.skip("there is no C++ compiler with OpenMP")

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 import ovtorch
+from ovtorch.nn.introspection import adapters_of, anchor_of
 from tests.ops.cases import _save
 from tests.ops.records import all_records
 from tests.oracle import as_list
@@ -23,7 +24,7 @@ def test_runs_in_bf16(record, tmp_path):
     case = max(cases, key=lambda case: sum(value.dtype == np.float32 for value in case.values))
     model, feeds = ovtorch.load(_save(record, case, tmp_path)), [torch.from_numpy(x.copy()) for x in case.feeds]
     expected = dtypes(model(*feeds), torch.bfloat16)
-    admitted = [inlet.admit(x, model._anchor) for inlet, x in zip(model._inlets, feeds, strict=True)]
+    admitted = [adapter.admit(x, anchor_of(model)) for adapter, x in zip(adapters_of(model), feeds, strict=True)]
     for index in [index for index, x in enumerate(admitted) if x.dtype == torch.float32]:
         with torch.autocast("cpu"):  # as if a Linear had made this input
             model._forward()(model, *(x.bfloat16() if i == index else x for i, x in enumerate(admitted)))

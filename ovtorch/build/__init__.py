@@ -1,1 +1,0 @@
-"""Graph to module: cutting, constant roles, shape arithmetic, layers and names."""

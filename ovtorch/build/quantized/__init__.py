@@ -1,1 +1,0 @@
-"""Quantized files: finding their weights, and holding those packed, trainable or as plain floats."""

@@ -1,0 +1,60 @@
+"""A model's inputs from .npy, .npz and image files."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
+
+from ovtorch.data.images import ImageFormat
+from ovtorch.graph.interface import TensorSpec
+from ovtorch.ir.errors import IRError
+from ovtorch.nn.inputs import in_file_order
+from ovtorch.nn.module import IRModule
+
+
+def read_inputs(model: IRModule, sources: Sequence[str], **image_settings: Any) -> list[Any]:
+    """One value for each input, from paths in file order, `name=path` pairs, and .npz files that hold names."""
+    specs = {name: spec for spec in model.inputs for name in (*spec.names, spec.name)}
+    values: dict[str, Any] = {}
+    for source in sources:
+        name = next((name for name in specs if source.startswith(f"{name}=")), None)
+        path = Path(source if name is None else source[len(name) + 1 :])
+        found: Mapping[str, Any] = read_arrays(path) if path.suffix.lower() in (".npy", ".npz") else {"": path}
+        if {"x", "y"} <= found.keys() and "y" not in specs and len(model.inputs) == 1:  # training data
+            found = {"": found["x"]}
+        for key, value in found.items():
+            unnamed = not key or len(found) == 1 or key.removeprefix("arr_").isdigit()
+            spec = specs.get(name or key) or (_next_input(model, values, source) if unnamed else None)
+            if spec is None or spec.name in values:
+                problem = "names no input of the model" if spec is None else "is given twice"
+                raise IRError(
+                    f"{name or key!r} in {source!r} {problem}. The inputs: {', '.join(map(str, model.inputs))}."
+                )
+            values[spec.name] = _image(model, spec, value, image_settings) if isinstance(value, Path) else value
+    return in_file_order(model.inputs, (), values)
+
+
+def read_arrays(path: Path) -> dict[str, np.ndarray]:
+    """The arrays of an .npz by name, or that of an .npy under the empty name."""
+    try:
+        with path.open("rb") as file:
+            loaded = np.load(file, allow_pickle=False)
+            return dict(loaded) if isinstance(loaded, Mapping) else {"": loaded}
+    except (OSError, ValueError, EOFError, BadZipFile) as error:
+        raise IRError(
+            f"cannot read {str(path)!r}: {error}. Pass arrays of numbers saved by numpy.save or savez."
+        ) from None
+
+
+def _next_input(model: IRModule, values: Mapping[str, Any], source: str) -> TensorSpec:
+    if spec := next((spec for spec in model.inputs if spec.name not in values), None):
+        return spec
+    raise IRError(f"no input is left for {source!r}. The inputs: {', '.join(map(str, model.inputs))}.")
+
+
+def _image(model: IRModule, spec: TensorSpec, path: Path, settings: Mapping[str, Any]) -> Any:
+    if (image_format := ImageFormat.of(model, spec, **settings)) is None:
+        raise IRError(f"the input {spec} takes no images, so {str(path)!r} doesn't fit it. Pass an .npy or .npz file.")
+    return image_format.read(path)[None].to(spec.dtype)

@@ -1,0 +1,67 @@
+"""What there is to know about a file before feeding it."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ovtorch.data.images import ImageFormat
+from ovtorch.graph.interface import TensorSpec
+from ovtorch.ir.files import PathLike
+from ovtorch.nn.introspection import blueprint_of
+from ovtorch.nn.load import load
+from ovtorch.nn.quantization_summary import describe_quantization
+
+
+def summarize(path: PathLike) -> dict[str, Any]:
+    """The fields of `ovtorch info --json`."""
+    model = load(path, device="meta")
+    graph = blueprint_of(model).graph
+    formats = {spec.name: ImageFormat.of(model, spec) for spec in model.inputs}
+    return {
+        "name": graph.name,
+        "ir_version": graph.version,
+        "layers": sum(1 for _ in graph.walk()),
+        "parameters": sum(parameter.numel() for parameter in model.parameters()),
+        "stateful": any(node.type == "ReadValue" for node in graph.walk()),
+        "inputs": [_record(spec) for spec in model.inputs],
+        "outputs": [_record(spec) for spec in model.outputs],
+        "images": {name: image.describe() for name, image in formats.items() if image},
+        "quantization": describe_quantization(model),
+        "ops": dict(Counter(node.type for node in graph.walk()).most_common()),
+        "metadata": model.metadata,
+    }
+
+
+def image_lines(image: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """A described `ImageFormat` in words, with where each setting comes from."""
+
+    def source(*names: str) -> str:
+        words = {"file": "from the file", "option": "as given", "assumed": "assumed"}
+        origins = {name: image["sources"][name] for name in names}
+        said = ", ".join(dict.fromkeys(words[origin] for origin in origins.values()))
+        flags = ", ".join(f"--{name}" for name, origin in origins.items() if origin == "assumed")
+        return f"({said}{f'; change with {flags}' * bool(flags)})"
+
+    lines = [
+        ("image size", f"{'x'.join(map(str, image['size'] or ['any']))} {source('size')}"),
+        ("resizing", f"{image['resize']} {source('resize')}"),
+        ("layout", f"{image['layout']} {source('layout')}"),
+        ("colour", f"{image['color']} {source('color')}"),
+        ("scaling", f"{_formula('pixel', image) or 'none: pixels from 0 to 255'} {source('mean', 'scale')}"),
+    ]
+    if inside := image["in_graph"]:
+        steps = filter(None, [_formula("input", inside), "channels reversed" * inside["reverses_channels"]])
+        lines.append(("in the graph", f"{', '.join(steps)} (the model does this itself)"))
+    return lines
+
+
+def _formula(variable: str, settings: Mapping[str, Sequence[float]]) -> str:
+    mean, scale = (", ".join(f"{number:g}" for number in settings[name]) for name in ("mean", "scale"))
+    mean, scale = (f"[{text}]" if "," in text else text for text in (mean, scale))
+    if mean == "0":
+        return "" if scale == "1" else f"{variable} / {scale}"
+    return f"{variable} - {mean}" if scale == "1" else f"({variable} - {mean}) / {scale}"
+
+
+def _record(spec: TensorSpec) -> dict[str, Any]:
+    return vars(spec) | {"dtype": str(spec.dtype or "any").removeprefix("torch.")}

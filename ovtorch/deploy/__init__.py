@@ -1,1 +1,0 @@
-"""From a module to something that ships."""

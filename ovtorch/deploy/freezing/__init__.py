@@ -1,1 +1,0 @@
-"""The parts of `optimize`: one flat program, its kernels, and the module that runs it."""

@@ -1,0 +1,1 @@
+"""`optimize`: one flat program, its kernels, and the module that runs it."""

@@ -1,0 +1,114 @@
+"""`optimize`: a frozen copy of a model, for inference."""
+
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ovtorch.freezing.decoding import simplify_decoding
+from ovtorch.freezing.flat import Flat, execute, stepping
+from ovtorch.freezing.kernel_choice import KernelChooser
+from ovtorch.ir.errors import IRError
+from ovtorch.layers.quantizers import ActivationQuantizer
+from ovtorch.nn.dry_run import as_list, dry_run
+from ovtorch.nn.frozen import FrozenModule
+from ovtorch.nn.introspection import admit, anchor_of, blueprint_of, require_editable
+from ovtorch.nn.module import IRModule
+from ovtorch.nn.snapshot import unwrap
+from ovtorch.ops.state import StateOp
+from ovtorch.program.fusions import fuse
+from ovtorch.program.nodes import Call, Program
+
+# Relative L2 errors. A quantizer turns a rounding error into a whole step now and then.
+_KERNEL_TOLERANCE, _MODEL_TOLERANCE, _COARSE_TOLERANCE = 1e-4, 1e-3, 5e-2
+
+
+def optimize(model: nn.Module, example_inputs: Sequence[Any] | Mapping[str, Any]) -> IRModule:
+    """A frozen copy of a loaded model, for fast inference on its device and in its dtype.
+
+    The copy is called like the model, with any sizes that the model takes, and starts from a fresh state. Each of its
+    kernels is checked against the layers that it replaces, and its outputs against the model's. It cannot be trained,
+    saved, moved or cast, and later changes to the model don't reach it.
+
+    Args:
+        model: a model from `ovtorch.load`. For bf16, cast it first.
+        example_inputs: typical inputs, in file order or by name. Kernels are chosen for their sizes.
+
+    Raises:
+        IRError: the model or the inputs are not of that kind.
+    """
+    eager = unwrap(model)
+    require_editable(eager)
+    device = anchor_of(eager).device
+    if device.type == "meta":
+        raise IRError("the model is on the meta device and has no values. Load it on a real device.")
+    with torch.inference_mode(False), torch.autocast(device.type, enabled=False), dry_run(eager):
+        values = _admitted(eager, example_inputs)
+        expected = as_list(eager(*values))
+        eager.reset_state()
+        flat = Flat(eager, values)
+        fuse(flat)
+        simplify_decoding(flat)
+        if device.type == "cpu":
+            KernelChooser(flat).run()
+        calls = tuple(_checked(flat, values))
+        eager.reset_state()
+        frozen = FrozenModule(eager, Program(tuple(flat.arguments), calls, tuple(flat.results), True), values)
+        _compare(eager, expected, as_list(frozen(*values)))
+        frozen.reset_state()
+    return frozen
+
+
+def _admitted(model: IRModule, example_inputs: Any) -> list[Any]:
+    if example_inputs is None:
+        raise IRError("optimize needs example_inputs: a sequence in file order, or a mapping by name.")
+    is_one = isinstance(example_inputs, Tensor | np.ndarray | Mapping)
+    return admit(model, [example_inputs] if is_one else list(example_inputs))
+
+
+def _checked(flat: Flat, values: Sequence[Any]) -> Iterator[Call]:
+    """The calls, but those that a kernel replaced wherever it fails or disagrees with them on the example."""
+    known = dict(zip(flat.arguments, values, strict=True))
+    plan = [(call, flat.replaced.get(call, [call])) for call in flat]
+    steps = stepping([original for _, originals in plan for original in originals], known)
+    for call, originals in plan:
+        trial = {var: known[var] for var in call.reads}
+        for _ in originals:
+            execute(next(steps), known)
+        if call not in flat.replaced or _agrees(call, originals, trial, known):
+            yield call
+        else:
+            warnings.warn(f"The kernel for {call.nodes[0].label} failed its check, and is not used.", stacklevel=3)
+            yield from originals
+
+
+def _agrees(call: Call, originals: list[Call], trial: dict[Any, Any], known: dict[Any, Any]) -> bool:
+    try:
+        execute(call, trial)
+    except (RuntimeError, AttributeError):  # this build of torch lacks the kernel
+        return False
+    rounds = any(isinstance(original.target, ActivationQuantizer) for original in originals)
+    tolerance = _COARSE_TOLERANCE if rounds else _KERNEL_TOLERANCE
+    return all(_is_close(trial[var], known[var], tolerance) for var in call.outputs)
+
+
+def _compare(model: IRModule, expected: list[Any], actual: list[Any]) -> None:
+    """A warning is enough, since every kernel has passed: the model amplifies rounding, or a hook changes it."""
+    view = blueprint_of(model).view
+    ops = {view.op_class(node) for node in view.graph.walk()}
+    if any(op.discontinuous or op.data_dependent or not op.pure for op in ops if not issubclass(op, StateOp)):
+        return  # any rounding error may give quite another output
+    for spec, wanted, found in zip(model.outputs, expected, actual, strict=True):
+        if isinstance(wanted, Tensor) and not _is_close(found, wanted, _MODEL_TOLERANCE):
+            warnings.warn(f"The optimized output {spec.name!r} differs from the model's on the example.", stacklevel=3)
+
+
+def _is_close(actual: Tensor, expected: Tensor, tolerance: float) -> bool:
+    if (actual.shape, actual.dtype) != (expected.shape, expected.dtype) or not expected.is_floating_point():
+        return actual.dtype == expected.dtype and torch.equal(actual, expected)
+    tolerance = tolerance if expected.element_size() > 2 else _COARSE_TOLERANCE
+    actual, expected = (x.double().nan_to_num(0, 1e30, -1e30) for x in (actual, expected))
+    return bool((actual - expected).norm() <= tolerance * expected.norm())

@@ -1,0 +1,1 @@
+"""Questions about an IR graph: values, patterns, shapes, and which constants are weights."""

@@ -1,0 +1,1 @@
+"""Freeing a batch size that is baked into a graph."""

@@ -1,0 +1,47 @@
+"""Small changes that several edits share. Each works in place, on the copy that its edit has made."""
+
+from dataclasses import replace
+
+from torch import Tensor
+
+from ovtorch.ir.constant import TensorConstant
+from ovtorch.ir.graph import Graph, Node, Port, Value
+from ovtorch.ir.opsets import OpKey
+from ovtorch.ir.types import ElementType
+
+
+def store(node: Node, values: Tensor) -> None:
+    """Give a Const other values. It keeps its element type."""
+    node.constant = TensorConstant.of(values, node.outputs[0].element_type)
+    node.outputs = [replace(node.outputs[0], shape=tuple(values.shape))]
+
+
+def add_floats(graph: Graph, name: str, values: Tensor, element_type: ElementType) -> Value:
+    return graph.add_constant(name, TensorConstant.of(values, element_type))
+
+
+def append(graph: Graph, node: Node, key: OpKey, name: str, *operands: Value, **attrs: str) -> Node:
+    """Put a layer that keeps type and shape behind `node`. It takes over its readers and its tensor names."""
+    port = node.outputs[0]
+    added = graph.add(key, name, [Value(node.id), *operands], attrs, [port])
+    node.outputs[0] = Port(port.element_type, port.shape)
+    graph.redirect({Value(node.id): Value(added.id)}, keep=[added])
+    return added
+
+
+def append_bias(graph: Graph, layer: Node, bias: Tensor) -> Node:
+    """Give a layer the Add that it lacks. As in converted files, that takes the layer's name."""
+    name, layer.name = layer.name, f"{layer.name}/WithoutBiases"
+    constant = add_floats(graph, f"{name}/Bias", bias, layer.outputs[0].element_type)
+    return append(graph, layer, ("Add", "v1"), name, constant, auto_broadcast="numpy")
+
+
+def bypass(graph: Graph, node: Node, source: Value) -> None:
+    """Take a layer out. Its readers read `source`, which also gets its tensor names."""
+    old, new = node.outputs[0], graph.port(source)
+    names = tuple(dict.fromkeys((*new.names, *old.names)))
+    graph.producer(source).outputs[source.port] = replace(new, names=names, extras=old.extras or new.extras)
+    if graph.version == 10 and any(result.inputs[0].node == node.id for result in graph.results):
+        graph.producer(source).name = node.name  # which names the output
+    graph.redirect({Value(node.id): source})
+    del graph.nodes[node.id]

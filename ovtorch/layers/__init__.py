@@ -1,0 +1,1 @@
+"""The layers that a loaded model needs beside torch's own."""

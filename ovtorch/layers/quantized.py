@@ -1,0 +1,153 @@
+"""Stock layers whose weight goes through a quantizer. They keep their geometry, so adapters can wrap them."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torch.utils.checkpoint import checkpoint
+
+from ovtorch.layers import stock
+from ovtorch.layers.packed_weight import PackedView, refuse_write
+from ovtorch.layers.weight_quantizers import WeightQuantizer
+
+
+class QuantizedLayer(nn.Module):
+    """In "trainable" mode `weight` is a parameter. In "packed" mode it is a read-only view of `quantizer.codes`."""
+
+    quantizer: WeightQuantizer
+    borrows_quantizer = False  # it is tied to an earlier layer, under whose name alone `state_dict` has the buffers
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "weight" and self.quantizer.codes is not None:
+            quantizer = self.quantizer
+            if torch.compiler.is_compiling():
+                return quantizer()
+            return PackedView(quantizer.weight_shape, quantizer.anchor, quantizer)
+        return super().__getattr__(name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "weight" and self.quantizer.codes is not None:
+            refuse_write()
+        super().__setattr__(name, value)
+
+    def forward(self, input: Tensor) -> Tensor:
+        if self.quantizer.codes is None:
+            return self._compute(input, self.dequantized())
+        if not _can_recompute(input):
+            return self._unpack_and_compute(input)
+        # The backward pass unpacks the weight again instead of keeping it. It stops before repeating the product.
+        return checkpoint(self._unpack_and_compute, input, use_reentrant=False, preserve_rng_state=False)
+
+    def dequantized(self, rows: Tensor | None = None) -> Tensor:
+        """The weight that the layer computes with, or these rows of it."""
+        return self.quantizer(self.weight if self.quantizer.codes is None else None, rows)
+
+    def state_dict(self, *args: Any, prefix: str = "", **kwargs: Any) -> Any:
+        state = super().state_dict(*args, prefix=prefix, **kwargs)
+        for key in self._borrowed(prefix):
+            del state[key]
+        return state
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
+        state_dict.update(self._borrowed(prefix))
+        super()._load_from_state_dict(state_dict, prefix, *args)
+
+    def _borrowed(self, prefix: str) -> dict[str, Tensor]:
+        state = self.quantizer.state_dict(keep_vars=True) if self.borrows_quantizer else {}
+        return {f"{prefix}quantizer.{name}": x for name, x in state.items() if not isinstance(x, nn.Parameter)}
+
+    def _unpack_and_compute(self, input: Tensor) -> Tensor:
+        return self._compute(input, self.quantizer())
+
+    def _compute(self, input: Tensor, weight: Tensor) -> Tensor:
+        raise NotImplementedError
+
+
+def _can_recompute(input: Tensor) -> bool:
+    if not torch.is_grad_enabled() or torch.compiler.is_exporting():
+        return False
+    return torch.compiler.is_compiling() or not torch._C._are_functorch_transforms_active()
+
+
+class QuantizedLinear(QuantizedLayer, nn.Linear):
+    def _compute(self, input: Tensor, weight: Tensor) -> Tensor:
+        return F.linear(input, weight, self.bias)
+
+
+class _Convolution(QuantizedLayer, nn.modules.conv._ConvNd):
+    def _compute(self, input: Tensor, weight: Tensor) -> Tensor:
+        if not self.transposed:
+            return self._conv_forward(input, weight, self.bias)
+        function: Any = (F.conv_transpose1d, F.conv_transpose2d, F.conv_transpose3d)[weight.ndim - 3]
+        return function(
+            input, weight, self.bias, self.stride, self.padding, self.output_padding, self.groups, self.dilation
+        )
+
+
+class QuantizedConv1d(_Convolution, nn.Conv1d):
+    pass
+
+
+class QuantizedConv2d(_Convolution, nn.Conv2d):
+    pass
+
+
+class QuantizedConv3d(_Convolution, nn.Conv3d):
+    pass
+
+
+class QuantizedConvTranspose1d(_Convolution, nn.ConvTranspose1d):  # type: ignore[misc]
+    pass
+
+
+class QuantizedConvTranspose2d(_Convolution, nn.ConvTranspose2d):  # type: ignore[misc]
+    pass
+
+
+class QuantizedConvTranspose3d(_Convolution, nn.ConvTranspose3d):  # type: ignore[misc]
+    pass
+
+
+class QuantizedEmbedding(QuantizedLayer, stock.Embedding):
+    """Unpacks or rounds only the rows that it looks up."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return stock.Embedding.forward(self, input)
+
+    def _look_up(self, ids: Tensor) -> Tensor:
+        return self.dequantized(ids.reshape(-1)).reshape(*ids.shape, self.embedding_dim)
+
+
+class QuantizedWeight(QuantizedLayer):
+    """A quantized weight that no stock layer takes, such as an LSTM's. Calling it gives the floats."""
+
+    def forward(self) -> Tensor:  # type: ignore[override]
+        return self.dequantized()
+
+
+_QUANTIZED: dict[type[nn.Module], type[QuantizedLayer]] = {
+    nn.Linear: QuantizedLinear,
+    stock.Linear: QuantizedLinear,
+    nn.Conv1d: QuantizedConv1d,
+    nn.Conv2d: QuantizedConv2d,
+    nn.Conv3d: QuantizedConv3d,
+    nn.ConvTranspose1d: QuantizedConvTranspose1d,
+    nn.ConvTranspose2d: QuantizedConvTranspose2d,
+    nn.ConvTranspose3d: QuantizedConvTranspose3d,
+    stock.Embedding: QuantizedEmbedding,
+    QuantizedWeight: QuantizedWeight,
+}
+
+
+def attach_quantizer(layer: nn.Module, quantizer: WeightQuantizer, *, borrowed: bool) -> None:
+    """Turn a stock layer into its quantized subclass."""
+    layer.__class__ = _QUANTIZED[type(layer)]
+    if quantizer.codes is not None:
+        layer._parameters.pop("weight", None)
+    layer.quantizer, layer.borrows_quantizer = quantizer, borrowed  # type: ignore[assignment]
+
+
+def is_packed(model: nn.Module) -> bool:
+    """Whether the model has weights that only quantized="trainable" can train."""
+    return any(isinstance(layer, QuantizedLayer) and layer.quantizer.codes is not None for layer in model.modules())

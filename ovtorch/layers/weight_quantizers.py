@@ -1,0 +1,236 @@
+"""The forms of a quantized weight, each as the way between its codes and its floats."""
+
+import math
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+
+from ovtorch.ir.packing import CODEBOOKS
+from ovtorch.ir.types import ElementType
+from ovtorch.kernels.unpacking import unpack_bits
+from ovtorch.layers.quantizers import Parts, Quantizer, Rounding, as_stored
+
+PartTypes = Mapping[str, ElementType]
+
+
+class WeightQuantizer(Quantizer):
+    """The way between a layer's float weight and the file's codes.
+
+    Attributes:
+        element_type: the type of the codes in the file.
+        shape: the shape of the codes, to which scales and ranges broadcast, such as [rows, groups, group size].
+        weight_shape, transposed: the layer's weight has this shape; if transposed, the codes are those of `weight.T`.
+        gives_f16: the floats are rounded to f16, as the runtime does for some convolutions of f16 graphs.
+        codes: None in "trainable" mode. Sub-byte codes are the file's bytes, with a row for each index of the first
+            axis if those start on byte borders, else flat. `unpacked()` gives one code per element.
+    """
+
+    codes: Tensor | None
+    anchor: Tensor
+
+    def __init__(self, element_type: ElementType, shape: tuple[int, ...], part_types: PartTypes) -> None:
+        super().__init__(part_types)
+        self.element_type, self.shape = element_type, shape
+        self.weight_shape, self.transposed = shape, False
+        self.gives_f16 = False
+        self.bits, self.signed = element_type.bits, element_type.dtype == torch.int8
+        self.code_dtype = torch.uint8 if element_type in CODEBOOKS else element_type.dtype
+        self.register_buffer("codes", None)
+        self.register_buffer("anchor", torch.empty(0, dtype=torch.float32), persistent=False)  # follows the casts
+
+    def forward(self, weight: Tensor | None = None, rows: Tensor | None = None) -> Tensor:
+        """The packed weight as floats, or `weight` rounded as the file will hold it. `rows` picks some of its rows."""
+        if rows is not None and not self._has_rows():
+            return self.forward(weight).index_select(0, rows)
+        parts = self.parts() if rows is None else {name: self._rows_of(name, rows) for name in self.part_dtypes}
+        if weight is None:
+            result = self._decode(self._values(self.unpacked(rows), parts), parts)
+        else:
+            stored = self._to_file_layout(weight)
+            stored = stored if rows is None else stored.index_select(0, rows)
+            result = self._round(stored.float(), parts)
+        result = as_stored(result, torch.float16) if self.gives_f16 else result
+        result = result.to(self.anchor.dtype if weight is None else weight.dtype)
+        return self._to_layer_layout(result) if rows is None else result.reshape(rows.shape[0], *self.weight_shape[1:])
+
+    def hold(self, raw: Tensor) -> None:
+        """Take the file's bytes as the codes."""
+        self.codes = self._from_bytes(raw)
+
+    def unpacked(self, rows: Tensor | None = None) -> Tensor:
+        """The codes in `shape`, or these rows of them. Those of nf4 and f4 are indices into the codebook."""
+        assert self.codes is not None
+        return self._unpack(self.codes if rows is None else self.codes[rows])
+
+    def latent(self) -> Tensor:
+        """The float weight that training starts from."""
+        return self.forward()
+
+    def requantized(self, weight: Tensor, before: Tensor) -> Tensor:
+        """The codes of `weight`. A code in the bytes `before` stays if it means the same, as with a zero scale."""
+        parts = {name: part.detach() for name, part in self.parts().items()}
+        new = self._nearest(self._locate(self._to_file_layout(weight).float(), parts), parts)
+        old = self._unpack(self._from_bytes(before.to(weight.device)))
+        same = self._decode(self._values(new, parts), parts) == self._decode(self._values(old, parts), parts)
+        return torch.where(same, old.view(torch.uint8), new.view(torch.uint8))
+
+    @property
+    def group_size(self) -> int:
+        """How many weights share a scale."""
+        return math.prod(self.shape) // max((part.numel() for part in self._grid_parts()), default=1)
+
+    @property
+    def granularity(self) -> str:
+        axes = max((sum(size > 1 for size in part.shape) for part in self._grid_parts()), default=0)
+        return ("tensor", "channel", "group")[min(axes, 2)]
+
+    def extra_repr(self) -> str:
+        per = f"group of {self.group_size}" if self.granularity == "group" else self.granularity
+        return f"{self.element_type.name} per {per}, {'trainable' if self.codes is None else 'packed'}"
+
+    # What a form of weight defines. A code's value is the number that the file's arithmetic starts from.
+
+    def _decode(self, values: Tensor, parts: Parts) -> Tensor:
+        """The weights that code values stand for. It may overwrite `values`."""
+        raise NotImplementedError
+
+    def _locate(self, weight: Tensor, parts: Parts) -> Tensor:
+        """The inverse: where weights lie among the code values, unrounded but within their range."""
+        raise NotImplementedError
+
+    def _values(self, codes: Tensor, parts: Parts) -> Tensor:
+        return codes.float()
+
+    def _nearest(self, position: Tensor, parts: Parts) -> Tensor:
+        return (position if self.code_dtype.is_floating_point else position.round()).to(self.code_dtype)
+
+    def _round(self, weight: Tensor, parts: Parts) -> Tensor:
+        """Every weight gets its gradient unchanged, at the range's ends too. Learned scales get that of LSQ."""
+        position = self._locate(weight.detach(), parts)
+        values = self._values(self._nearest(position.detach(), parts), parts)
+        if position.requires_grad:
+            values = values + (position - position.detach())
+        return self._decode(values, parts) + (weight - weight.detach())
+
+    def _type_limits(self) -> tuple[float, float]:
+        if self.code_dtype.is_floating_point:
+            return torch.finfo(self.code_dtype).min, torch.finfo(self.code_dtype).max
+        return (-(2 ** (self.bits - 1)), 2 ** (self.bits - 1) - 1) if self.signed else (0, 2**self.bits - 1)
+
+    # Layouts.
+
+    def _grid_parts(self) -> list[Tensor]:
+        return [getattr(self, name) for name in self.part_dtypes if name != "codebook"]
+
+    def _rows_are_bytes(self) -> bool:
+        return len(self.shape) > 1 and math.prod(self.shape[1:]) * self.bits % 8 == 0
+
+    def _has_rows(self) -> bool:
+        return self._rows_are_bytes() and not self.transposed and self.shape[0] == self.weight_shape[0]
+
+    def _rows_of(self, name: str, rows: Tensor) -> Tensor:
+        part = getattr(self, name)
+        has_rows = part.ndim == len(self.shape) and part.shape[0] > 1
+        return self._usable(name, part.index_select(0, rows) if has_rows else part)
+
+    def _from_bytes(self, raw: Tensor) -> Tensor:
+        if self.bits >= 8:
+            return raw.view(self.code_dtype).reshape(self.shape)
+        return raw.reshape(self.shape[0], -1) if self._rows_are_bytes() else raw
+
+    def _unpack(self, codes: Tensor) -> Tensor:
+        if self.bits >= 8:
+            return codes
+        fields = unpack_bits(codes, self.bits, signed=self.signed)
+        if codes.ndim == 1:
+            return fields[: math.prod(self.shape)].reshape(self.shape)
+        return fields.unflatten(1, self.shape[1:])
+
+    def _to_file_layout(self, weight: Tensor) -> Tensor:
+        return (weight.T if self.transposed else weight).reshape(self.shape)
+
+    def _to_layer_layout(self, weight: Tensor) -> Tensor:
+        return weight.reshape(self.weight_shape[::-1]).T if self.transposed else weight.reshape(self.weight_shape)
+
+
+class ScaledCodes(WeightQuantizer):
+    """`(codes - zero_point) * scale`, where the codes may first be looked up in a `codebook`. Each part may be None."""
+
+    scale: Tensor | None
+    zero_point: Tensor | None
+    codebook: Tensor | None
+
+    def __init__(self, element_type: ElementType, shape: tuple[int, ...], part_types: PartTypes) -> None:
+        super().__init__(element_type, shape, part_types)
+        self.limits = self._type_limits()
+        for name in ("scale", "zero_point", "codebook"):
+            self.register_buffer(name, None)
+
+    def hold(self, raw: Tensor) -> None:
+        super().hold(raw)
+        # Files keep to 7 bits because int8 kernels overflow on CPUs without VNNI, so training does too.
+        if self.element_type is ElementType.i8:
+            low, high = map(int, torch.aminmax(self.unpacked()))
+            if max(-low, high) in (63, 64):
+                self.limits = -64, max(high, 63)
+
+    def _values(self, codes: Tensor, parts: Parts) -> Tensor:
+        return parts["codebook"][codes.int()] if "codebook" in parts else codes.float()
+
+    def _decode(self, values: Tensor, parts: Parts) -> Tensor:
+        values = values.sub_(parts["zero_point"]) if "zero_point" in parts else values
+        return values.mul_(parts["scale"]) if "scale" in parts else values
+
+    def _locate(self, weight: Tensor, parts: Parts) -> Tensor:
+        position = _divide(weight, parts["scale"]) if "scale" in parts else weight
+        position = position + parts["zero_point"] if "zero_point" in parts else position
+        if "codebook" in parts:
+            return position.clamp(parts["codebook"].min(), parts["codebook"].max())
+        return position.clamp(*self.limits)
+
+    def _nearest(self, position: Tensor, parts: Parts) -> Tensor:
+        if "codebook" not in parts:
+            return super()._nearest(position, parts)
+        entries, order = parts["codebook"].detach().sort()
+        return order[torch.bucketize(position.contiguous(), (entries[1:] + entries[:-1]) / 2)].to(self.code_dtype)
+
+
+class _Rounded(WeightQuantizer):
+    def __init__(
+        self, element_type: ElementType, shape: tuple[int, ...], part_types: PartTypes, rounding: Rounding
+    ) -> None:
+        super().__init__(element_type, shape, part_types)
+        self.rounding, self.function = rounding, rounding.function()
+
+    def _decode(self, values: Tensor, parts: Parts) -> Tensor:
+        return self.function(values, **parts)
+
+    def extra_repr(self) -> str:
+        return f"{self.rounding}, {super().extra_repr()}"
+
+
+class RangedCodes(_Rounded):
+    """Integer codes that a FakeQuantize maps from its input range to its output range."""
+
+    def _locate(self, weight: Tensor, parts: Parts) -> Tensor:
+        assert isinstance(self.rounding.target, int)
+        share = _divide(weight - parts["output_low"], parts["output_high"] - parts["output_low"]).clamp(0, 1)
+        steps = self.rounding.target - 1
+        share = share + ((share * steps).round() / steps - share).detach()  # a level may span several codes
+        return torch.lerp(parts["input_low"], parts["input_high"], share).clamp(*self._type_limits())
+
+
+class RoundedFloats(_Rounded):
+    """Floats that a FakeQuantize or FakeConvert rounds. The file holds them unrounded, and they are its codes."""
+
+    def latent(self) -> Tensor:
+        return self._to_layer_layout(self.unpacked().float())
+
+    def _round(self, weight: Tensor, parts: Parts) -> Tensor:
+        return self._decode(as_stored(weight, self.code_dtype), parts)
+
+
+def _divide(weight: Tensor, scale: Tensor) -> Tensor:
+    """With a zero scale every code means the same, so any will do."""
+    return weight / torch.where(scale == 0, 1.0, scale)

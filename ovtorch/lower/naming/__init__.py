@@ -1,0 +1,1 @@
+"""Which block each call belongs to, and what its module is called there."""

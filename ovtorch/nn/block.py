@@ -1,0 +1,148 @@
+"""Modules whose forward is generated."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import count
+from types import FrameType
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import torch
+from torch import Tensor, nn
+
+from ovtorch.ir.graph import Node
+from ovtorch.nn.casting import Castable
+from ovtorch.nn.printing import compact_repr
+from ovtorch.program.fusions import fused
+from ovtorch.program.identifiers import snake_case
+from ovtorch.program.nodes import Call, Member, Program, Var, leaves, map_leaves
+from ovtorch.program.printer import FILE_PREFIX, Source, print_program
+
+Tap = Callable[[Node, int, Tensor], Tensor]
+"""Sees an IR tensor, by its layer and output index, and returns the tensor to go on with."""
+
+
+class Group(nn.Module):
+    """Holds modules under a common name, and offers numbered ones by index, as a ModuleList does."""
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice) or index < 0:
+            return list(self)[index]
+        if str(index) not in self._modules:
+            raise IndexError(f"{self._get_name()} has no module {index}")
+        return self._modules[str(index)]
+
+    def __setitem__(self, index: int, module: nn.Module) -> None:
+        setattr(self, str(index), module)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter([self._modules[name] for name in sorted(filter(str.isdigit, self._modules), key=int)])
+
+    def __len__(self) -> int:
+        return sum(map(str.isdigit, self._modules))
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __repr__(self) -> str:
+        return compact_repr(self)
+
+
+class Block(Castable):
+    """A part of the graph that runs as straight-line code."""
+
+    _program: Program
+    # A plain forward, and one with casts for a model that is cast or under autocast.
+    _sources: tuple[Source, Source]
+    _run: Callable[..., Any]
+    _run_with_casts: Callable[..., Any]
+
+    def __init__(self, title: str) -> None:
+        super().__init__()
+        self._title = title
+
+    def forward(self, *inputs: Any) -> Any:
+        return self._forward()(self, *inputs)
+
+    def _forward(self) -> Callable[..., Any]:
+        is_plain = self._dtype == torch.float32 and not torch._C._is_any_autocast_enabled()
+        return self._run if is_plain else self._run_with_casts
+
+    def _get_name(self) -> str:
+        return self._title
+
+    def _install(self, program: Program, tap: Tap | None = None) -> None:
+        self._program = program
+        if tap:
+            origins: list[Any] = [output.source for each in program.calls for output in each.outputs]
+            self._tap = lambda index, tensor: tap(origins[index][0], origins[index][1], tensor)
+            self._sources = print_program(program, tapped=True), print_program(program.with_casts(), tapped=True)
+        else:
+            vars(self).pop("_tap", None)
+            self._sources = _sources_of(program)
+        self._run, self._run_with_casts = (source.compile() for source in self._sources)
+
+    def _module_for(self, call: Call) -> nn.Module:
+        """The module behind a call. Inline code is first moved into a module, so that it can be hooked."""
+        if isinstance(call.target, Member):
+            return self.get_submodule(".".join(call.target.path))
+        operands = {arg: Var(getattr(arg, "hint", "")) for arg in leaves(call.args) if isinstance(arg, Var | Member)}
+        inner = replace(call, args=map_leaves(call.args, lambda arg: operands.get(arg, arg)), outputs=(Var(),))
+        module = Block(call.nodes[-1].type).train(self.training)
+        module._dtype = self._dtype
+        module._install(Program(tuple(operands.values()), (inner,), inner.outputs, returns_tuple=False))
+        stem = snake_case(call.nodes[-1].type)
+        name = next(name for n in count() if not hasattr(self, name := f"{stem}_{n}" if n else stem))
+        self.add_module(name, module)
+        outer = Call(Member((name,)), tuple(operands), outputs=call.outputs, nodes=call.nodes)
+        self._install(replace(self._program, calls=tuple(outer if c is call else c for c in self._program.calls)))
+        return module
+
+    def __getstate__(self) -> dict[str, Any]:
+        derived = ("_sources", "_run", "_run_with_casts", "_tap")
+        return {key: value for key, value in super().__getstate__().items() if key not in derived}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._install(self._program)
+
+
+class Stack(Block, Group):
+    """A block with numbered children."""
+
+
+_SOURCES: WeakKeyDictionary[Program, tuple[Source, Source]] = WeakKeyDictionary()
+
+
+def _sources_of(program: Program) -> tuple[Source, Source]:
+    if program not in _SOURCES:
+        plain, with_casts = print_program(fused(program)), program.with_casts()
+        _SOURCES[program] = plain, plain if with_casts is program else print_program(with_casts)
+    return _SOURCES[program]
+
+
+def blocks_in(module: nn.Module) -> Iterator[tuple[str, Block]]:
+    """Each block in a module, that module included, with its path."""
+    return ((path, each) for path, each in module.named_modules() if isinstance(each, Block))
+
+
+def module_of(model: nn.Module, node: Node) -> nn.Module | None:
+    """The module that computes an IR layer. A layer that is written inline gets one now."""
+    for _, block in blocks_in(model):
+        for call in block._program.calls:
+            if node in call.nodes:
+                return block._module_for(call)
+    return None
+
+
+def layers_on_line(block: Block, filename: str, line: int) -> Sequence[Node]:
+    """The IR layers on a line of one of a block's forwards, as a traceback names it."""
+    layers = block._sources[filename != block._run.__code__.co_filename].layers
+    return layers[line - 1] if line <= len(layers) else ()
+
+
+def layers_in_frame(frame: FrameType, line: int) -> Sequence[Node] | None:
+    """The same for a frame of a traceback. None if that is no block's forward."""
+    block, filename = frame.f_locals.get("self"), frame.f_code.co_filename
+    is_forward = filename.startswith(FILE_PREFIX) and isinstance(block, Block)
+    return layers_on_line(block, filename, line) if is_forward and block else None

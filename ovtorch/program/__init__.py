@@ -1,0 +1,1 @@
+"""A forward pass as data: its calls, rewrites of them, and their Python source."""

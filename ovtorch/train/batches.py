@@ -1,0 +1,102 @@
+"""Training data in its usual forms, as batches of inputs and targets."""
+
+from collections.abc import Mapping, Sized
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.utils import _pytree as pytree
+from torch.utils.data import DataLoader, Dataset, IterableDataset
+
+from ovtorch.ir.errors import IRError
+from ovtorch.nn.module import IRModule
+
+TARGET_KEYS = ("y", "labels", "label", "targets", "target")
+_FORMS = "Pass a Dataset or DataLoader of (inputs, target) pairs, or tensors as (inputs, targets)."
+
+
+class Batch(NamedTuple):
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    target: Any
+
+    @classmethod
+    def of(cls, batch: Any, model: nn.Module) -> "Batch":
+        """From `(inputs, target)`, `(input, ..., target)`, or a mapping that holds the target among the inputs."""
+        if isinstance(batch, Mapping):
+            outputs = [spec.name for spec in model.outputs] if isinstance(model, IRModule) else []
+            keys = [key for key in outputs if key in batch] or [key for key in TARGET_KEYS if key in batch][:1]
+            if not keys:
+                raise IRError(f"the data has the keys {list(batch)}, and no target. Put the target under 'labels'.")
+            target = {key: batch[key] for key in keys} if keys[0] in outputs else batch[keys[0]]
+            return cls((), {key: value for key, value in batch.items() if key not in keys}, target)
+        if not isinstance(batch, tuple | list) or len(batch) < 2:
+            raise IRError(f"the data has no targets. {_FORMS}")
+        *inputs, target = batch
+        if len(inputs) == 1 and isinstance(inputs[0], Mapping):
+            return cls((), dict(inputs[0]), target)
+        return cls(tuple(inputs[0] if len(inputs) == 1 and isinstance(inputs[0], tuple | list) else inputs), {}, target)
+
+    @property
+    def rows(self) -> int:
+        return len(pytree.tree_leaves((self.args, self.kwargs))[0])
+
+    def to(self, device: torch.device) -> "Batch":
+        # Only a copy to an accelerator is safe to leave running.
+        return pytree.tree_map_only(Tensor, lambda tensor: tensor.to(device, non_blocking=device.type != "cpu"), self)
+
+
+class Rows(Dataset[Any]):
+    """Tensors of one length, in tuples and mappings. A batch is one indexing of each, so mapped arrays stay on disk."""
+
+    def __init__(self, data: Any) -> None:
+        arrays, self._structure = pytree.tree_flatten(_with_plain_dicts(data))
+        self._arrays = [array.detach() if isinstance(array, Tensor) else np.asanyarray(array) for array in arrays]
+        if any(isinstance(array, np.ndarray) and array.dtype.kind not in "biuf" for array in self._arrays):
+            raise IRError("the data holds something other than numbers. Turn text and class names into ids.")
+        lengths = [len(array) if array.ndim else None for array in self._arrays]
+        if None in lengths:
+            raise IRError(f"the data holds single numbers. Make one tensor of each list. {_FORMS}")
+        if len(set(lengths)) != 1:
+            raise IRError(f"the tensors have {lengths} rows. Give each one row for every example.")
+
+    def __len__(self) -> int:
+        return len(self._arrays[0])
+
+    def __getitems__(self, indices: list[int]) -> Any:
+        return pytree.tree_unflatten([torch.as_tensor(array[indices]) for array in self._arrays], self._structure)
+
+
+def _with_plain_dicts(data: Any) -> Any:
+    """Tokenizers and `numpy.load` return mappings of their own."""
+    return pytree.tree_map(lambda leaf: dict(leaf) if isinstance(leaf, Mapping) else leaf, data)
+
+
+def _unchanged(batch: Any) -> Any:
+    return batch
+
+
+def as_loader(data: Any, batch_size: int, *, shuffle: bool, num_workers: int = 0) -> DataLoader[Any]:
+    """A DataLoader is used as it is."""
+    is_tensors = isinstance(data, tuple | Mapping) or (
+        isinstance(data, list) and bool(data) and isinstance(data[-1], Tensor | np.ndarray)
+    )
+    source = Rows(data) if is_tensors else data
+    if isinstance(source, Tensor | np.ndarray | str) or not isinstance(source, Sized | Dataset):
+        raise IRError(f"cannot train on a {type(data).__name__}. {_FORMS}")
+    try:
+        length = len(source)  # type: ignore[arg-type]
+    except TypeError:
+        raise IRError("the data has no length, which the schedule needs. Give its dataset a __len__.") from None
+    if not length:
+        raise IRError("the data is empty. Check its path and any filter on it.")
+    if isinstance(source, DataLoader):
+        return source
+    return DataLoader(
+        source,  # type: ignore[arg-type]
+        batch_size,
+        shuffle=shuffle and not isinstance(source, IterableDataset),
+        num_workers=0 if is_tensors else num_workers,
+        collate_fn=_unchanged if is_tensors else None,
+    )
