@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from ovtorch.graph.interface import TensorSpec
+from ovtorch.graph.model_info import looks_like_imagenet, section_of
 from ovtorch.graph.pattern import captures, find, op
 from ovtorch.graph.query import GraphView
 from ovtorch.ir.constant import ModuleOwnedConstant
@@ -92,7 +93,7 @@ def _rounded(values: Tensor) -> tuple[float, ...]:
 
 def stated_settings(metadata: Mapping[str, Any], spec: TensorSpec, in_graph: Normalization | None) -> dict[str, Any]:
     """The settings of an `ImageFormat` that follow from the file."""
-    converter, info = _converter_parameters(metadata), _section(metadata, "model_info")
+    converter, info = _converter_parameters(metadata), section_of(metadata, "model_info")
     settings: dict[str, Any] = {}
     if _is_true(converter.get("reverse_input_channels")) or (in_graph and in_graph.reverses_channels):
         settings["color"] = "BGR"
@@ -129,7 +130,7 @@ def assumed_settings(
     if "MO_version" in metadata or "cli_parameters" in metadata or blueprint_of(model).graph.version == 10:
         return {"color": "BGR", **_PLAIN_PIXELS, "resize": "stretch"}
     normalizes = in_graph is not None and (in_graph.mean, in_graph.scale) != ((0.0,), (1.0,))
-    is_imagenet = channels == 3 and not normalizes and (model.outputs[0].shape or ())[1:] == (1000,)
+    is_imagenet = channels == 3 and not normalizes and looks_like_imagenet(blueprint_of(model).graph)
     scaling = _IMAGENET if is_imagenet else {"mean": (0.0,), "scale": (255.0,)}
     return {"color": "RGB", **scaling, "resize": "stretch"}
 
@@ -147,11 +148,7 @@ def as_model_info(settings: Mapping[str, Any]) -> dict[str, str]:
 
 
 def _converter_parameters(metadata: Mapping[str, Any]) -> Mapping[str, Any]:
-    return {**_section(metadata, "cli_parameters"), **_section(metadata, "conversion_parameters")}
-
-
-def _section(metadata: Mapping[str, Any], name: str) -> Mapping[str, Any]:
-    return section if isinstance(section := metadata.get(name), Mapping) else {}
+    return {**section_of(metadata, "cli_parameters"), **section_of(metadata, "conversion_parameters")}
 
 
 def _is_true(text: object) -> bool:

@@ -14,7 +14,7 @@ from ovtorch.data.images import ImageFormat
 from ovtorch.data.preprocessing import as_model_info
 from ovtorch.data.summary import image_lines
 from ovtorch.exporting.ir import save
-from ovtorch.graph.model_info import set_labels, set_model_info
+from ovtorch.graph.model_info import with_classes, with_entries
 from ovtorch.ir.errors import IRError
 from ovtorch.nn.introspection import blueprint_of
 from ovtorch.nn.load import load
@@ -154,9 +154,9 @@ def _for_shipping(model: IRModule, original: IRModule, data: Data) -> IRModule:
     for node, declared in zip(graph.parameters, blueprint_of(original).graph.parameters, strict=True):
         node.attrs, node.outputs = dict(declared.attrs), list(declared.outputs)
     if data.encoding.labels:
-        set_labels(graph, data.encoding.labels)
-    for key, value in as_model_info(data.image.describe()).items() if data.image else ():
-        set_model_info(graph, key, value)
+        graph = with_classes(graph, data.encoding.labels)
+    if data.image:
+        graph = with_entries(graph, "model_info", as_model_info(data.image.describe()))
     return rebuild(model, graph)
 
 

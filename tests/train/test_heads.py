@@ -1,11 +1,13 @@
 import numpy as np
+import openvino as ov
 import openvino.opset13 as ops
 import pytest
 import torch
 
 import ovtorch
+from ovtorch.data.summary import summarize
 from tests.graph.edits.support import assert_survives_save, conv, graph_of, ints, linear, reshape, weights
-from tests.graphs import named
+from tests.graphs import named, parameter, weight
 
 
 def pooled(x):
@@ -126,3 +128,47 @@ def test_a_layer_that_needs_the_old_outputs_is_named():
 def test_bad_arguments(count, options, message):
     with pytest.raises(ovtorch.IRError, match=message):
         ovtorch.replace_head(ovtorch.load("models/digits.xml"), count, **options)
+
+
+def classifier(folder, classes, **model_info):
+    x = parameter([1, 3, 8, 8])
+    features = named(ops.reduce_mean(ops.relu(x), [2, 3]), "features")
+    model = ov.Model([ops.matmul(features, weight(classes, 3), False, True)], [x])
+    for key, value in model_info.items():
+        model.set_rt_info(value, ["model_info", key])
+    ov.save_model(model, folder / "net.xml")
+    return folder / "net.xml"
+
+
+@pytest.mark.parametrize("labels", [None, ["x", "y"]])
+def test_nothing_describes_the_old_classes(tmp_path, labels):
+    old = {"labels": "a b c", "label_ids": "1 2 3", "label_info": "{}", "multilabel": "True", "hierarchical": "True"}
+    path = classifier(tmp_path, 3, **old, hierarchical_config="{}", model_type="Classification")
+    model = ovtorch.replace_head(ovtorch.load(path), 2, labels=labels)
+    ovtorch.save(model, path)
+    expected = {"model_type": "Classification"} | ({"labels": "x y"} if labels else {})
+    assert model.metadata["model_info"] == ovtorch.load(path).metadata["model_info"] == expected
+
+
+@pytest.mark.parametrize(
+    ("classes", "edit"),
+    [
+        (1000, lambda path: ovtorch.replace_head(ovtorch.load(path), 5)),
+        (5, lambda path: ovtorch.replace_head(ovtorch.load(path), 1000)),
+        (1000, lambda path: ovtorch.load(path, outputs="features")),
+    ],
+)
+def test_an_edit_keeps_the_assumed_image_format(tmp_path, classes, edit):
+    path = classifier(tmp_path, classes)
+    ovtorch.save(edit(path), tmp_path / "edited.xml")
+    assert summarize(tmp_path / "edited.xml")["images"] == summarize(path)["images"]
+
+
+def test_the_runtime_still_finds_an_old_files_converter_record(test_data, tmp_path):
+    path = test_data / "real-irs/runnable/head-pose-estimation-adas-0001-int8-v10.xml"
+    model = ovtorch.replace_head(ovtorch.load(path), 2, layer="angle_y_fc", labels=["left", "right"])
+    ovtorch.save(model, tmp_path / "new.xml")
+    before, after = (ov.Core().read_model(each) for each in (path, tmp_path / "new.xml"))
+    for keys in (["MO_version"], ["conversion_parameters", "framework"], ["optimization", "version"]):
+        assert after.get_rt_info(keys).astype(str) == before.get_rt_info(keys).astype(str)
+    assert after.get_rt_info(["model_info", "labels"]).astype(str) == "left right"

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import torch
 
+from ovtorch.graph.model_info import with_assumptions_of
 from ovtorch.graph.query import find
 from ovtorch.ir.constant import TensorConstant
 from ovtorch.ir.errors import IRError
@@ -14,7 +15,7 @@ from ovtorch.ir.types import format_shape, parse_bounds
 
 def cut(graph: Graph, inputs: Sequence[str] | None, outputs: Sequence[str] | None) -> Graph:
     """What leads from these tensors to those. Inputs of the file that are still needed follow the new ones."""
-    graph = graph.copy()
+    whole, graph = graph, graph.copy()
     starts, ends = (_tensors(graph, names or ()) for names in (inputs, outputs))
     results = graph.results if outputs is None else [_result(graph, value, name) for value, name in ends.items()]
     parameters = {_parameter(graph, value, name): name for value, name in starts.items()}
@@ -25,7 +26,7 @@ def cut(graph: Graph, inputs: Sequence[str] | None, outputs: Sequence[str] | Non
         raise IRError(f"no output depends on {unused[0]!r} once the graph is cut. Leave it out of inputs=.")
     inner = [node for node in graph if node.id in live and node not in parameters and node.type != "Result"]
     graph.nodes = {node.id: node for node in (*parameters, *inner, *results)}
-    return graph
+    return with_assumptions_of(whole, graph) if whole.results else graph
 
 
 def _tensors(graph: Graph, names: Sequence[str]) -> dict[Value, str]:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from ovtorch.graph.model_info import with_assumptions_of
 from ovtorch.graph.query import names_in
 from ovtorch.ir.errors import IRError
 from ovtorch.ir.graph import Graph, Node, Value
@@ -9,7 +10,7 @@ from ovtorch.ir.graph import Graph, Node, Value
 
 def graft(whole: Graph, part: Graph) -> Graph:
     """`whole` with the layers of `part` wherever it has their originals."""
-    whole, part = whole.copy(), part.copy()
+    original, whole, part = whole, whole.copy(), part.copy()
     names, originals = names_in(whole), dict(whole.nodes)
     homes: dict[Value, Value] = {}  # from the values of `part` to their places in `whole`
     replacements: dict[Value, Value] = {}
@@ -42,7 +43,7 @@ def graft(whole: Graph, part: Graph) -> Graph:
         originals[old.node].outputs[old.port] = replace(port, names=())
     whole.extras = part.extras
     whole.prune()
-    return whole
+    return with_assumptions_of(original, whole)
 
 
 def _is_same_layer(original: Node, node: Node) -> bool:

@@ -1,0 +1,113 @@
+"""A new last layer, for another number of outputs."""
+
+import math
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from ovtorch.graph.edits.probe import ProbeError, can_probe
+from ovtorch.graph.edits.resize import propagate_sizes
+from ovtorch.graph.edits.surgery import add_floats, append_bias, bypass, store
+from ovtorch.graph.query import CONVOLUTIONS, GraphView
+from ovtorch.graph.roles import weighted_layers
+from ovtorch.ir.errors import IRError
+from ovtorch.ir.graph import Graph, Node, Value
+from ovtorch.ops.registry import Registry
+
+_PER_CHANNEL = ("Add", "Subtract", "Multiply", "Divide", "PRelu", "BatchNormInference")
+
+
+def renew_head(graph: Graph, registry: Registry, head_id: int, count: int) -> tuple[Graph, Value, int]:
+    """A graph in which a head has `count` fresh outputs, the value of those outputs, and how many it had before."""
+    graph = graph.copy()
+    head = graph.nodes[head_id]
+    logits, old_count = _renew(graph, head, count)
+    return _fit_tail(graph, registry, logits, -1 if head.type == "MatMul" else 1, old_count), logits, old_count
+
+
+def heads_before(graph: Graph, ends: list[Value]) -> list[Node]:
+    """The last layers with weights before these values."""
+    layers, pending = set(weighted_layers(GraphView(graph))), [graph.producer(value) for value in ends]
+    seen: set[Node] = set()
+    while pending:
+        if (node := pending.pop()) not in seen and node.type != "ShapeOf":
+            seen.add(node)
+            pending += [] if node in layers else map(graph.producer, node.inputs)
+    found = [node for node in graph if node in layers and node in seen]
+    # A skip connection past the last layer makes no second head.
+    ids = {node.id for node in found}
+    return [node for node in found if ids.isdisjoint(GraphView(graph).downstream(node.values))]
+
+
+def _renew(graph: Graph, head: Node, count: int) -> tuple[Value, int]:
+    """Give the head new weights and a new bias. Returns their result, and the number of outputs that it had."""
+    shape = [size or 0 for size in graph.port(head.inputs[1]).shape]
+    if head.type.startswith("Group") or (head.type == "MatMul" and len(shape) != 2):
+        raise IRError(f"{head.label} has weights for each group of its inputs. Name another head with layer=.")
+    transposed = head.attrs.get("transpose_b", "").strip().lower() in ("true", "1")
+    axis = int(not transposed if head.type == "MatMul" else head.type.endswith("BackpropData"))
+    old_count, shape[axis] = shape[axis], count
+    bound = (math.prod(shape) / count) ** -0.5
+    weight, bias = (
+        torch.empty(size, dtype=torch.float32, device="cpu").uniform_(-bound, bound) for size in (shape, [count])
+    )
+    bias = bias if head.type == "MatMul" else bias.view(1, count, *[1] * (len(shape) - 2))
+    _put(graph, head, 1, weight)
+    if adder := _bias_of(graph, head):
+        _put(graph, adder, int(adder.inputs[0].node == head.id), bias)
+    else:
+        adder = append_bias(graph, head, bias)
+    _drop_old_calibration(graph, adder, old_count)
+    graph.prune()
+    return Value(adder.id), old_count
+
+
+def _put(graph: Graph, node: Node, port: int, values: Tensor) -> None:
+    """A weight that is quantized or tied to another gives way to a Const of its own."""
+    value = node.inputs[port]
+    if const := GraphView(graph).private_constant(value):
+        store(const, values)
+        while value.node != const.id:
+            convert = graph.producer(value)
+            convert.outputs, value = [replace(convert.outputs[0], shape=tuple(values.shape))], convert.inputs[0]
+    else:
+        node.inputs[port] = add_floats(graph, f"{node.name}/Const", values, graph.port(value).element_type)
+
+
+def _sole_reader(graph: Graph, node: Node) -> Node | None:
+    """The one layer that reads the elements of `node`, if its other inputs are constant."""
+    view = GraphView(graph)
+    readers = [reader for reader, _ in view.readers[Value(node.id)] if reader.type != "ShapeOf"]
+    return readers[0] if len(readers) == 1 and sum(v.node in view.activations for v in readers[0].inputs) == 1 else None
+
+
+def _bias_of(graph: Graph, head: Node) -> Node | None:
+    reader = _sole_reader(graph, head)
+    return reader if reader and reader.type == "Add" else None
+
+
+def _fit_tail(graph: Graph, registry: Registry, logits: Value, axis: int, old_count: int) -> Graph:
+    """Carry the new number of outputs through the layers behind the head."""
+    if not can_probe(graph, registry):
+        raise IRError("the model has an input of unknown rank, or one that holds text. Load it with shapes=.")
+    try:
+        return propagate_sizes(graph, registry, old_channels={logits: (axis, old_count)})
+    except ProbeError as error:
+        raise IRError(
+            f"a layer behind the head needs its {old_count} outputs: {error} "
+            "Load the model with outputs= to cut the graph before that layer."
+        ) from None
+
+
+def _drop_old_calibration(graph: Graph, node: Node, old_count: int) -> None:
+    """Quantizer ranges, and scales for each of the old outputs, mean nothing for the new ones."""
+    while (reader := _sole_reader(graph, node)) and reader.type != "Result":
+        operands = [graph.port(value).shape for value in reader.inputs if value.node != node.id]
+        per_output = old_count > 1 and reader.type in _PER_CHANNEL and any(old_count in shape for shape in operands)
+        if per_output or reader.type in ("FakeQuantize", "FakeConvert"):
+            bypass(graph, reader, Value(node.id))
+        elif reader.type in (*CONVOLUTIONS, "MatMul"):
+            break
+        else:
+            node = reader
