@@ -8,9 +8,9 @@ with the wrong companions. The hidden folder alone tells how far that got, so a 
 import errno
 import glob
 import os
+import secrets
 import shutil
 import sys
-import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -20,6 +20,9 @@ from ovtorch.ir.errors import IRError
 from ovtorch.ir.locks import locked
 
 PathLike = str | os.PathLike[str]
+
+# Drafts are private. But on Windows, 0o700 (which mkdtemp uses) gives an owner-only ACL that files keep when moved out.
+_STAGING_MODE = 0o777 if sys.platform == "win32" else 0o700
 
 
 @contextmanager
@@ -82,7 +85,7 @@ def _staging(targets: list[Path]) -> Iterator[Path]:
         with locked(main.parent):
             _clear_abandoned(main)
             _require_replaceable(targets)  # under the lock, since another save moves them
-            staging = Path(tempfile.mkdtemp(prefix=_prefix(main), dir=main.parent))
+            (staging := main.with_name(_prefix(main) + secrets.token_hex(4))).mkdir(_STAGING_MODE)
             stack.enter_context(locked(staging))  # tells other writers that it is in use
             stack.callback(_discard, staging, main)
         for part in ("new", "old", "absent"):

@@ -10,6 +10,7 @@ from torch.utils import _pytree as pytree
 from torch.utils.data import DataLoader, Dataset, IterableDataset
 
 from ovtorch.ir.errors import IRError
+from ovtorch.kernels.devices import dtype_on
 from ovtorch.nn.module import IRModule
 
 TARGET_KEYS = ("y", "labels", "label", "targets", "target")
@@ -43,8 +44,11 @@ class Batch(NamedTuple):
         return len(pytree.tree_leaves((self.args, self.kwargs))[0])
 
     def to(self, device: torch.device) -> "Batch":
-        # Only a copy to an accelerator is safe to leave running.
-        return pytree.tree_map_only(Tensor, lambda tensor: tensor.to(device, non_blocking=device.type != "cpu"), self)
+        def move(tensor: Tensor) -> Tensor:
+            # Only a copy to an accelerator is safe to leave running.
+            return tensor.to(dtype_on(device, tensor.dtype)).to(device, non_blocking=device.type != "cpu")
+
+        return pytree.tree_map_only(Tensor, move, self)
 
 
 class Rows(Dataset[Any]):

@@ -20,17 +20,19 @@ def reseed(device: torch.device, *position: int) -> None:
     seed = derive_seed(*position)
     random.seed(seed)
     np.random.seed(seed)
-    torch.default_generator.manual_seed(seed)
-    if device.type != "cpu":
-        torch.get_device_module(device).manual_seed(seed)
+    if device.type == "cpu":
+        torch.default_generator.manual_seed(seed)
+    else:
+        torch.manual_seed(seed)  # every GPU: torch.cuda.manual_seed would miss all but the current one
 
 
 @contextmanager
 def own_randomness(device: torch.device) -> Iterator[None]:
     """Leave the caller's generators as they were."""
     python_state, numpy_state = random.getstate(), np.random.get_state()
+    gpus = range(0 if device.type == "cpu" else torch.get_device_module(device).device_count())
     try:
-        with torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type):
+        with torch.random.fork_rng(gpus, device_type=device.type):
             yield
     finally:
         random.setstate(python_state)

@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 import torch
 from accelerate import PartialState
+from accelerate.utils import parse_flag_from_env
 from torch import nn
 
 from ovtorch.ir.errors import IRError
@@ -167,8 +168,9 @@ def join_processes(device: torch.device | str | None) -> tuple[PartialState, tor
         wanted = None if device is None else torch.empty(0, device=device).device
     except (RuntimeError, AssertionError, ImportError):
         raise IRError(f"there is no device {str(device)!r} here. Leave it out to use what there is.") from None
-    is_launched = "LOCAL_RANK" in os.environ
-    processes = PartialState(cpu=not torch.accelerator.is_available() or (is_launched and str(wanted) == "cpu"))
+    # `accelerate launch --cpu` sets this variable, which PartialState doesn't read.
+    wants_cpu = parse_flag_from_env("ACCELERATE_USE_CPU") or ("LOCAL_RANK" in os.environ and str(wanted) == "cpu")
+    processes = PartialState(cpu=wants_cpu or not torch.accelerator.is_available())
     own = processes.device if wanted is None or processes.num_processes > 1 else wanted
     return processes, torch.device("cpu") if own.type == "cpu" else own
 

@@ -157,7 +157,7 @@ class Loop:
         if not math.isfinite(loss):
             raise self._diverged(f"the loss became {loss}")
         self.scaler.unscale_(self.optimizer)
-        norm = nn.utils.clip_grad_norm_(self.parameters.values(), self.settings.max_grad_norm or math.inf, foreach=True)
+        norm = nn.utils.clip_grad_norm_(self.parameters.values(), self.settings.max_grad_norm or math.inf)
         if not (self.scaler.is_enabled() or norm.isfinite()):  # the scaler skips such a step, and tries a lower scale
             raise self._diverged(f"the gradient became {norm.item()}")
         for group in self.optimizer.param_groups:
