@@ -6,6 +6,7 @@ from typing import Any
 
 from ovtorch.graph.analysis import Analysis
 from ovtorch.graph.edits.dequantize import collapse_weights, dequantize
+from ovtorch.graph.edits.exact_constants import with_exact_constants
 from ovtorch.graph.interface import input_specs, output_specs
 from ovtorch.graph.meta_runs import MetaRunner
 from ovtorch.graph.roles import Role, assign_roles
@@ -31,9 +32,10 @@ def compile_graph(graph: Graph, options: Options) -> Blueprint:
         raise IRError("it has no Result layer, and so no output. Convert the model again.")
     registry.require(graph)
     if options.quantized == "float":
-        graph = simplified = dequantize(graph, registry)
-    else:
-        simplified = collapse_weights(graph, registry, trainable=options.quantized == "trainable")
+        graph = dequantize(graph, registry)
+    simplified = with_exact_constants(graph, registry)
+    if options.quantized != "float":
+        simplified = collapse_weights(simplified, registry, trainable=options.quantized == "trainable")
     compiler = _Compiler(registry, assign_roles(simplified, registry, options.trainable))
     infos = compiler.add_graph(simplified, graph, ()).infos
     outputs = output_specs(graph, infos)
