@@ -12,7 +12,7 @@ from ovtorch.cli import app
 from ovtorch.graph.interface import TensorSpec
 from ovtorch.train.finetuning import FinetuneResult
 from ovtorch.verify.causes import Cause
-from ovtorch.verify.layers import LayerResult
+from ovtorch.verify.layer_diff import LayerResult
 from ovtorch.verify.outputs import OutputResult
 from ovtorch.verify.report import Report
 

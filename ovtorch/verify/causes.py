@@ -14,12 +14,12 @@ from ovtorch.ir.errors import IRError
 from ovtorch.ir.graph import Graph, Node, Value
 from ovtorch.ir.types import ElementType
 from ovtorch.nn.introspection import anchor_of
-from ovtorch.verify.case import Case
-from ovtorch.verify.cones import varying
-from ovtorch.verify.known import known_corner
+from ovtorch.verify.comparison import Comparison
 from ovtorch.verify.outputs import Table, all_ok, largest_error
+from ovtorch.verify.plugin_quirks import find_quirk
+from ovtorch.verify.runners import Results, RuntimeRunner
 from ovtorch.verify.runtime import EXACT, RuntimeFailure
-from ovtorch.verify.sides import Results, RuntimeSide
+from ovtorch.verify.subgraph import varying
 
 _F16_MAX = torch.finfo(torch.float16).max
 _SETTINGS = {
@@ -40,47 +40,54 @@ class Cause:
     complete: bool = True  # it accounts for the whole difference
 
 
-def find_causes(case: Case) -> list[Cause]:
+def find_causes(comparison: Comparison) -> list[Cause]:
     causes: list[Cause] = []
     # Rounding never changes a dtype, or removes an output.
-    if any("reference" in (result.problem or "") and "shape" not in (result.problem or "") for result in case.table[0]):
+    if any(
+        "reference" in (result.problem or "") and "shape" not in (result.problem or "")
+        for result in comparison.table[0]
+    ):
         return causes
     for experiment in (_settings, _overflow, _f16_weights, _quantization, _cast, _known_difference):
         with suppress(RuntimeFailure, IRError):  # an experiment that can't be run proves nothing
-            causes += experiment(case)
+            causes += experiment(comparison)
         if any(cause.complete for cause in causes):
             break
     return causes
 
 
-def _outcome(case: Case, table: Table) -> str | None:
+def _outcome(comparison: Comparison, table: Table) -> str | None:
     """How an experiment changed the difference, or None if it hardly did."""
-    before, after = largest_error(case.table), largest_error(table)
+    before, after = largest_error(comparison.table), largest_error(table)
     if all_ok(table):
         return f"closes the gap, from {before:.1e} to {after:.1e}"
     return f"narrows the gap from {before:.1e} to {after:.1e}" if after < before / 2 else None
 
 
-def _settings(case: Case) -> Iterator[Cause]:
+def _settings(comparison: Comparison) -> Iterator[Cause]:
     """Start from the exact settings, and give up each one that makes no difference."""
-    side = next((s for s in (case.reference, case.subject) if isinstance(s, RuntimeSide)), None)
+    side = next((s for s in (comparison.reference, comparison.subject) if isinstance(s, RuntimeRunner)), None)
     if side is None or side.config is None:
         return
-    given, is_reference = dict(side.config), side is case.reference
+    given, is_reference = dict(side.config), side is comparison.reference
 
     def run(keys: list[str]) -> Results:
         config = given | {key: EXACT[key] for key in keys}
-        results = replace(side, config=config, optional=keys).run(case.steps)
-        return case.in_our_order(results) if is_reference else results
+        results = replace(side, config=config, optional=keys).run(comparison.steps)
+        return comparison.in_our_order(results) if is_reference else results
 
     needed = [key for key in _SETTINGS if str(given.get(key)) != EXACT[key]]
     exact = run(needed)
-    table = case.judge.compare(case.ours, exact) if is_reference else case.judge.compare(exact, case.theirs)
-    if not (outcome := _outcome(case, table)):
+    table = (
+        comparison.comparer.compare(comparison.ours, exact)
+        if is_reference
+        else comparison.comparer.compare(exact, comparison.theirs)
+    )
+    if not (outcome := _outcome(comparison, table)):
         return
     for key in needed[::-1]:  # the mode goes first, since it implies others
         fewer = [other for other in needed if other != key]
-        change = case.judge.compare(run(fewer), exact)
+        change = comparison.comparer.compare(run(fewer), exact)
         needed = fewer if all_ok(change) or largest_error(change) <= largest_error(table) else needed
     config = {key: EXACT[key] for key in needed}
     for key in needed:
@@ -88,15 +95,15 @@ def _settings(case: Case) -> Iterator[Cause]:
         finding = f"The runtime {habit}. {' with '.join(f'{k}={v}' for k, v in config.items())} {outcome}."
         yield Cause(kind, finding, f"Compile the model with {config} where accuracy matters.", all_ok(table))
     if "INFERENCE_PRECISION_HINT" in needed and _computes_in_f16(side):
-        yield from _activations_overflow(case, "the runtime")
+        yield from _activations_overflow(comparison, "the runtime")
 
 
-def _computes_in_f16(side: RuntimeSide) -> bool:
+def _computes_in_f16(side: RuntimeRunner) -> bool:
     precision = str((side.config or {}).get("INFERENCE_PRECISION_HINT", "f16" if "GPU" in side.device else ""))
     return precision == "f16" or "'float16'" in precision
 
 
-def _activations_overflow(case: Case, who: str) -> Iterator[Cause]:
+def _activations_overflow(comparison: Comparison, who: str) -> Iterator[Cause]:
     large: dict[Node, float] = {}
 
     def look(step: int, value: Value, tensor: Tensor) -> Tensor:
@@ -104,24 +111,24 @@ def _activations_overflow(case: Case, who: str) -> Iterator[Cause]:
             # Masks are hugely negative on purpose.
             peak = float(tensor.float().nan_to_num(0, torch.inf, 0).abs().where(tensor > -1e8, 0).max())
             if peak > _F16_MAX:
-                large[case.scope.graph.producer(value)] = peak
+                large[comparison.graph_runner.graph.producer(value)] = peak
         return tensor
 
-    case.scope.run(case.steps, look)
+    comparison.graph_runner.run(comparison.steps, look)
     for node, peak in large.items():
         finding = f"The {node.label} reaches {peak:.3g}, and {who} computes in f16, which ends at 65504."
         yield Cause("f16_overflow", finding, "Compute in f32 or bf16, or scale that layer's values down.")
 
 
-def _overflow(case: Case) -> Iterator[Cause]:
-    if anchor_of(case.model).dtype == torch.float16:
-        yield from _activations_overflow(case, "the model")
+def _overflow(comparison: Comparison) -> Iterator[Cause]:
+    if anchor_of(comparison.model).dtype == torch.float16:
+        yield from _activations_overflow(comparison, "the model")
 
 
-def _cast(case: Case) -> Iterator[Cause]:
-    if (dtype := anchor_of(case.model).dtype) in (torch.float16, torch.bfloat16):
+def _cast(comparison: Comparison) -> Iterator[Cause]:
+    if (dtype := anchor_of(comparison.model).dtype) in (torch.float16, torch.bfloat16):
         finding = f"The model is cast to {dtype}, which rounds after every layer."
-        yield Cause("cast", finding, "Check it before you cast it, or pass a larger rtol.", case.same_model)
+        yield Cause("cast", finding, "Check it before you cast it, or pass a larger rtol.", comparison.same_model)
 
 
 def _constants(graph: Graph | None, *types: ElementType) -> list[tuple[Node, Constant]]:
@@ -129,14 +136,14 @@ def _constants(graph: Graph | None, *types: ElementType) -> list[tuple[Node, Con
     return [(node, node.constant) for node in nodes if node.constant and node.constant.element_type in types]
 
 
-def _f16_weights(case: Case) -> Iterator[Cause]:
+def _f16_weights(comparison: Comparison) -> Iterator[Cause]:
     """Give the f32 side the other side's f16 weights, wherever these are its own but for rounding."""
-    ours, theirs = case.scope.current, case.their_graph
-    if case.same_model or ours is case.scope.graph:
+    ours, theirs = comparison.graph_runner.current, comparison.their_graph
+    if comparison.same_model or ours is comparison.graph_runner.graph:
         return
     remedy = "Save with precision='f32', or with compress_to_fp16=False in OpenVINO, or accept it with a larger rtol."
     if theirs is None:
-        if _constants(ours, ElementType.f16) and (moved := _noise_explains(case, ours, _dither_f16)):
+        if _constants(ours, ElementType.f16) and (moved := _noise_explains(comparison, ours, _dither_f16)):
             yield Cause("f16_weights", f"The model's weights are rounded to f16. {moved}", remedy)
         return
     for wide, narrow, whose in ((theirs, ours, "model's"), (ours, theirs, "reference's")):
@@ -150,9 +157,11 @@ def _f16_weights(case: Case) -> Iterator[Cause]:
                 rounded += 1
         if not rounded:
             continue
-        results = case.run_edited(graph)
-        table = case.judge.compare(*((case.ours, results) if wide is theirs else (results, case.theirs)))
-        if outcome := _outcome(case, table):
+        results = comparison.run_edited(graph)
+        table = comparison.comparer.compare(
+            *((comparison.ours, results) if wide is theirs else (results, comparison.theirs))
+        )
+        if outcome := _outcome(comparison, table):
             finding = f"The {whose} weights are rounded to f16. Rounding the other side's too {outcome}."
             yield Cause("f16_weights", finding, remedy, all_ok(table))
             if clamped:
@@ -180,13 +189,13 @@ def _digest(values: Tensor) -> bytes:
     return hashlib.sha256(halves.numpy().tobytes()).digest()
 
 
-def _quantization(case: Case) -> Iterator[Cause]:
+def _quantization(comparison: Comparison) -> Iterator[Cause]:
     """Take the quantizers out of the quantized side, and round its weights a second time."""
-    ours, theirs = case.scope.current, case.their_graph
-    if case.same_model or ours is case.scope.graph or _is_quantized(ours) == _is_quantized(theirs):
+    ours, theirs = comparison.graph_runner.current, comparison.their_graph
+    if comparison.same_model or ours is comparison.graph_runner.graph or _is_quantized(ours) == _is_quantized(theirs):
         return
     graph, whose = (theirs, "reference") if theirs and _is_quantized(theirs) else (ours, "model")
-    if moved := _noise_explains(case, graph, _requantize):
+    if moved := _noise_explains(comparison, graph, _requantize):
         remedy = "Judge it by accuracy on your data. If that is too low, keep the worst layers in float, or fine-tune."
         yield Cause("int8_rounding", f"The {whose} is quantized, and the other side is not. {moved}", remedy)
 
@@ -233,21 +242,27 @@ def _dither_f16(graph: Graph, generator: torch.Generator) -> None:
             node.constant = TensorConstant(stored.element_type, stored.shape, moved)
 
 
-def _noise_explains(case: Case, graph: Graph, disturb: Callable[[Graph, torch.Generator], None]) -> str | None:
+def _noise_explains(
+    comparison: Comparison, graph: Graph, disturb: Callable[[Graph, torch.Generator], None]
+) -> str | None:
     """Where the unrounded values are lost, see whether as much noise again makes a difference of the same size."""
     disturb(variant := graph.copy(), torch.Generator().manual_seed(0))
-    results, gap = case.run_edited(variant), largest_error(case.table)
-    before = case.ours if graph is case.scope.current else case.in_our_order(case.theirs)
-    after = results if graph is case.scope.current else case.in_our_order(results)
-    moved = largest_error(case.judge.compare(after, before))
+    results, gap = comparison.run_edited(variant), largest_error(comparison.table)
+    before = comparison.ours if graph is comparison.graph_runner.current else comparison.in_our_order(comparison.theirs)
+    after = results if graph is comparison.graph_runner.current else comparison.in_our_order(results)
+    moved = largest_error(comparison.comparer.compare(after, before))
     if gap <= _SAME_SIZE * moved < torch.inf:
         return f"Such rounding alone moves its outputs by {moved:.1e}, and the gap is {gap:.1e}."
     return None
 
 
-def _known_difference(case: Case) -> Iterator[Cause]:
-    if not (isinstance(case.reference, RuntimeSide) and "CPU" in case.reference.device and (blame := case.blame)):
+def _known_difference(comparison: Comparison) -> Iterator[Cause]:
+    if not (
+        isinstance(comparison.reference, RuntimeRunner)
+        and "CPU" in comparison.reference.device
+        and (divergence := comparison.divergence)
+    ):
         return
-    if not blame.detail and (corner := known_corner(blame.node, blame.operands)):
-        finding = f"The {blame.node.label} is in a known corner: the runtime's CPU plugin {corner.behaviour}."
-        yield Cause("known_difference", finding, corner.remedy)
+    if not divergence.detail and (quirk := find_quirk(divergence.node, divergence.operands)):
+        finding = f"The {divergence.node.label} is in a known quirk: the runtime's CPU plugin {quirk.behaviour}."
+        yield Cause("known_difference", finding, quirk.remedy)

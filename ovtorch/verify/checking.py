@@ -21,13 +21,13 @@ from ovtorch.nn.introspection import anchor_of
 from ovtorch.nn.load import load
 from ovtorch.nn.module import IRModule
 from ovtorch.nn.snapshot import unwrap
-from ovtorch.verify.case import Case
-from ovtorch.verify.findings import conclude
+from ovtorch.verify.comparison import Comparison
+from ovtorch.verify.conclusion import conclude
 from ovtorch.verify.metrics import Tolerance
-from ovtorch.verify.outputs import Judge
+from ovtorch.verify.outputs import OutputComparer
 from ovtorch.verify.report import Report
+from ovtorch.verify.runners import ModuleRunner, Runner, RuntimeRunner
 from ovtorch.verify.runtime import Runtime, RuntimeFailure
-from ovtorch.verify.sides import ModuleSide, RuntimeSide, Side
 
 _AFTER_A_FAILURE = (
     "Nothing was proved. Check that this OpenVINO release reads the file, has all its ops and accepts the settings."
@@ -84,26 +84,28 @@ def check(
 
         settings = "exact" if runtime_config is None else dict(runtime_config) or "default"
         where = f"in OpenVINO on {runtime_device} with {settings} settings"
-        template = RuntimeSide(runtime, folder, folder, model.inputs, where, runtime_device, runtime_config)
-        subject: Side = ModuleSide(model, model.inputs, f"{_title(model_or_path)} in PyTorch")
-        reference: Side
+        template = RuntimeRunner(runtime, folder, folder, model.inputs, where, runtime_device, runtime_config)
+        subject: Runner = ModuleRunner(model, model.inputs, f"{_title(model_or_path)} in PyTorch")
+        reference: Runner
         if isinstance(against, nn.Module):
             module = against if _is_foreign(against) else unwrap(against)
-            reference = ModuleSide(module, model.inputs, f"the module {type(module).__name__}")
+            reference = ModuleRunner(module, model.inputs, f"the module {type(module).__name__}")
             subject = _in_runtime(template, model_or_path, folder) if uses_runtime else subject
         else:
             reference = _in_runtime(template, model_or_path if against is None else against, folder)
-        judge = Judge(model, Tolerance(*(None if value is None else float(value) for value in (rtol, atol))))
-        case = Case(
-            model, subject, reference, template, example_inputs, int(seed), judge, cleanup, folder, against is None
+        comparer = OutputComparer(
+            model, Tolerance(*(None if value is None else float(value) for value in (rtol, atol)))
+        )
+        comparison = Comparison(
+            model, subject, reference, template, example_inputs, int(seed), comparer, cleanup, folder, against is None
         )
         try:
             if runtime_device != "CPU" and (devices := runtime.call("devices_if_unknown", runtime_device)):
                 raise IRError(f"OpenVINO has no device {runtime_device!r} here. Use one of {', '.join(devices)}.")
-            return conclude(case, layers=layers)
+            return conclude(comparison, layers=layers)
         except RuntimeFailure as error:
             return Report(
-                False, subject.label, reference.label, len(case.steps), error=str(error), advice=_AFTER_A_FAILURE
+                False, subject.label, reference.label, len(comparison.steps), error=str(error), advice=_AFTER_A_FAILURE
             )
 
 
@@ -131,7 +133,7 @@ def _title(model: Any) -> str:
     return os.fspath(model) if isinstance(model, str | os.PathLike) else "the model"
 
 
-def _in_runtime(template: RuntimeSide, source: Any, folder: Path) -> RuntimeSide:
+def _in_runtime(template: RuntimeRunner, source: Any, folder: Path) -> RuntimeRunner:
     if isinstance(source, str | os.PathLike):
         xml = find_xml(source).absolute()
     elif isinstance(source, nn.Module):

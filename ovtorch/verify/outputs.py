@@ -11,9 +11,9 @@ from ovtorch.nn.dry_run import dry_run
 from ovtorch.nn.introspection import blueprint_of, has_state, tapped
 from ovtorch.nn.module import IRModule
 from ovtorch.ops.registry import Registry
-from ovtorch.verify.cones import Evaluator
 from ovtorch.verify.metrics import Difference, Tolerance, as_tensor, compare
-from ovtorch.verify.sides import Output, Results, Steps
+from ovtorch.verify.runners import Output, Results, Steps
+from ovtorch.verify.subgraph import LazyValues
 from ovtorch.verify.ties import DETECTORS, allowing_ties, compare_rows, row_count
 
 _REARRANGING = ("Convert", "Reshape", "Squeeze", "Unsqueeze", "Identity")
@@ -59,7 +59,7 @@ def largest_error(table: Table) -> float:
     return max(result.relative_l2 for results in table for result in results)
 
 
-class Judge:
+class OutputComparer:
     """Compares the outputs of two runs, knowing what kind of layer each comes from."""
 
     def __init__(self, model: IRModule, tolerance: Tolerance) -> None:
@@ -129,7 +129,7 @@ class Judge:
         if source not in seen or seen[source].numel() != ours.numel():
             return None
         ours, theirs = (tensor.reshape(seen[source].shape) for tensor in (ours, theirs))
-        evaluator = Evaluator(self.graph, Registry(blueprint_of(self.model).options.ops), seen.get)
+        evaluator = LazyValues(self.graph, Registry(blueprint_of(self.model).options.ops), seen.get)
         tied = allowing_ties(node, source.port, ours, theirs, evaluator, self.tolerance)
         return tied if tied and tied.ok else None
 

@@ -13,7 +13,7 @@ from rich.text import Text
 
 from ovtorch.ir.errors import plain
 from ovtorch.verify.causes import Cause
-from ovtorch.verify.layers import LayerResult
+from ovtorch.verify.layer_diff import LayerResult
 from ovtorch.verify.outputs import OutputResult
 from ovtorch.verify.page import figure, render
 

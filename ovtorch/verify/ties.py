@@ -7,8 +7,8 @@ from torch import Tensor
 
 from ovtorch.graph.query import QUANTIZERS
 from ovtorch.ir.graph import Graph, Node
-from ovtorch.verify.cones import Evaluator, Unavailable
 from ovtorch.verify.metrics import Difference, Tolerance, compare
+from ovtorch.verify.subgraph import LazyValues, Unavailable
 
 DETECTORS = (
     *("DetectionOutput", "NonMaxSuppression", "NMSRotated", "MatrixNms", "MulticlassNms", "Proposal"),
@@ -20,7 +20,7 @@ _MAX_ROWS = 8192  # matching takes their square
 _NUDGE = 1e-6
 
 
-def chooses(graph: Graph, node: Node) -> bool:
+def is_discontinuous(graph: Graph, node: Node) -> bool:
     """Whether a tie, or the last bit of a float input, can change this layer's output by a lot."""
     reads_floats = any(graph.port(value).element_type.is_float for value in node.inputs)
     decides = node.type != "ShapeOf" and any(not port.element_type.is_float for port in node.outputs)
@@ -28,7 +28,7 @@ def chooses(graph: Graph, node: Node) -> bool:
 
 
 def allowing_ties(
-    node: Node, port: int, ours: Tensor, theirs: Tensor, evaluator: Evaluator, tolerance: Tolerance
+    node: Node, port: int, ours: Tensor, theirs: Tensor, evaluator: LazyValues, tolerance: Tolerance
 ) -> Difference | None:
     """The difference that is left of one output of a layer once ties may fall either way; None if it has no ties."""
     if ours.shape != theirs.shape:
@@ -53,7 +53,7 @@ def allowing_ties(
 
 
 def _allowing_either_level(
-    node: Node, ours: Tensor, theirs: Tensor, evaluator: Evaluator, tolerance: Tolerance
+    node: Node, ours: Tensor, theirs: Tensor, evaluator: LazyValues, tolerance: Tolerance
 ) -> Difference:
     x, low, high, *ends = evaluator.values(node.inputs)
     nudge = _NUDGE * (low.abs() + high.abs())

@@ -23,8 +23,8 @@ from ovtorch.ir.graph import Graph, Node, Value
 from ovtorch.nn.dry_run import dry_run
 from ovtorch.nn.introspection import blueprint_of, tapped
 from ovtorch.nn.module import IRModule
-from ovtorch.verify.cones import cone, varying
-from ovtorch.verify.sides import ModuleSide, Results, RuntimeSide, Steps, flatten
+from ovtorch.verify.runners import ModuleRunner, Results, RuntimeRunner, Steps, flatten
+from ovtorch.verify.subgraph import subgraph, varying
 
 BUDGET = 1 << 29  # bytes of inner tensors that the runtime holds at once
 _MARK = "ovtorch-exposed-"
@@ -82,14 +82,14 @@ def pair_layers(ours: Graph, theirs: Graph) -> dict[Value, Value]:
 
 
 def trace_runtime(
-    side: RuntimeSide, graph: Graph, pairs: Mapping[Value, Value], wanted: Shapes, steps: Steps, folder: Path
+    side: RuntimeRunner, graph: Graph, pairs: Mapping[Value, Value], wanted: Shapes, steps: Steps, folder: Path
 ) -> Trace:
     trace, paired = Trace.within(folder), {value: shape for value, shape in wanted.items() if value in pairs}
     batches, moving = list(_within_budget(paired)), varying(graph)
     for batch in batches:
         # Each run fuses and rounds in its own way, so what a batch reads has to come from the same run.
         readers = [*map(graph.producer, batch), *graph.results] if len(batches) > 1 else []
-        values = {*batch, *(entry for node in readers for entry in cone(graph, node, paired, moving)[1])}
+        values = {*batch, *(entry for node in readers for entry in subgraph(graph, node, paired, moving)[1])}
         xml = trace.path.with_name("exposed.xml")
         marks = _mark(side.xml, {pairs[value] for value in values}, xml)
         results, offsets = replace(side, xml=xml, exposed=list(marks.values())).run_exposed(steps, trace.path)
@@ -132,7 +132,7 @@ def _unmarked(output: Any) -> Any:
     return output._replace(names=tuple(name for name in output.names if not name.startswith(_MARK)))
 
 
-def trace_loaded(side: ModuleSide, pairs: Mapping[Value, Value], wanted: Shapes, steps: Steps, folder: Path) -> Trace:
+def trace_loaded(side: ModuleRunner, pairs: Mapping[Value, Value], wanted: Shapes, steps: Steps, folder: Path) -> Trace:
     model = side.module
     assert isinstance(model, IRModule)
     trace, partners = Trace.within(folder), {pairs[value]: value for value in wanted if value in pairs}
@@ -148,7 +148,7 @@ def trace_loaded(side: ModuleSide, pairs: Mapping[Value, Value], wanted: Shapes,
     return trace
 
 
-def trace_foreign(side: ModuleSide, graph: Graph, wanted: Shapes, steps: Steps, folder: Path) -> Trace:
+def trace_foreign(side: ModuleRunner, graph: Graph, wanted: Shapes, steps: Steps, folder: Path) -> Trace:
     """The outputs of a module's parts. The converter names each layer after the submodule that it came from."""
     trace, scopes = Trace.within(folder), _scopes(graph, wanted)
     calls: defaultdict[str, list[list[tuple[tuple[int, ...], tuple[int, torch.dtype]]]]] = defaultdict(list)

@@ -5,7 +5,7 @@ import torch
 from openvino import opset13 as ops
 
 import ovtorch
-from ovtorch.verify.sides import RuntimeSide
+from ovtorch.verify.runners import RuntimeRunner
 from tests import stateful
 from tests.quantized import scaled
 from tests.verify.graphs import MODELS, kinds, mlp, nudge, parameter, weights, write
@@ -79,14 +79,14 @@ def test_the_u8_kv_cache():
 
 def test_the_setting_that_closes_the_gap_is_told_from_those_that_do_not(tmp_path, monkeypatch):
     """Which defaults bite depends on the CPU, so here a stand-in runtime rounds unless it is told not to."""
-    run = RuntimeSide.run
+    run = RuntimeRunner.run
 
     def in_bf16_by_default(side, steps):
         is_exact = side.config is None or side.config.get("INFERENCE_PRECISION_HINT") == "f32"
         dtype = torch.float32 if is_exact else torch.bfloat16
         return [[y._replace(value=y.value.to(dtype).float()) for y in outputs] for outputs in run(side, steps)]
 
-    monkeypatch.setattr(RuntimeSide, "run", in_bf16_by_default)
+    monkeypatch.setattr(RuntimeRunner, "run", in_bf16_by_default)
     path = mlp(tmp_path / "a.xml")
     for against in (None, torch.nn.Sequential(ovtorch.load(path))):
         report = ovtorch.check(path, against=against, runtime_config={})

@@ -84,12 +84,12 @@ def test_tensors_are_exposed_within_a_budget(monkeypatch):
 
 
 def test_a_difference_that_vanishes_without_fusion_is_told(tmp_path, monkeypatch):
-    run = traces.RuntimeSide.run  # a plain run stands for the fused one
+    run = traces.RuntimeRunner.run  # a plain run stands for the fused one
 
     def fused_wrongly(side, steps):
         return [[output._replace(value=output.value * 1.1) for output in outputs] for outputs in run(side, steps)]
 
-    monkeypatch.setattr(traces.RuntimeSide, "run", fused_wrongly)
+    monkeypatch.setattr(traces.RuntimeRunner, "run", fused_wrongly)
     report = ovtorch.check(mlp(tmp_path / "a.xml"), layers=True)
     assert not report and kinds(report) == ["fusion"] and report.first_divergence is None
 

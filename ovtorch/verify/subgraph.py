@@ -27,7 +27,9 @@ def varying(graph: Graph) -> set[int]:
     return found
 
 
-def cone(graph: Graph, tip: Node, boundary: Container[Value], among: Container[int]) -> tuple[list[Node], list[Value]]:
+def subgraph(
+    graph: Graph, tip: Node, boundary: Container[Value], among: Container[int]
+) -> tuple[list[Node], list[Value]]:
     """The layers from `boundary` up to `tip`, in an order that runs, and the values of `boundary` that they read."""
     layers: dict[Node, None] = {}
     entries: dict[Value, None] = {}
@@ -43,7 +45,7 @@ def cone(graph: Graph, tip: Node, boundary: Container[Value], among: Container[i
     return list(layers), list(entries)
 
 
-class Evaluator:
+class LazyValues:
     """Computes a graph's values on demand, from those that `given` knows."""
 
     def __init__(self, graph: Graph, registry: Registry, given: Callable[[Value], Any] = lambda value: None) -> None:

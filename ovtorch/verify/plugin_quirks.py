@@ -9,7 +9,7 @@ from torch import Tensor
 from ovtorch.ir.graph import Node
 
 
-class Corner(NamedTuple):
+class Quirk(NamedTuple):
     types: tuple[str, ...]  # empty for any layer
     applies: Callable[[Node, Sequence[Tensor]], bool]  # given the operands with which the layer differed
     behaviour: str  # of the CPU plugin
@@ -33,45 +33,45 @@ _IN_RANGE = "Keep such values out of the layer's inputs."
 _WIDER = "Compute this part in another type before you convert the model."
 
 # fmt: off
-CORNERS = (
-    Corner((), _any(lambda x: (x.abs() >= 1 << 31) & (x.abs() < 1 << 62), torch.int64),
+QUIRKS = (
+    Quirk((), _any(lambda x: (x.abs() >= 1 << 31) & (x.abs() < 1 << 62), torch.int64),
            "computes i64 in 32 bits, so larger inputs wrap and larger constants saturate", _IN_RANGE),
-    Corner(("Divide", "Mod", "FloorMod"), lambda node, x: not x[1].is_floating_point() and bool((x[1] == 0).any()),
+    Quirk(("Divide", "Mod", "FloorMod"), lambda node, x: not x[1].is_floating_point() and bool((x[1] == 0).any()),
            "gives the least i32 for an integer division by zero", _IN_RANGE),
-    Corner(("Divide", "Mod", "FloorMod", "Power", "ReduceSum", "ReduceMax", "MatMul", "Add", "Relu", "Multiply"),
+    Quirk(("Divide", "Mod", "FloorMod", "Power", "ReduceSum", "ReduceMax", "MatMul", "Add", "Relu", "Multiply"),
            _any(lambda x: x.abs() > 1 << 24, *_INTEGERS),
            "computes integers in f32, which is exact up to 2^24", _IN_RANGE),
-    Corner(("Add", "Subtract", "Multiply"), lambda node, x: x[0].dtype in (torch.uint8, torch.int8),
+    Quirk(("Add", "Subtract", "Multiply"), lambda node, x: x[0].dtype in (torch.uint8, torch.int8),
            "saturates 8-bit integers where the specification wraps", _WIDER),
-    Corner(("FloorMod", "Mod"), _any(lambda x: x.abs() > 1 << 24, *_FLOATS),
+    Quirk(("FloorMod", "Mod"), _any(lambda x: x.abs() > 1 << 24, *_FLOATS),
            "loses the remainder of large floats", _IN_RANGE),
-    Corner(("Convert",), _has(destination_type="f16"), "keeps f16 tensors in f32, and so never rounds them", _WIDER),
-    Corner(("Relu", "Clamp", "FakeQuantize", "Maximum", "Minimum", "Convert", "Exp"), _any(torch.isnan, *_FLOATS),
+    Quirk(("Convert",), _has(destination_type="f16"), "keeps f16 tensors in f32, and so never rounds them", _WIDER),
+    Quirk(("Relu", "Clamp", "FakeQuantize", "Maximum", "Minimum", "Convert", "Exp"), _any(torch.isnan, *_FLOATS),
            "does not pass NaN on here", "Find the earlier layer that makes the NaN."),
-    Corner(("Exp",), _any(lambda x: x.abs() > 87, *_FLOATS), "overflows and underflows early in Exp", _IN_RANGE),
-    Corner(("Gather",), lambda node, x: node.version != "v8" and bool((x[1] < 0).any()),
+    Quirk(("Exp",), _any(lambda x: x.abs() > 87, *_FLOATS), "overflows and underflows early in Exp", _IN_RANGE),
+    Quirk(("Gather",), lambda node, x: node.version != "v8" and bool((x[1] < 0).any()),
            "gives zeros for negative indices in Gather before version 8", "Convert the model again."),
-    Corner(("Round",), _has(mode="half_away_from_zero"), "rounds by adding 0.5, which can itself round", _IN_RANGE),
-    Corner(("TopK",), _has(sort="none"), "sorts by value although sort is none", "Don't rely on that order."),
-    Corner(("FakeQuantize",), lambda node, x: bool((x[1] > x[2]).any()),
+    Quirk(("Round",), _has(mode="half_away_from_zero"), "rounds by adding 0.5, which can itself round", _IN_RANGE),
+    Quirk(("TopK",), _has(sort="none"), "sorts by value although sort is none", "Don't rely on that order."),
+    Quirk(("FakeQuantize",), lambda node, x: bool((x[1] > x[2]).any()),
            "gives zeros where input_low is above input_high", "Quantize the model again."),
-    Corner(("Erf", "SoftPlus"), _any(lambda x: x.abs().max() < 1e-2, *_FLOATS),
+    Quirk(("Erf", "SoftPlus"), _any(lambda x: x.abs().max() < 1e-2, *_FLOATS),
            "has an absolute error near 1e-7 here", "Pass atol=1e-6."),
-    Corner(("SoftPlus",), _any(lambda x: x.max() < -5, *_FLOATS),
+    Quirk(("SoftPlus",), _any(lambda x: x.max() < -5, *_FLOATS),
            "has an absolute error near 1e-7 here", "Pass atol=1e-6."),
-    Corner(("Range",), lambda node, x: not node.outputs[0].element_type.is_float and x[0].is_floating_point(),
+    Quirk(("Range",), lambda node, x: not node.outputs[0].element_type.is_float and x[0].is_floating_point(),
            "rounds a float Range to integers in another order", "Give Range integer inputs."),
-    Corner(("Interpolate",), _has(mode="linear", antialias="true"), "ignores antialias", "Turn antialias off."),
-    Corner(("Interpolate",), _has(mode="bicubic_pillow"), "ignores cube_coeff and uses -0.5", "Use -0.5 too."),
-    Corner(("RandomUniform", "Multinomial"), _unseeded,
+    Quirk(("Interpolate",), _has(mode="linear", antialias="true"), "ignores antialias", "Turn antialias off."),
+    Quirk(("Interpolate",), _has(mode="bicubic_pillow"), "ignores cube_coeff and uses -0.5", "Use -0.5 too."),
+    Quirk(("RandomUniform", "Multinomial"), _unseeded,
            "draws its own random numbers", "Give the layer seeds, or check a model that is cut before it."),
-    Corner((), _any(lambda x: x.any() & (x.abs().max() < 1.17e-38), *_FLOATS), "flushes denormals to zero", _IN_RANGE),
-    Corner((), _any(lambda x: x.abs() > 1 << 24, torch.float64), "computes f64 in f32", _WIDER),
+    Quirk((), _any(lambda x: x.any() & (x.abs().max() < 1.17e-38), *_FLOATS), "flushes denormals to zero", _IN_RANGE),
+    Quirk((), _any(lambda x: x.abs() > 1 << 24, torch.float64), "computes f64 in f32", _WIDER),
 )
 # fmt: on
 
 
-def known_corner(node: Node, operands: Sequence[Tensor]) -> Corner | None:
+def find_quirk(node: Node, operands: Sequence[Tensor]) -> Quirk | None:
     if len(operands) != len(node.inputs) or not all(operand.numel() for operand in operands):
         return None
-    return next((c for c in CORNERS if (not c.types or node.type in c.types) and c.applies(node, operands)), None)
+    return next((c for c in QUIRKS if (not c.types or node.type in c.types) and c.applies(node, operands)), None)

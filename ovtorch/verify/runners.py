@@ -42,7 +42,7 @@ def dtype_name(value: Any) -> str:
 
 
 @dataclass(frozen=True)
-class ModuleSide:
+class ModuleRunner:
     """Any module, run by PyTorch."""
 
     module: nn.Module
@@ -126,7 +126,7 @@ def input_order(given: Sequence[TensorSpec], wanted: Sequence[Sequence[str]]) ->
 
 
 @dataclass(frozen=True)
-class RuntimeSide:
+class RuntimeRunner:
     """An IR, run by the OpenVINO runtime."""
 
     runtime: Runtime
@@ -188,4 +188,4 @@ def _narrowed(array: np.ndarray, kind: str) -> Any:
     return as_tensor(array) if kind in ("string", "dynamic") else as_tensor(array).to(ElementType.parse(kind).dtype)
 
 
-Side = ModuleSide | RuntimeSide
+Runner = ModuleRunner | RuntimeRunner

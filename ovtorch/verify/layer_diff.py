@@ -19,10 +19,10 @@ from ovtorch.nn.introspection import blueprint_of, tapped
 from ovtorch.nn.module import IRModule
 from ovtorch.nn.snapshot import snapshot
 from ovtorch.ops.registry import Registry
-from ovtorch.verify.cones import Evaluator, Unavailable, cone, varying
 from ovtorch.verify.metrics import Difference, Tolerance, as_tensor, compare
-from ovtorch.verify.sides import Output, Results, Steps
-from ovtorch.verify.ties import allowing_ties, chooses
+from ovtorch.verify.runners import Output, Results, Steps
+from ovtorch.verify.subgraph import LazyValues, Unavailable, subgraph, varying
+from ovtorch.verify.ties import allowing_ties, is_discontinuous
 from ovtorch.verify.traces import Trace, Tracer
 
 _MAX_DOUBTS = 8  # how many differing layers are tried for an effect on the outputs
@@ -46,7 +46,7 @@ class LayerResult:
 
 
 @dataclass(frozen=True)
-class Scope:
+class GraphRunner:
     """A graph that the model runs: its main one, or a body."""
 
     model: IRModule
@@ -80,18 +80,18 @@ class Scope:
         return results
 
 
-class Study:
-    """Runs a scope beside a trace of its reference: once freely, and once with every tensor put right."""
+class LayerDiff:
+    """Runs a runner beside a trace of its reference: once freely, and once with every tensor put right."""
 
-    def __init__(self, scope: Scope, tracer: Tracer, steps: Steps, rtol: float | None, folder: Path) -> None:
-        self.scope, self.graph, self.steps, self.folder = scope, scope.graph, steps, folder
-        self.tracer, self.tolerance, self.varying = tracer, Tolerance(rtol), varying(scope.graph)
+    def __init__(self, runner: GraphRunner, tracer: Tracer, steps: Steps, rtol: float | None, folder: Path) -> None:
+        self.runner, self.graph, self.steps, self.folder = runner, runner.graph, steps, folder
+        self.tracer, self.tolerance, self.varying = tracer, Tolerance(rtol), varying(runner.graph)
         self.shapes = self._survey()
         self.trace = tracer(self.shapes, steps, folder)
         self.total: dict[Value, Difference] = {}
         self.own: dict[Value, Difference] = {}
         self.worst_step: dict[Value, int] = {}
-        self.outputs = scope.run(steps, self._note_total)
+        self.outputs = runner.run(steps, self._note_total)
         self.paired = self.trace.values
         self.f16_weights = False  # the runtime was seen to round dequantised weights
         self.corrected: Results | None = None  # the outputs once every tensor is the reference's
@@ -104,7 +104,7 @@ class Study:
                 shapes[value] = tuple(tensor.shape)
             return tensor
 
-        self.scope.run(self.steps, note)
+        self.runner.run(self.steps, note)
         return shapes
 
     def _note_total(self, step: int, value: Value, tensor: Tensor) -> Tensor:
@@ -122,7 +122,7 @@ class Study:
             return
         followers: dict[Value, list[float]] = {}
         for value, difference in self.total.items():
-            for entry in cone(self.graph, self.graph.producer(value), self.paired, self.varying)[1]:
+            for entry in subgraph(self.graph, self.graph.producer(value), self.paired, self.varying)[1]:
                 followers.setdefault(entry, []).append(difference.relative_l2)
         for value, difference in self.total.items():
             misshapen, after = difference.size == 0 and not difference.ok, max(followers.get(value, [math.inf]))
@@ -134,14 +134,14 @@ class Study:
         for values, trace in self.trace.parts or [(self.paired, self.trace)]:
             self.corrected = None
             with suppress(IRError):  # a later layer may refuse a reference tensor of another shape
-                self.corrected = self.scope.run(self.steps, partial(self._note_own, values, trace))
+                self.corrected = self.runner.run(self.steps, partial(self._note_own, values, trace))
 
     def _note_own(self, values: set[Value], trace: Trace, step: int, value: Value, tensor: Tensor) -> Tensor:
         if value not in self.paired or (theirs := trace.get(step, value)) is None:
             return tensor
         if value in values:
             found, node = self.difference(tensor, theirs), self.graph.producer(value)
-            if not found.ok and chooses(self.graph, node):
+            if not found.ok and is_discontinuous(self.graph, node):
                 evaluator = self.evaluator(trace, step)
                 found = allowing_ties(node, value.port, as_tensor(tensor), theirs, evaluator, self.tolerance) or found
             if found.passing_rtol > _NOISE * found.rtol and value.node in self.reading_f16_arithmetic:
@@ -178,14 +178,14 @@ class Study:
             found = compare(_saturated(as_tensor(ours)), _saturated(theirs), self.tolerance)
         return found
 
-    def evaluator(self, trace: Trace, step: int) -> Evaluator:
+    def evaluator(self, trace: Trace, step: int) -> LazyValues:
         """Computes our layers on the reference's tensors."""
         inputs = {Value(node.id): x for node, x in zip(self.graph.parameters, self.steps[step], strict=True)}
 
         def given(value: Value) -> Any:
             return inputs[value] if value in inputs else trace.get(step, value)
 
-        return Evaluator(self.scope.current, self.scope.registry, given)
+        return LazyValues(self.runner.current, self.runner.registry, given)
 
     def correcting(self, values: Container[Value]) -> Results:
         """The outputs when these tensors are the reference's."""
@@ -194,7 +194,7 @@ class Study:
             theirs = self.trace.get(step, value) if value in values else None
             return tensor if theirs is None else theirs.to(tensor.device, tensor.dtype)
 
-        return self.scope.run(self.steps, correct)
+        return self.runner.run(self.steps, correct)
 
     @property
     def rows(self) -> list[LayerResult]:
@@ -227,10 +227,10 @@ class Study:
         return any(d.problem or d.passing_rtol > _NOISE * d.rtol for d in _differences(kept, removed, self.difference))
 
     @property
-    def born_at_a_choice(self) -> bool:
+    def starts_at_a_discontinuity(self) -> bool:
         """Whether the first tensor that differs comes from a layer that turns rounding noise into a step."""
         first = next((value for value, difference in self.total.items() if not difference.ok), None)
-        return first is not None and chooses(self.graph, self.graph.producer(first))
+        return first is not None and is_discontinuous(self.graph, self.graph.producer(first))
 
 
 def _differences(ours: Results, theirs: Results, measure: Callable[[Any, Any], Difference]) -> Iterator[Difference]:

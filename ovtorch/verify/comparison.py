@@ -13,28 +13,28 @@ from ovtorch.ir.graph import Graph
 from ovtorch.nn.introspection import blueprint_of, has_state
 from ovtorch.nn.module import IRModule
 from ovtorch.nn.snapshot import snapshot
-from ovtorch.verify.blame import Blame, blame
-from ovtorch.verify.layers import Scope, Study
-from ovtorch.verify.outputs import Judge, Table, pair_outputs
+from ovtorch.verify.divergence import Divergence, locate
+from ovtorch.verify.layer_diff import GraphRunner, LayerDiff
+from ovtorch.verify.outputs import OutputComparer, Table, pair_outputs
+from ovtorch.verify.runners import ModuleRunner, Results, Runner, RuntimeRunner, Steps
 from ovtorch.verify.runtime import RuntimeFailure
 from ovtorch.verify.samples import gather_steps
-from ovtorch.verify.sides import ModuleSide, Results, RuntimeSide, Side, Steps
 from ovtorch.verify.traces import Tracer, pair_layers, trace_foreign, trace_loaded, trace_runtime
 
-_STUDIED_SAMPLES = 3
+_DIFFED_SAMPLES = 3
 
 
 @dataclass
-class Case:
+class Comparison:
     """Whatever costs time is worked out when it is first asked for."""
 
     model: IRModule
-    subject: Side  # the model in PyTorch, unless the runtime stands in for it
-    reference: Side
-    runtime: RuntimeSide  # how to run a further IR
+    subject: Runner  # the model in PyTorch, unless the runtime stands in for it
+    reference: Runner
+    runtime: RuntimeRunner  # how to run a further IR
     example_inputs: Any
     seed: int
-    judge: Judge
+    comparer: OutputComparer
     cleanup: ExitStack
     folder: Path
     same_model: bool  # both sides are meant to compute one and the same IR
@@ -56,16 +56,18 @@ class Case:
     @cached_property
     def table(self) -> Table:
         """The comparison before any allowance for noise."""
-        return self.judge.compare(self.ours, self.theirs, self.steps)
+        return self.comparer.compare(self.ours, self.theirs, self.steps)
 
     @cached_property
-    def scope(self) -> Scope:
-        return Scope(self.model, blueprint_of(self.model).graph, ModuleSide(self.model, self.model.inputs, "").call)
+    def graph_runner(self) -> GraphRunner:
+        return GraphRunner(
+            self.model, blueprint_of(self.model).graph, ModuleRunner(self.model, self.model.inputs, "").call
+        )
 
     @cached_property
     def their_graph(self) -> Graph | None:
         try:
-            if isinstance(self.reference, RuntimeSide):
+            if isinstance(self.reference, RuntimeRunner):
                 graph = self.cleanup.enter_context(open_graph(self.reference.xml))
                 graph.prune()
                 return graph
@@ -74,20 +76,20 @@ class Case:
             return None
 
     @cached_property
-    def studied(self) -> list[int]:
+    def diffed_calls(self) -> list[int]:
         """The calls that are looked at layer by layer: the worst samples, or all the steps of a stateful model."""
         calls = range(len(self.steps))
         ranked = sorted(calls, key=lambda call: max(result.severity for result in self.table[call]), reverse=True)
         failing = [call for call in ranked if not all(result.ok for result in self.table[call])]
-        return list(calls) if has_state(self.model) else failing[:_STUDIED_SAMPLES] or ranked[:1]
+        return list(calls) if has_state(self.model) else failing[:_DIFFED_SAMPLES] or ranked[:1]
 
     @cached_property
-    def study(self) -> Study | None:
-        reference, graph, theirs = self.reference, self.scope.graph, self.their_graph
+    def layer_diff(self) -> LayerDiff | None:
+        reference, graph, theirs = self.reference, self.graph_runner.graph, self.their_graph
         tracer: Tracer
-        if isinstance(reference, ModuleSide) and isinstance(reference.module, IRModule):
+        if isinstance(reference, ModuleRunner) and isinstance(reference.module, IRModule):
             tracer = partial(trace_loaded, reference, pair_layers(graph, blueprint_of(reference.module).graph))
-        elif isinstance(reference, ModuleSide):
+        elif isinstance(reference, ModuleRunner):
             tracer = partial(trace_foreign, reference, graph)
         elif theirs:
             tracer = partial(trace_runtime, reference, graph, pair_layers(graph, theirs))
@@ -95,19 +97,19 @@ class Case:
             self.notes.append("Layers were not compared, since ovtorch cannot read the reference's file.")
             return None
         try:
-            steps = [self.steps[call] for call in self.studied]
-            study = Study(self.scope, tracer, steps, self.judge.tolerance.rtol, self.folder)
+            steps = [self.steps[call] for call in self.diffed_calls]
+            diff = LayerDiff(self.graph_runner, tracer, steps, self.comparer.tolerance.rtol, self.folder)
         except RuntimeFailure as error:
             self.notes.append(f"Layers were not compared. With inner tensors as outputs: {error}")
             return None
-        study.drop_false_pairs(foreign=theirs is None)
-        study.isolate()
-        return study
+        diff.drop_false_pairs(foreign=theirs is None)
+        diff.isolate()
+        return diff
 
     @cached_property
-    def blame(self) -> Blame | None:
-        if self.study and (value := self.study.suspect):
-            return blame(self.study, value, self.their_graph, self.runtime)
+    def divergence(self) -> Divergence | None:
+        if self.layer_diff and (value := self.layer_diff.suspect):
+            return locate(self.layer_diff, value, self.their_graph, self.runtime)
         return None
 
     def in_our_order(self, results: Results) -> Results:
@@ -117,8 +119,8 @@ class Case:
             [outputs[pairs[i]] if i in pairs else ours for i, ours in enumerate(self.ours[0])] for outputs in results
         ]
 
-    def on_studied_calls(self, results: Results) -> Results:
-        return [results[call] for call in self.studied]
+    def on_diffed_calls(self, results: Results) -> Results:
+        return [results[call] for call in self.diffed_calls]
 
     def run_edited(self, graph: Graph) -> Results:
         """The outputs of a variant of either side's graph, in the runtime's exact configuration."""

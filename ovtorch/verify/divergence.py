@@ -16,11 +16,11 @@ from ovtorch.ir.files import write_graph
 from ovtorch.ir.graph import Graph, Node, Value
 from ovtorch.ir.types import format_shape
 from ovtorch.nn.introspection import Site, sites_of
-from ovtorch.verify.cones import Evaluator, Unavailable, cone
-from ovtorch.verify.layers import LayerResult, Scope, Study
+from ovtorch.verify.layer_diff import GraphRunner, LayerDiff, LayerResult
 from ovtorch.verify.metrics import Difference, Tolerance, as_tensor, compare
+from ovtorch.verify.runners import Output, RuntimeRunner
 from ovtorch.verify.runtime import RuntimeFailure
-from ovtorch.verify.sides import Output, RuntimeSide
+from ovtorch.verify.subgraph import LazyValues, Unavailable, subgraph
 from ovtorch.verify.traces import pair_layers, trace_runtime
 
 _ITERATIONS = 4  # of a loop, this many from the start and from the end are replayed
@@ -28,7 +28,7 @@ _EXACTLY = Tolerance(1e-7, 0.0)
 
 
 @dataclass(frozen=True)
-class Blame:
+class Divergence:
     node: Node
     error: Difference  # the layer's own
     detail: str | None = None  # what the reference's layer has that ours has not
@@ -37,96 +37,96 @@ class Blame:
     rows: Sequence[LayerResult] = ()  # the tensors of those bodies
 
 
-def blame(study: Study, value: Value, theirs: Graph | None, runtime: RuntimeSide) -> Blame:
+def locate(diff: LayerDiff, value: Value, theirs: Graph | None, runtime: RuntimeRunner) -> Divergence:
     """`theirs` is the reference's graph, if it has one. `runtime` says how to run a body of it."""
-    graph, tip = study.graph, study.graph.producer(value)
+    graph, tip = diff.graph, diff.graph.producer(value)
     if theirs is None:
-        return Blame(tip, study.own[value])
+        return Divergence(tip, diff.own[value])
     pairs = pair_layers(graph, theirs)
-    layers, error, evaluator = _dissect(study, value)
-    found = next(filter(None, (_contrast(study, layer, theirs, pairs) for layer in layers)), None)
-    node, detail = found or (_likeliest(study, layers, pairs), None)
-    if node.bodies and value in pairs and (inner := _enter(study, node, theirs.producer(pairs[value]), runtime)):
+    layers, error, evaluator = _dissect(diff, value)
+    found = next(filter(None, (_contrast(diff, layer, theirs, pairs) for layer in layers)), None)
+    node, detail = found or (_likeliest(diff, layers, pairs), None)
+    if node.bodies and value in pairs and (inner := _enter(diff, node, theirs.producer(pairs[value]), runtime)):
         return replace(inner, within=(node.name, *inner.within))
     if node.values[0] not in pairs:
         detail = "the reference has no layer of that name"
     operands: list[Tensor] = []
     with suppress(Unavailable):
         operands = evaluator.values(node.inputs)
-    return Blame(node, error, detail, operands=operands)
+    return Divergence(node, error, detail, operands=operands)
 
 
-def _dissect(study: Study, value: Value) -> tuple[list[Node], Difference, Evaluator]:
+def _dissect(diff: LayerDiff, value: Value) -> tuple[list[Node], Difference, LazyValues]:
     """Narrow down the layers that the model computes in one go, by giving each the reference's inputs."""
-    graph, step, whole = study.graph, study.worst_step[value], study.own[value]
-    layers, entries = cone(graph, graph.producer(value), study.paired, study.varying)
-    evaluator, readers = study.evaluator(study.trace, step), graph.consumers()
+    graph, step, whole = diff.graph, diff.worst_step[value], diff.own[value]
+    layers, entries = subgraph(graph, graph.producer(value), diff.paired, diff.varying)
+    evaluator, readers = diff.evaluator(diff.trace, step), graph.consumers()
     inner = [output for node in layers for output in node.values if readers[output]]
     errors: dict[Value, Difference] = {}
     with suppress(RuntimeFailure):
         if len(layers) > 1:
-            trace = study.tracer({v: study.shapes.get(v, ()) for v in (*entries, *inner)}, study.steps, study.folder)
-            evaluator = study.evaluator(trace, step)
+            trace = diff.tracer({v: diff.shapes.get(v, ()) for v in (*entries, *inner)}, diff.steps, diff.folder)
+            evaluator = diff.evaluator(trace, step)
             for output in (output for output in inner if output in trace.values):
                 with suppress(Unavailable):
                     computed = evaluator.compute(graph.producer(output))[output.port]
-                    errors[output] = study.difference(computed, evaluator.value(output))
+                    errors[output] = diff.difference(computed, evaluator.value(output))
     failing = [output for output, error in errors.items() if not error.ok and error.relative_l2 > whole.relative_l2 / 5]
     culprit = failing[0] if failing else max(errors, key=lambda output: errors[output].passing_rtol, default=None)
     if culprit and (failing or errors[culprit].passing_rtol > whole.passing_rtol / 5):
-        return cone(graph, graph.producer(culprit), trace.values, study.varying)[0], errors[culprit], evaluator
+        return subgraph(graph, graph.producer(culprit), trace.values, diff.varying)[0], errors[culprit], evaluator
     return layers, whole, evaluator
 
 
-def _likeliest(study: Study, layers: list[Node], pairs: Mapping[Value, Value]) -> Node:
+def _likeliest(diff: LayerDiff, layers: list[Node], pairs: Mapping[Value, Value]) -> Node:
     """A layer that only we have. Without one, the module computes something else than its layers say."""
-    fused = [node for site in _sites(study, layers[-1]) for node in site.nodes if node in layers]
+    fused = [node for site in _sites(diff, layers[-1]) for node in site.nodes if node in layers]
     return next((node for node in (*fused, *layers) if node.values[0] not in pairs), (fused or layers[-1:])[0])
 
 
-def _contrast(study: Study, node: Node, theirs: Graph, pairs: Mapping[Value, Value]) -> tuple[Node, str] | None:
+def _contrast(diff: LayerDiff, node: Node, theirs: Graph, pairs: Mapping[Value, Value]) -> tuple[Node, str] | None:
     """How a layer is unlike its partner. If that is in the making of a constant, the layer there is named instead."""
     if not node.values or node.values[0] not in pairs:
         return None
-    ours, partner = study.scope.current, theirs.producer(pairs[node.values[0]])
-    if unlike := _unlike(study, node, partner):
+    ours, partner = diff.runner.current, theirs.producer(pairs[node.values[0]])
+    if unlike := _unlike(diff, node, partner):
         return node, unlike
     for port, (mine, other) in enumerate(zip(node.inputs, partner.inputs, strict=False)):
-        if mine.node in study.varying:
+        if mine.node in diff.varying:
             continue
         with suppress(Unavailable):
-            a, b = (Evaluator(graph, study.scope.registry).value(v) for graph, v in ((ours, mine), (theirs, other)))
+            a, b = (LazyValues(graph, diff.runner.registry).value(v) for graph, v in ((ours, mine), (theirs, other)))
             if (difference := compare(a, b, _EXACTLY)).ok:
                 continue
-            for maker in cone(ours, ours.producer(mine), (), ours.nodes)[0]:
+            for maker in subgraph(ours, ours.producer(mine), (), ours.nodes)[0]:
                 twin = pairs.get(Value(maker.id))
                 is_computed = twin and not (maker.constant or theirs.producer(twin).constant)
-                if twin and is_computed and (unlike := _unlike(study, maker, theirs.producer(twin))):
+                if twin and is_computed and (unlike := _unlike(diff, maker, theirs.producer(twin))):
                     return maker, unlike
             extent = f"{difference.mismatched} of {difference.size} values differ, by up to {difference.max_abs:.3g}"
             return node, f"in its constant input {port}, {ours.producer(mine).name!r}, {difference.problem or extent}"
     return None
 
 
-def _unlike(study: Study, ours: Node, theirs: Node) -> str | None:
+def _unlike(diff: LayerDiff, ours: Node, theirs: Node) -> str | None:
     if ours.type != theirs.type:
         return f"it is a {ours.type}, but the reference's is a {theirs.type}"
     try:  # parsed, so that spelling and defaults don't count
-        mine, other = (vars(study.scope.registry.create(node).attrs) for node in (ours, theirs))
+        mine, other = (vars(diff.runner.registry.create(node).attrs) for node in (ours, theirs))
     except (IRError, KeyError):
         mine, other = ours.attrs, theirs.attrs
     changed = [key for key in mine if key in other and mine[key] != other[key]]
     return "; ".join(f"its {key} is {mine[key]!r}, but the reference's is {other[key]!r}" for key in changed) or None
 
 
-def _sites(study: Study, node: Node) -> list[Site]:
-    return [site for site in sites_of(study.scope.model) if node in site.nodes]
+def _sites(diff: LayerDiff, node: Node) -> list[Site]:
+    return [site for site in sites_of(diff.runner.model) if node in site.nodes]
 
 
-def _enter(study: Study, node: Node, partner: Node, runtime: RuntimeSide) -> Blame | None:
+def _enter(diff: LayerDiff, node: Node, partner: Node, runtime: RuntimeRunner) -> Divergence | None:
     """The runtime can't expose a body's tensors, so run the body as a model of its own on what it was given."""
-    op = study.scope.model.get_submodule(_sites(study, node)[0].path)
-    for tag, steps in _body_calls(study, op, node).items():
+    op = diff.runner.model.get_submodule(_sites(diff, node)[0].path)
+    for tag, steps in _body_calls(diff, op, node).items():
         if not steps or tag not in partner.bodies:
             continue
         ours, theirs = node.bodies[tag].graph, partner.bodies[tag].graph.copy()
@@ -136,21 +136,21 @@ def _enter(study: Study, node: Node, partner: Node, runtime: RuntimeSide) -> Bla
         for parameter, given in zip(theirs.parameters, zip(*steps, strict=True), strict=True):
             sizes = zip(*(tensor.shape for tensor in given), strict=False)
             parameter.attrs["shape"] = format_shape(tuple(s[0] if len(set(s)) == 1 else None for s in sizes))
-        xml = Path(tempfile.mkdtemp(dir=study.folder), "body.xml")
+        xml = Path(tempfile.mkdtemp(dir=diff.folder), "body.xml")
         write_graph(theirs, xml)
         side = replace(runtime, xml=xml, weights=xml.with_suffix(".bin"), inputs=())
-        scope = Scope(study.scope.model, ours, partial(_call, getattr(op, tag)), partial(_body, study, node, tag))
+        runner = GraphRunner(diff.runner.model, ours, partial(_call, getattr(op, tag)), partial(_body, diff, node, tag))
         with suppress(RuntimeFailure):
             tracer = partial(trace_runtime, side, ours, pair_layers(ours, theirs))
-            inner = Study(scope, tracer, steps, study.tolerance.rtol, study.folder)
+            inner = LayerDiff(runner, tracer, steps, diff.tolerance.rtol, diff.folder)
             inner.isolate()
             if value := inner.suspect:
-                found = blame(inner, value, theirs, runtime)
+                found = locate(inner, value, theirs, runtime)
                 return replace(found, rows=[*inner.rows, *found.rows])
     return None
 
 
-def _body_calls(study: Study, op: nn.Module, node: Node) -> dict[str, list[Sequence[Any]]]:
+def _body_calls(diff: LayerDiff, op: nn.Module, node: Node) -> dict[str, list[Sequence[Any]]]:
     first: dict[str, list[Sequence[Any]]] = {tag: [] for tag in node.bodies}
     last = {tag: deque[Sequence[Any]](maxlen=_ITERATIONS) for tag in node.bodies}
 
@@ -160,7 +160,7 @@ def _body_calls(study: Study, op: nn.Module, node: Node) -> dict[str, list[Seque
     with ExitStack() as hooks, suppress(IRError):
         for tag in node.bodies:
             hooks.enter_context(getattr(op, tag).register_forward_pre_hook(partial(keep, tag)))
-        study.correcting(study.paired)
+        diff.correcting(diff.paired)
     return {tag: [*first[tag], *last[tag]] for tag in node.bodies}
 
 
@@ -168,5 +168,5 @@ def _call(body: nn.Module, values: Sequence[Any]) -> list[Output]:
     return [Output("", (), "", as_tensor(result)) for result in body(*values)]
 
 
-def _body(study: Study, node: Node, tag: str, main: Graph) -> Graph:
-    return study.scope.locate(main).nodes[node.id].bodies[tag].graph
+def _body(diff: LayerDiff, node: Node, tag: str, main: Graph) -> Graph:
+    return diff.runner.locate(main).nodes[node.id].bodies[tag].graph
