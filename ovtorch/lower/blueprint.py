@@ -36,6 +36,7 @@ class Binding:
     transposed: bool = False
     factor: float = 1.0  # the Const holds the values multiplied by this
     exact: bool = False  # a quantizer's range or scale, which is never cast
+    frozen: bool = False  # a parameter that the original never trained
     quantizer: str = ""  # for a Const of codes, the path of the module that turns the weight at `keys` into them
 
     def as_stored(self, tensor: Tensor) -> Tensor:

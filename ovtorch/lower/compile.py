@@ -9,6 +9,7 @@ from ovtorch.graph.edits.dequantize import collapse_weights, dequantize
 from ovtorch.graph.edits.exact_constants import with_exact_constants
 from ovtorch.graph.interface import input_specs, output_specs
 from ovtorch.graph.meta_runs import MetaRunner
+from ovtorch.graph.never_trained import never_trained
 from ovtorch.graph.roles import Role, assign_roles
 from ovtorch.ir.errors import IRError, located
 from ovtorch.ir.graph import Graph, Node
@@ -54,11 +55,13 @@ class _Compiler:
         self.members: dict[Path, Any] = {}
         self.bindings: dict[Node, Binding] = {}
         self.aliases: dict[Node, Node] = {}
+        self.frozen: set[Node] = set()
 
     def add_graph(self, simplified: Graph, original: Graph, path: Path, owner: Node | None = None) -> Analysis:
         """Passes keep a layer's id. By that, what the module records refers to `original`, which `save` writes."""
         analysis = Analysis(simplified, self.registry, self.roles, self.runner, is_body=owner is not None)
         self.aliases |= {original.producer(a): original.producer(b) for a, b in analysis.aliases.items()}
+        self.frozen.update(never_trained(analysis, self.roles))
         program = annotate_casts(lower_graph(analysis), analysis)
         routine = nest(assign_scopes(program), program.inputs, program.results)
         self.members[path] = None  # a block comes before its members
@@ -73,13 +76,14 @@ class _Compiler:
     def bind(self, ref: TensorRef, path: Path, original: Graph) -> None:
         """Record that the module holds `ref` at `path`."""
         key, quantizer = ".".join(path), ".".join((*path[:-1], "quantizer"))
+        frozen = ref.const in self.frozen
         if ref.quantized:
             pattern = ref.quantized.pattern
-            found = {pattern.codes: Binding((key,), Role.QUANTIZED, ref.transposed, quantizer=quantizer)}
+            found = {pattern.codes: Binding((key,), Role.QUANTIZED, ref.transposed, frozen=frozen, quantizer=quantizer)}
             for name, part in pattern.parts.items():
                 found |= {part.const: Binding((f"{quantizer}.{name}",), Role.RANGE, exact=True)} if part.const else {}
         elif ref.const and not ref.is_text:
-            found = {ref.const: Binding((key,), ref.role, ref.transposed, ref.factor, ref.exact)}
+            found = {ref.const: Binding((key,), ref.role, ref.transposed, ref.factor, ref.exact, frozen)}
         else:
             return
         for const, binding in found.items():

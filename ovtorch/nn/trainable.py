@@ -18,6 +18,9 @@ def set_requires_grad(model: nn.Module, bindings: Mapping[Node, Binding], rules:
         node: [*const_names(node), *(path for key in binding.keys for path in with_parents(key))]
         for node, binding in bindings.items()
     }
+    for binding in bindings.values():
+        if binding.frozen and binding.keys[0] in parameters:
+            parameters[binding.keys[0]].requires_grad_(False)
     for pattern, wanted in rules.items():
         matches = [node for node, aliases in names.items() if any(matches_glob(alias, pattern) for alias in aliases)]
         # A rule that takes in a quantized weight doesn't mean its scales too.
@@ -27,7 +30,10 @@ def set_requires_grad(model: nn.Module, bindings: Mapping[Node, Binding], rules:
             is_free = keys[0] not in parameters and quantizers.isdisjoint(key.rpartition(".")[0] for key in keys)
             if bindings[node].exact and is_free and _is_wide_float(node):
                 parameters |= dict.fromkeys(keys, _make_parameter(model, keys))
-        found = [parameters[key] for node in matches if (key := bindings[node].keys[0]) in parameters]
+        held = [bindings[node] for node in matches if bindings[node].keys[0] in parameters]
+        # A rule that takes in learned weights doesn't mean those that the original never trained.
+        meant = [binding for binding in held if not (wanted and binding.frozen)] or held
+        found = [parameters[binding.keys[0]] for binding in meant]
         if wanted and quantizers and not found:
             raise IRError(f"trainable={pattern!r} matches only packed weights. Load with quantized='trainable'.")
         if not (found if wanted else matches):

@@ -7,10 +7,11 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from ovtorch.graph.edits.surgery import put_constant
 from ovtorch.graph.quantization import DequantMatcher, DequantPattern
 from ovtorch.graph.query import QUANTIZERS
 from ovtorch.ir.constant import Constant, TensorConstant
-from ovtorch.ir.graph import Graph, Node, Port, Value
+from ovtorch.ir.graph import Graph, Node, Value
 from ovtorch.ir.opsets import spell
 from ovtorch.ir.packing import encode
 from ovtorch.ir.types import ElementType
@@ -72,13 +73,6 @@ def _may_be_quantized(graph: Graph) -> bool:
     )
 
 
-def _put_constant(graph: Graph, place: Node, name: str, constant: Constant) -> None:
-    """The new layer takes the id of the old one, so its readers stay as they are."""
-    port = Port(constant.element_type, constant.shape, place.outputs[0].names)
-    key = ("Constant", "v0")
-    graph.nodes[place.id] = Node(place.id, name, *key, spell(*key), outputs=[port], constant=constant)
-
-
 def _put_alias(graph: Graph, place: Node, source: Value) -> None:
     """Put a layer that only hands `source` on in the place of another."""
     element_type, key = graph.port(source).element_type, ("Convert", "v0")
@@ -89,8 +83,8 @@ def _put_alias(graph: Graph, place: Node, source: Value) -> None:
 def _collapse(matcher: DequantMatcher, *, trainable: bool) -> None:
     graph, weights = matcher.graph, matcher.weights()
     for first, *others in weights:
-        _put_constant(
-            graph, first.layers[0], first.codes.name, Quantized(ElementType.f32, first.shape, first, trainable)
+        put_constant(
+            graph, first.layers[0].id, first.codes.name, Quantized(ElementType.f32, first.shape, first, trainable)
         )
         for other in others:
             _put_alias(graph, other.layers[0], Value(first.layers[0].id))
@@ -127,7 +121,7 @@ def _make_float(matcher: DequantMatcher) -> None:
     ]
     for (first, *others), last in places:
         shape = first.shape if last is first.layers[0] else tuple(size or 0 for size in last.outputs[0].shape)
-        _put_constant(graph, last, first.codes.name, Dequantized(last.outputs[0].element_type, shape, first))
+        put_constant(graph, last.id, first.codes.name, Dequantized(last.outputs[0].element_type, shape, first))
         for other in others:
             _put_alias(graph, other.layers[0], Value(last.id))
     for node in matcher.order:

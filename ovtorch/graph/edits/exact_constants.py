@@ -5,9 +5,11 @@ did. The formulas and tolerances are those of its HSigmoid, HSwish and Gelu fusi
 """
 
 import math
+from itertools import count
 
 import torch
 
+from ovtorch.graph.edits.surgery import put_constant
 from ovtorch.graph.pattern import Pattern, anything, captures, match, op
 from ovtorch.graph.query import GraphView
 from ovtorch.ir.constant import TensorConstant
@@ -53,9 +55,11 @@ def with_exact_constants(graph: Graph, registry: Registry) -> Graph:
         return graph
     graph = graph.copy()
     for each, found in zip(list(graph.with_bodies()), repairs, strict=True):
-        for (reader, rounded), true in found.items():
+        # Ids decide the order of layers, and so their module paths. Ids below all others leave that order alone.
+        ids = count(min(each.nodes, default=0) - 1, -1)
+        for node_id, ((reader, rounded), true) in zip(ids, found.items(), strict=False):
             values = torch.full([1] * len(each.port(rounded).shape), true, dtype=torch.float32)
-            exact = each.add_constant(f"{reader.name}/Exact", TensorConstant.of(values))
+            exact = put_constant(each, node_id, f"{reader.name}/Exact", TensorConstant.of(values))
             each.nodes[reader.id].inputs = [exact if v == rounded else v for v in each.nodes[reader.id].inputs]
     return graph
 

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from torch import Tensor
 
-from ovtorch.ir.constant import TensorConstant
+from ovtorch.ir.constant import Constant, TensorConstant
 from ovtorch.ir.graph import Graph, Node, Port, Value
-from ovtorch.ir.opsets import OpKey
+from ovtorch.ir.opsets import OpKey, spell
 from ovtorch.ir.types import ElementType
 
 
@@ -14,6 +14,14 @@ def store(node: Node, values: Tensor) -> None:
     """Give a Const other values. It keeps its element type."""
     node.constant = TensorConstant.of(values, node.outputs[0].element_type)
     node.outputs = [replace(node.outputs[0], shape=tuple(values.shape))]
+
+
+def put_constant(graph: Graph, node_id: int, name: str, constant: Constant) -> Value:
+    """A Const with this id. If a layer has the id, the Const takes its place, its readers and its tensor names."""
+    key, names = ("Constant", "v0"), graph.port(Value(node_id)).names if node_id in graph.nodes else ()
+    port = Port(constant.element_type, constant.shape, names)
+    graph.nodes[node_id] = Node(node_id, name, *key, spell(*key), outputs=[port], constant=constant)
+    return Value(node_id)
 
 
 def add_floats(graph: Graph, name: str, values: Tensor, element_type: ElementType) -> Value:
