@@ -11,6 +11,7 @@ from ovtorch.cli.output import AsJson, ModelPath, plain, print_json, print_table
 
 
 class Precision(StrEnum):
+    auto = "auto"
     keep = "keep"
     f32 = "f32"
     f16 = "f16"
@@ -33,7 +34,7 @@ def finetune(
         ),
     ],
     output: Annotated[Path, typer.Option("--output", "-o", help="The .xml to write.")],
-    precision: Annotated[Precision, typer.Option(help="How the saved file stores float weights.")] = Precision.keep,
+    precision: Annotated[Precision, typer.Option(help="How the saved file stores float weights.")] = Precision.auto,
     val: Annotated[Path | None, _data("Validation data. By default DATA's own, or else a fifth of DATA.")] = None,
     columns: Annotated[str | None, _data("The .csv's columns of targets, with commas. By default all.")] = None,
     head: Annotated[str | None, _data("The output to train, if the model has several.")] = None,

@@ -1,7 +1,7 @@
 """`save`: from a module back to IR."""
 
 import warnings
-from typing import Literal
+from typing import Literal, get_args
 
 from torch import nn
 
@@ -9,22 +9,18 @@ from ovtorch.graph.edits.batchnorm import fold_batchnorm
 from ovtorch.graph.edits.graft import graft
 from ovtorch.graph.edits.probe import ProbeError, can_probe
 from ovtorch.graph.edits.resize import propagate_sizes
-from ovtorch.graph.edits.storage import compress, widen
-from ovtorch.ir.constant import ModuleOwnedConstant, TensorConstant
+from ovtorch.graph.edits.storage import compress, erased_by_rounding, widen
 from ovtorch.ir.errors import IRError, located
 from ovtorch.ir.files import PathLike, read_graph, write_graph
-from ovtorch.ir.graph import Graph, Node
+from ovtorch.ir.graph import Graph
 from ovtorch.nn.introspection import blueprint_of
-from ovtorch.nn.module import IRModule
 from ovtorch.nn.snapshot import snapshot, unwrap
 from ovtorch.ops.registry import Registry
 
-_NOTABLE_LOSS = 0.1  # rounding error, relative to what training changed
+Precision = Literal["auto", "keep", "f32", "f16"]
 
 
-def save(
-    model: nn.Module, path: PathLike, *, precision: Literal["keep", "f32", "f16"] = "keep", into: PathLike | None = None
-) -> None:
+def save(model: nn.Module, path: PathLike, *, precision: Precision = "auto", into: PathLike | None = None) -> None:
     """Write what `model` computes in eval mode to an .xml and the .bin beside it.
 
     Saving over the file that the model came from is safe, and a failed save leaves the old pair whole.
@@ -32,31 +28,28 @@ def save(
     Args:
         model: a model from `load`.
         path: the .xml to write.
-        precision: how float weights are stored: as in the loaded file, in f32, or compressed to f16.
+        precision: how float weights are stored. "keep" is as in the loaded file, "f32" widens and "f16" compresses
+            them. "auto" is "keep", but widens each weight whose training would be lost to rounding, with a warning.
         into: the IR that the model was cut from with `inputs=` or `outputs=`. That whole IR is then written, with the
             model in place of its part.
 
     Raises:
         IRError: the IR can't express the model as it now is, or the files can't be written.
     """
-    if precision not in ("keep", "f32", "f16"):
-        raise IRError(f"precision must be 'keep', 'f32' or 'f16', not {precision!r}.")
+    if precision not in get_args(Precision):
+        raise IRError(f"precision must be 'auto', 'keep', 'f32' or 'f16', not {precision!r}.")
     module = unwrap(model)
-    graph = snapshot(module)
-    graph = fold_batchnorm(graph)
+    graph = fold_batchnorm(snapshot(module))
     if into is not None:
         part, graph = graph, read_graph(into)
         with located(f"into={str(into)!r}"):
             graph = graft(graph, part)
-    weights = _float_weights(module, graph)
-    if precision == "f32":
-        widen(graph)
-    elif precision == "f16":
-        compress(graph, set(weights))
+    graph, notice = _in_precision(graph, precision)
     if into is not None:
         graph = _with_true_ports(graph, Registry(blueprint_of(module).options.ops))
-    _warn_if_rounding_erases_training(weights)
     write_graph(graph, path)
+    if notice:
+        warnings.warn(notice, stacklevel=2)
 
 
 def _with_true_ports(graph: Graph, registry: Registry) -> Graph:
@@ -66,32 +59,18 @@ def _with_true_ports(graph: Graph, registry: Registry) -> Graph:
         raise IRError(f"the model no longer fits the IR in into=: {error} Save it without into=.") from None
 
 
-def _float_weights(model: IRModule, graph: Graph) -> dict[Node, ModuleOwnedConstant]:
-    """The Consts of `graph` that are the model's float weights, each with the record of how it was loaded."""
-    originals = {(node.name, node.type): node for node in blueprint_of(model).graph.walk()}
-    pairs = [(originals[node.name, node.type], node) for node in graph.walk() if (node.name, node.type) in originals]
-    return {
-        node: lent
-        for original, node in pairs
-        if isinstance(lent := original.constant, ModuleOwnedConstant)
-        and lent.element_type.is_float
-        and lent.element_type.bits > 8
-    }
-
-
-def _warn_if_rounding_erases_training(weights: dict[Node, ModuleOwnedConstant]) -> None:
-    change = error = 0.0
-    for node, lent in weights.items():
-        if not isinstance(stored := node.constant, TensorConstant):
-            continue
-        now = ModuleOwnedConstant.sample_of(stored.tensor).double()
-        moved = now != lent.sample.to(stored.tensor.dtype)  # casting the model is no training
-        share = lent.numel / max(len(now), 1)
-        change += share * float((now - lent.sample)[moved].square().sum())
-        error += share * float((now - now.to(stored.element_type.dtype))[moved].square().sum())
-    if change and error > _NOTABLE_LOSS**2 * change:
-        warnings.warn(
-            f"Rounding the weights to the file's precision erases about {min((error / change) ** 0.5, 1):.0%} of what "
-            "training changed. Save with precision='f32' to keep all of it.",
-            stacklevel=3,
-        )
+def _in_precision(graph: Graph, precision: Precision) -> tuple[Graph, str | None]:
+    """The graph with its floats stored as asked, and what the user should know about that."""
+    if precision == "f32":
+        return widen(graph), None
+    graph = compress(graph) if precision == "f16" else graph
+    if not (erased := erased_by_rounding(graph)):
+        return graph, None
+    first = repr(erased[0].name.removesuffix("_compressed"))
+    weights = f"{len(erased)} weights, such as {first}" if erased[1:] else f"the weight {first}"
+    problem = f"Rounding to 16 bits erases much of what training changed in {weights}"
+    if precision != "auto":
+        return graph, f"{problem}. Save with precision='auto' to keep it."
+    constants = {node.constant for node in erased if node.constant}
+    growth = 2 * sum(constant.numel for constant in constants)
+    return widen(graph, constants), f"{problem}. The file keeps it in f32, which adds {growth:,} bytes."

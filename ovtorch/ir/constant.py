@@ -79,6 +79,8 @@ class TensorConstant(Constant):
     """Values that are rounded to the element type only when written, so graph edits lose no precision."""
 
     tensor: Tensor  # in any shape that has the elements in the right order
+    baseline: Tensor | None = None  # of the values that training started from; see baseline.py
+    is_weight: bool = False
 
     @classmethod
     def of(cls, tensor: Tensor, element_type: ElementType | None = None) -> "TensorConstant":
@@ -111,12 +113,7 @@ def _zero_bytes(count: int) -> Tensor:
 class ModuleOwnedConstant(Constant):
     """The place of values that a module now owns."""
 
-    sample: Tensor  # a few of the values as they were loaded, to tell how far training has moved them
-
-    @staticmethod
-    def sample_of(values: Tensor) -> Tensor:
-        picks = torch.linspace(0, values.numel() - 1, min(values.numel(), 256), dtype=torch.float64).long()
-        return values.detach().take(picks.to(values.device)).cpu()
+    sample: Tensor  # the baseline of the values as they were loaded; see baseline.py
 
     def raw(self) -> Tensor:
         raise RuntimeError("This constant lives in a module; read it from a snapshot of that module's graph.")

@@ -9,7 +9,8 @@ from torch import Tensor, nn
 
 from ovtorch.graph.edits.dequantize import Quantized
 from ovtorch.graph.roles import Role
-from ovtorch.ir.constant import ModuleOwnedConstant
+from ovtorch.ir.baseline import baseline_of
+from ovtorch.ir.constant import BlankConstant, ModuleOwnedConstant, TensorConstant
 from ovtorch.ir.errors import located
 from ovtorch.ir.graph import Node
 from ovtorch.layers.quantized import attach_quantizer
@@ -20,6 +21,8 @@ from ovtorch.nn.block import Block, Group, Stack
 from ovtorch.ops.state import StateOp, Variable
 from ovtorch.program.nodes import Path
 
+_NO_BASELINE = torch.empty(0, dtype=torch.float64, device="cpu")
+
 
 class Assembler:
     """Weights are read one at a time into their parameters, so loading never holds a second copy of the model."""
@@ -28,7 +31,7 @@ class Assembler:
         self.blueprint, self.device, self.dtype = blueprint, device, dtype
         self.state: defaultdict[str, Variable] = defaultdict(Variable)
         self._consts = {key: node for node, binding in blueprint.bindings.items() for key in binding.keys}
-        self._samples: dict[Node, Tensor] = {}
+        self._baselines: dict[Node, Tensor] = {}
         self._tensors: dict[TensorRef, Any] = {}
         self._quantizers: dict[TensorRef, WeightQuantizer] = {}
         self._quant_params: dict[Node, Tensor] = {}
@@ -49,8 +52,8 @@ class Assembler:
             with located(node.label):
                 modules[path].attach(node.bodies, blocks)
         for node in self.blueprint.graph.walk():
-            if (stored := node.constant) and node in self._samples:
-                node.constant = ModuleOwnedConstant(stored.element_type, stored.shape, self._samples[node])
+            if (stored := node.constant) and node in self._baselines:
+                node.constant = ModuleOwnedConstant(stored.element_type, stored.shape, self._baselines[node])
             elif stored:
                 node.constant = stored.in_memory()
         return replace(self.blueprint, members={})
@@ -87,25 +90,32 @@ class Assembler:
     def _tensor(self, ref: TensorRef, key: str) -> Any:
         if ref not in self._tensors:
             tensor = ref.load()
-            if ref.role.is_stored and not ref.exact:
-                const = self._consts[key]
-                self._samples[const] = ModuleOwnedConstant.sample_of(self.blueprint.bindings[const].as_stored(tensor))
-            if (
-                ref.role.is_stored or ref.exact
-            ):  # fixed constants move with the finished model, which keeps their values
-                casts = ref.role is Role.PARAMETER and tensor.is_floating_point() and not ref.exact
-                tensor = tensor.to(self.device, self.dtype if casts else None)
+            is_weight = ref.role.is_stored and not ref.exact
+            if is_weight and ref.role is Role.PARAMETER and tensor.is_floating_point():
+                tensor = tensor.to(self.dtype)
+            if is_weight:
+                self._baselines[self._consts[key]] = self._baseline(self._consts[key], tensor)
+            if is_weight or ref.exact:  # fixed constants move later, with the finished model, which keeps their values
+                tensor = tensor.to(self.device)
             self._tensors[ref] = nn.Parameter(tensor) if ref.role is Role.PARAMETER else tensor
         return self._tensors[ref]
+
+    def _baseline(self, const: Node, tensor: Tensor) -> Tensor:
+        stored = const.constant
+        assert stored is not None
+        if isinstance(stored, BlankConstant):  # a pickle brings its own
+            return _NO_BASELINE
+        if isinstance(stored, TensorConstant) and stored.baseline is not None:  # training began before this rebuild
+            return stored.baseline
+        return baseline_of(self.blueprint.bindings[const].as_stored(tensor), stored.element_type)
 
     def _quantizer(self, ref: TensorRef, stored: Quantized, codes: Node) -> WeightQuantizer:
         if ref not in self._quantizers:
             quantizer = stored.pattern.quantizer()
             quantizer.weight_shape, quantizer.transposed = ref.shape or stored.shape, ref.transposed
-            if isinstance(quantizer, RoundedFloats):
-                self._samples[codes] = ModuleOwnedConstant.sample_of(quantizer.unpacked().float())
-            elif not stored.trainable:  # else the graph keeps the codes, to tell apart those that decode alike
-                self._samples[codes] = torch.empty(0)
+            # While integer codes are trained the graph keeps the old ones, to choose among codes that decode alike.
+            if isinstance(quantizer, RoundedFloats) or not stored.trainable:
+                self._baselines[codes] = _NO_BASELINE
             if stored.trainable:
                 weight, quantizer.codes = quantizer.latent().contiguous(), None
                 self._tensors[ref] = nn.Parameter(weight.to(self.device, self.dtype))

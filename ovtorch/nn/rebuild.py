@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from ovtorch.graph.edits.batch.free import free_batch_axis
-from ovtorch.ir.constant import ModuleOwnedConstant, TensorConstant
+from ovtorch.ir.constant import TensorConstant
 from ovtorch.ir.graph import Graph, Node
 from ovtorch.lower.compile import compile_graph
 from ovtorch.nn.casting import plain_torch
@@ -62,6 +62,3 @@ def _inherit_constants(old: IRModule, new: IRModule, keep_frozen: bool) -> None:
         before, after = parameter_of(old, twin), parameter_of(new, node)
         if keep_frozen and before is not None and after is not None:
             after.requires_grad_(before.requires_grad)
-        was, now = twin.constant, node.constant
-        if isinstance(was, ModuleOwnedConstant) and isinstance(now, ModuleOwnedConstant) and was.shape == now.shape:
-            node.constant = replace(now, sample=was.sample)  # `save` measures training from the file's values

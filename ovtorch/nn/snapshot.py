@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from ovtorch.ir.baseline import baseline_of
 from ovtorch.ir.constant import Constant, ModuleOwnedConstant, PackedConstant, TensorConstant
 from ovtorch.ir.errors import IRError
 from ovtorch.ir.graph import Graph
@@ -93,12 +94,18 @@ def _current(model: IRModule, binding: Binding, stored: Constant) -> Constant:
     tensor = binding.as_stored(tensor)
     if binding.exact and not tensor.is_meta:
         return TensorConstant(stored.element_type, stored.shape, tensor.to(stored.element_type.dtype))
-    if not isinstance(stored, ModuleOwnedConstant):
+    if isinstance(stored, ModuleOwnedConstant):
+        # Behind a quantizer the forward already rounds as the file will, so there is no training to lose.
+        baseline = None if binding.quantizer else stored.sample
+    else:
         # A buffer that only went through the model's cast keeps the file's precision.
         untouched = tensor.is_meta or torch.equal(tensor.cpu().reshape(stored.shape), stored.values().to(tensor.dtype))
         if untouched or tensor.dtype != stored.element_type.compute_dtype:
             return stored
-    return TensorConstant(stored.element_type, stored.shape, _with_values(tensor, binding))
+        baseline = baseline_of(stored.values(), stored.element_type) if stored.element_type.is_float else None
+    return TensorConstant(
+        stored.element_type, stored.shape, _with_values(tensor, binding), baseline, binding.role.is_stored
+    )
 
 
 def _with_values(tensor: Tensor, binding: Binding) -> Tensor:

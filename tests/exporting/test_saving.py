@@ -1,5 +1,4 @@
 import shutil
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -52,17 +51,6 @@ def test_f32_weights_in_an_f16_graph(tmp_path):
     again = ovtorch.load(path)
     assert again(torch.ones(1, 3)).dtype == torch.float16
     torch.testing.assert_close(again.state_dict(), model.state_dict(), rtol=0, atol=0)
-
-
-def test_rounding_away_the_training_warns(digits):
-    model = ovtorch.load(digits)
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        ovtorch.save(ovtorch.load(digits).bfloat16(), digits.with_name("cast.xml"))
-        train_a_step(model, IMAGES, lr=1e-5)
-        ovtorch.save(model, digits, precision="f32")
-    with pytest.warns(UserWarning, match="erases about.*precision='f32'"):
-        ovtorch.save(model, digits)
 
 
 def test_an_equal_layer_may_take_the_place_of_another(digits):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -9,10 +10,12 @@ from torch import Tensor
 from ovtorch.graph.edits.surgery import add_floats, append, append_bias, bypass, store
 from ovtorch.graph.pattern import anything, apply, match, op
 from ovtorch.graph.query import CONVOLUTIONS, GraphView
+from ovtorch.ir.constant import TensorConstant
 from ovtorch.ir.graph import Graph, Node
 
 _RESTORED = "ovtorch_restored"  # among a layer's `layer_attrs`
 _EPSILON = 1e-5
+_F32_NOISE = 2.0**-22
 _CONVOLUTION = apply(CONVOLUTIONS, ...)
 _NORMALIZED = op.BatchNormInference(_CONVOLUTION + anything.named("bias") | _CONVOLUTION, ...)
 
@@ -63,12 +66,13 @@ def _fold(view: GraphView, norm: Node) -> None:
         return
     scale, shift, mean, variance = (_values(node) for node in statistics if node)
     slope = scale / (variance + view.attrs(norm).epsilon).sqrt()
+    slope = slope.masked_fill((slope - 1).abs() < _F32_NOISE, 1)  # so an untrained layer changes no bit
     offset = shift - slope * mean
     if (bias and _values(bias).numel() != len(slope)) or not _scale_filters(view, layer, slope):
         return
     bypass(view.graph, norm, norm.inputs[0])
     if bias:
-        store(bias, (_values(bias).flatten() * slope + offset).float().view_as(_values(bias)))
+        _update(bias, _values(bias).flatten() * slope + offset)
     elif offset.any():
         append_bias(view.graph, layer, offset.float().view(1, -1, *[1] * len(view.attrs(layer).strides)))
 
@@ -83,7 +87,7 @@ def _scale_filters(view: GraphView, layer: Node, slope: Tensor) -> bool:
     if math.prod(spread) != len(slope):
         return False
     if const := view.private_constant(weight, through_views=True):
-        store(const, (_values(const).view(shape) * slope.view(spread)).float().view_as(_values(const)))
+        _update(const, _values(const).view(shape) * slope.view(spread))
         return True
     path = view.trace_back(weight, view.is_float_cast, view.is_view)
     ports = {"Multiply": [1], "FakeQuantize": [3, 4]}.get(path[-1].type, [])
@@ -93,13 +97,23 @@ def _scale_filters(view: GraphView, layer: Node, slope: Tensor) -> bool:
     ):
         return False
     for const in filter(None, scales):
-        store(const, (_values(const).flatten() * slope).float().view_as(_values(const)))
+        _update(const, _values(const).flatten() * slope)
     return True
 
 
 def _is_per_filter(const: Node | None, slope: Tensor) -> bool:
     shape = const.outputs[0].shape if const else ()
     return len(shape) > 2 and shape[-1] == 1 and shape[0] != 1 and math.prod(s or 0 for s in shape) == len(slope)
+
+
+def _update(const: Node, values: Tensor) -> None:
+    """Folding is part of training, so a weight keeps its baseline."""
+    stored = const.constant
+    assert stored is not None
+    if isinstance(stored, TensorConstant):
+        const.constant = replace(stored, tensor=values.float())
+    else:
+        store(const, values.float().reshape(stored.shape))
 
 
 def _values(const: Node) -> Tensor:
