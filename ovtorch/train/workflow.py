@@ -55,7 +55,7 @@ class Data:
 
 
 def finetune_file(
-    path: Path, options: DataOptions, output: Path, *, precision: Any = "keep", **training: Any
+    path: Path, options: DataOptions, output: Path, *, precision: Any = "auto", **training: Any
 ) -> dict[str, Any] | None:
     """The fields of `ovtorch finetune --json`; None in all processes but the first. `training` goes to `finetune`."""
     _require_writable(output)
@@ -99,7 +99,7 @@ def finetune_file(
         "history": result.history,
         "best_epoch": result.best_epoch,
         "stopped": result.stopped,
-        "warnings": [str(warning.message).replace("precision='f32'", "--precision f32") for warning in caught],
+        "warnings": [str(warning.message).replace("precision='auto'", "--precision auto") for warning in caught],
         "matches_runtime": report.ok,
     }
 

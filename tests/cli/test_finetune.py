@@ -131,7 +131,7 @@ def test_another_size_is_saved(tune, tmp_path):
 def test_rounding_that_erases_the_training_is_reported(tune, tmp_path):
     np.savez(tmp_path / "data.npz", *samples.digits(100))
     found = tune(DIGITS, tmp_path / "data.npz", "--epochs=1", "--lr=1e-6", "--no-batchnorm", "--keep-head")
-    assert "--precision f32" in found["warnings"][0]
+    assert "keeps it in f32" in found["warnings"][0]
 
 
 def test_a_published_file_learns(tune, test_data, tmp_path):
