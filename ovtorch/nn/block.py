@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import Tensor, nn
 
+from ovtorch.ir.errors import IRError
 from ovtorch.ir.graph import Node
 from ovtorch.nn.casting import Castable
 from ovtorch.nn.printing import compact_repr
@@ -18,6 +19,11 @@ from ovtorch.program.identifiers import snake_case
 from ovtorch.program.nodes import Call, Member, Program, Var, leaves, map_leaves
 from ovtorch.program.printer import FILE_PREFIX, Source, print_program
 
+HALF_DTYPES = (torch.float16, torch.bfloat16)
+CAST_FROM_OUTSIDE = (
+    "Parts of this float32 model were cast to 16 bits without its knowledge, as FSDP's param_dtype does. Masks, rotary "
+    "angles and epsilons would go wrong. Use torch.autocast for mixed precision, or cast the whole model with .to()."
+)
 Tap = Callable[[Node, int, Tensor], Tensor]
 """Sees an IR tensor, by its layer and output index, and returns the tensor to go on with."""
 
@@ -62,11 +68,20 @@ class Block(Castable):
         self._title = title
 
     def forward(self, *inputs: Any) -> Any:
+        self._require_own_dtype(inputs)
         return self._forward()(self, *inputs)
 
     def _forward(self) -> Callable[..., Any]:
-        is_plain = self._dtype == torch.float32 and not torch._C._is_any_autocast_enabled()
-        return self._run if is_plain else self._run_with_casts
+        return self._run if self._runs_in_f32() else self._run_with_casts
+
+    def _runs_in_f32(self) -> bool:
+        return self._dtype == torch.float32 and not torch._C._is_any_autocast_enabled()
+
+    def _require_own_dtype(self, values: Any) -> None:
+        """An f32 model makes no 16-bit values. Whoever else cast them has bypassed the casts that keep it exact."""
+        first = values[0] if isinstance(values, tuple | list) and values else values
+        if isinstance(first, Tensor) and first.dtype in HALF_DTYPES and self._runs_in_f32():
+            raise IRError(CAST_FROM_OUTSIDE)
 
     def _get_name(self) -> str:
         return self._title

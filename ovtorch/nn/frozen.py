@@ -22,7 +22,7 @@ from ovtorch.ops.randomness import RandomUniform
 from ovtorch.program.identifiers import snake_case
 from ovtorch.program.nodes import Member, Program, Var, map_leaves
 
-_SHARED = ("inputs", "outputs", "_adapters", "_blank_outputs", "_blueprint")
+_SHARED = ("inputs", "outputs", "_adapters", "_blank_outputs", "_blueprint", "_masked_cache")
 
 
 class FrozenModule(IRModule):
@@ -33,7 +33,7 @@ class FrozenModule(IRModule):
     def __init__(self, model: IRModule, program: Program, example: Sequence[Any]) -> None:
         """`program` refers to modules and tensors directly. On a GPU, a call on `example` is recorded."""
         Block.__init__(self, "FrozenModule")
-        self.training = False
+        self.training, self._dtype = False, model._dtype
         self.register_buffer("_anchor", model._anchor.clone(), persistent=False)
         vars(self).update({name: getattr(model, name) for name in _SHARED}, metadata=copy.deepcopy(model.metadata))
         copies: dict[int, Any] = {}

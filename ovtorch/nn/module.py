@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from ovtorch.graph.interface import TensorSpec
+from ovtorch.graph.kv_cache import MaskedCache, find_masked_cache
 from ovtorch.graph.model_info import read_metadata
 from ovtorch.ir.errors import IRError, suggest
 from ovtorch.ir.graph import Node
@@ -17,7 +18,7 @@ from ovtorch.layers.quantized import is_packed
 from ovtorch.lower.blueprint import Blueprint
 from ovtorch.nn import pickle
 from ovtorch.nn.assemble import Assembler
-from ovtorch.nn.block import Block, blocks_in, layers_in_frame, module_of
+from ovtorch.nn.block import CAST_FROM_OUTSIDE, HALF_DTYPES, Block, blocks_in, layers_in_frame, module_of
 from ovtorch.nn.casting import keeping_ties, move_the_rest, plain_torch
 from ovtorch.nn.channels_last import channels_last, gains_from_channels_last, may_change_layout
 from ovtorch.nn.contents import ModuleFingerprint, take_fingerprints
@@ -84,6 +85,7 @@ class IRModule(Block):
         self.inputs, self.outputs, self.metadata = blueprint.inputs, blueprint.outputs, read_metadata(graph)
         self._blueprint = assembler.fill(self)
         self._state = dict(assembler.state)
+        self._masked_cache = find_masked_cache(blueprint.view)
         self._adapters = tuple(map(InputAdapter.of, graph.parameters, self.inputs))
         self._blank_outputs = blank_outputs(tuple((spec.name, *spec.names) for spec in self.outputs))
         self._channels_last = gains_from_channels_last(graph)
@@ -103,11 +105,10 @@ class IRModule(Block):
         except (RuntimeError, IndexError) as error:
             if type(error) not in (RuntimeError, IndexError) or not (layer := _failed_layer(error)):
                 raise
-            shapes = ", ".join(f"{s.name!r}: {list(v.shape)}" for s, v in zip(self.inputs, values, strict=True))
-            raise ForwardError(
-                f"{layer.label} failed: {error}\n"
-                f"The inputs were {shapes}. Check that they fit the model and each other."
-            ) from error
+            raise ForwardError(f"{layer.label} failed: {error}\n{self._advice(values)}") from error
+        self._require_own_dtype(results)
+        if self._masked_cache:
+            self._require_covered_cache(self._masked_cache, values)
         for variable in self._state.values():
             variable.commit()
         results = [results] if len(self.outputs) == 1 else results
@@ -118,6 +119,26 @@ class IRModule(Block):
             for result, dtype in zip(results, self._blueprint.output_casts, strict=True)
         ]
         return results[0] if len(results) == 1 else type(self._blank_outputs)(*results)
+
+    def _advice(self, values: list[Any]) -> str:
+        """For a call that failed."""
+        if self._runs_in_f32() and any(parameter.dtype in HALF_DTYPES for parameter in self.parameters()):
+            return CAST_FROM_OUTSIDE
+        shapes = ", ".join(f"{s.name!r}: {list(v.shape)}" for s, v in zip(self.inputs, values, strict=True))
+        advice = f"The inputs were {shapes}. Check that they fit the model and each other."
+        if any(variable.value is not None for variable in self._state.values()):
+            return f"{advice} It holds state from earlier calls, which reset_state() clears."
+        return advice
+
+    def _require_covered_cache(self, cache: MaskedCache, values: list[Any]) -> None:
+        """Many decoders pad or broadcast a mask of another length, and then attend to the wrong tokens."""
+        grown, covered = self._state[cache.variable_id].assigned, values[cache.mask].size(-1)
+        if grown is not None and grown.size(cache.axis) != covered:
+            raise IRError(
+                f"the mask {self.inputs[cache.mask].name!r} covers {covered} tokens, but with this call the model's "
+                f"cache holds {grown.size(cache.axis)}. Call reset_state() before a new sequence. To continue one, "
+                "pass a mask over both the earlier and the new tokens."
+            )
 
     def train(self, mode: bool = True) -> Self:
         if mode and not any(parameter.requires_grad for parameter in self.parameters()) and is_packed(self):

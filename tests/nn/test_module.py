@@ -3,6 +3,7 @@
 import copy
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import numpy as np
 import openvino.opset13 as ops
@@ -156,3 +157,31 @@ def test_reset_state_rewinds_seeded_random_layers(tmp_path):
     first, second = model(torch.zeros(4)), model(torch.zeros(4))
     model.reset_state()
     assert torch.equal(model(torch.zeros(4)), first) and not torch.equal(first, second)
+
+
+@pytest.mark.parametrize("wrap", [lambda model, _: model, ovtorch.optimize], ids=["eager", "optimized"])
+def test_a_mask_that_does_not_cover_the_cache_is_refused(wrap):
+    prompt, token, *_ = stateful.steps()
+    model = wrap(ovtorch.load(stateful.ir_path()), prompt)
+    model(*prompt)
+    expected = model(*token)
+    model.reset_state()
+    for ids, mask, positions, beams in (token, prompt):  # a mask beyond an empty cache, and then a new sequence
+        if ids is prompt[0]:
+            model(*prompt)
+        with pytest.raises(ovtorch.IRError, match=r"reset_state\(\)|Check that they fit"):
+            model(ids, mask, positions, beams)
+    with pytest.raises(ovtorch.IRError, match=r"reset_state\(\)"):
+        model(token[0], token[1][:, :1], *token[2:])
+    assert torch.equal(model(*token), expected)
+
+
+@pytest.mark.parametrize(("name", "refused"), [("attention_mask", True), ("bias", False)])
+def test_a_mask_that_would_broadcast_over_the_cache_is_refused(name, refused, tmp_path):
+    x, mask = parameter([1, -1, 4]), parameter([1, -1], name=name)
+    cache = ops.concat([ops.read_value(ops.constant(np.zeros((1, 0, 4), np.float32)), "keys", "f32", [1, -1, 4]), x], 1)
+    scores = ops.softmax(ops.matmul(x, cache, False, True) + mask, -1)
+    model = ovtorch.load(write(tmp_path, scores, [x, mask], sinks=[ops.assign(cache, "keys")]))
+    model(torch.ones(1, 3, 4), torch.zeros(1, 3))
+    with pytest.raises(ovtorch.IRError, match=r"covers 1 tokens.*holds 4.*reset_state") if refused else nullcontext():
+        assert model(torch.ones(1, 1, 4), torch.zeros(1, 1)).shape == (1, 1, 4)

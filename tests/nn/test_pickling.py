@@ -15,7 +15,7 @@ from torch import nn
 from torch.nn.utils import parametrizations, prune
 
 import ovtorch
-from ovtorch.nn import pickle as pickling
+from ovtorch import pickling
 from tests import zoo
 from tests.graphs import assert_matches_runtime, named, parameter, train_a_step, weight, write
 from tests.oracle import as_list
@@ -87,10 +87,39 @@ def test_what_earlier_releases_stored_still_opens(folder):
     torch.testing.assert_close(model(calls["ids"]), calls["second"])
 
 
+def our_names(value):
+    names = (name for op, name, _ in pickletools.genops(pickle.dumps(value, 2)) if op.name == "GLOBAL")
+    return {name for name in names if "ovtorch" in name}
+
+
+@pytest.mark.parametrize("folder", STORED, ids=lambda folder: folder.name)
+def test_stored_wrappers_and_outputs_still_open(folder, tmp_path):
+    stored, results = (torch.load(folder / name, weights_only=False) for name in ("wrapped.pt", "results.pt"))
+    ids = results["ids"]
+    for name in ("layers", "blocks"):
+        torch.testing.assert_close(stored[name](ids), results[name])
+        torch.testing.assert_close(pickled(stored[name])(ids), results[name])
+        with torch.autocast("cpu", torch.bfloat16):
+            torch.testing.assert_close(stored[name](ids), results[f"{name} under autocast"], atol=0.1, rtol=0.1)
+    ovtorch.save(stored["blocks"], tmp_path / "saved.xml")
+    assert_matches_runtime(stored["blocks"], tmp_path / "saved.xml", [ids], 1e-4)
+    assert torch.equal(stored["outputs"]["logits"], results["blocks"][0])
+    assert [(spec.name, spec.shape, spec.dtype) for spec in stored["inputs"]] == [("ids", (None, None), torch.int64)]
+
+
 def test_the_current_format_is_stored_and_names_one_function_of_ours():
-    model = torch.load(ROOT / f"tests/stored/format-{pickling.FORMAT}/model.pt", weights_only=False)
-    names = [name for op, name, _ in pickletools.genops(pickle.dumps(model, 2)) if op.name == "GLOBAL"]
-    assert [name for name in names if "ovtorch" in name] == ["ovtorch.nn.pickle rebuild"]
+    for name in ("model.pt", "wrapped.pt"):
+        stored = torch.load(ROOT / f"tests/stored/format-{pickling.FORMAT}" / name, weights_only=False)
+        assert our_names(stored) == {"ovtorch.pickling restore"}
+
+
+def test_layers_that_trade_places_keep_what_is_their_own():
+    model = ovtorch.load(zoo.ir_path("bert"))
+    layers = model.encoder.layer
+    layers[0], layers[1] = layers[1], copy.deepcopy(layers[1])
+    model.get_layer(model.outputs[1].name).register_forward_hook(doubled)
+    assert our_names(model) == {"ovtorch.pickling restore"}
+    assert_same(model, pickled(model), *zoo.inputs("bert"))
 
 
 def test_a_newer_format_is_refused(model, monkeypatch):
@@ -125,6 +154,7 @@ def test_changes_survive(model, change):
     CHANGES[change](model)
     assert not torch.equal(model(X).float(), before)
     twin = pickled(pickled(model))
+    assert our_names(twin) == {"ovtorch.pickling restore"}
     assert_same(model, twin, X)
     assert [key for key, _ in twin.named_parameters()] == [key for key, _ in model.named_parameters()]
 
