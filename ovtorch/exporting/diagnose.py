@@ -1,4 +1,4 @@
-"""When an export fails: which layer is in the way, and a cut that gets round it."""
+"""When an export fails: which layer is the cause, and where to cut the graph so that the rest exports."""
 
 import re
 import shlex
@@ -7,10 +7,12 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
 from torch import Tensor, fx
+from torch._subclasses.fake_tensor import DataDependentOutputException, DynamicOutputShapeException
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode, PendingUnbackedSymbolNotFound
 
 from ovtorch.graph.edits.cut import cut
 from ovtorch.graph.query import GraphView, names_in
-from ovtorch.ir.errors import IRError
+from ovtorch.ir.errors import IRError, gist
 from ovtorch.ir.graph import Graph, Node, Value
 from ovtorch.nn.block import blocks_in, layers_in_frame, layers_on_line
 from ovtorch.nn.introspection import blueprint_of, has_state, sites_of
@@ -21,55 +23,70 @@ from ovtorch.ops.base import Op
 
 T = TypeVar("T")
 _MAX_CUTS = 8  # each costs an export
-_READS_DATA = re.compile("data.dependent|unbacked|tensor subclasses", re.IGNORECASE)
+# What torch raises when traced code asks for a tensor's values, which it doesn't have.
+_NEEDS_VALUES = (
+    DataDependentOutputException,
+    DynamicOutputShapeException,
+    GuardOnDataDependentSymNode,
+    PendingUnbackedSymbolNotFound,
+)
 
 
-class Obstacle(IRError):
-    """A tool failed on a model, at `layer` if that is known."""
+class ExportError(IRError):
+    """torch or onnxruntime cannot handle a model, because of `layer` if that is known."""
 
     def __init__(self, problem: str, layer: Node | None = None) -> None:
         super().__init__(f"cannot export {layer.label if layer else 'the model'}: {problem}")
         self.problem, self.layer = problem, layer
 
     @classmethod
-    def behind(cls, error: BaseException, model: IRModule, tool: str) -> "Obstacle":
-        """Finds the layer in the tracebacks: one that was being traced, or the origin of a traced node."""
+    def from_failure(cls, error: BaseException, model: IRModule, tool: str, *, tracing: bool = False) -> "ExportError":
+        """Finds the layer in the tracebacks: one that was being traced, or the origin of a traced node.
+
+        Raises the cause itself if that is the machine's fault and not the model's, such as a full disk.
+        """
         layer = _layer_in_traceback(error, model)
         while error.__cause__:
             error = error.__cause__
             layer = _layer_in_traceback(error, model) or layer
-        if _READS_DATA.search(f"{type(error).__name__} {error}"):
+        if isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno):
+            raise error
+        op = blueprint_of(model).view.op_class(layer) if layer and tracing else Op
+        if isinstance(error, _NEEDS_VALUES) or op.data_dependent or op.selects_boxes:
             return cls(f"what it does depends on the values of its inputs, which {tool} cannot follow.", layer)
-        summary = next(iter(str(error).strip().splitlines()), type(error).__name__)
-        return cls(f"{tool} says: {summary[:300].rstrip('.')}.", layer)
+        return cls(f"{tool} says: {gist(error)[:300]}.", layer)
 
 
-def with_way_round(convert: Callable[[IRModule, Sequence[Tensor]], T], model: IRModule, values: Sequence[Tensor]) -> T:
-    """`convert(model, values)`. If a layer is in the way, the error names a cut on which `convert` has worked."""
+def convert_or_suggest_cut(
+    convert: Callable[[IRModule, Sequence[Tensor]], T], model: IRModule, values: Sequence[Tensor]
+) -> T:
+    """`convert(model, values)`. If it fails at a layer, the error names a cut on which `convert` has worked."""
     try:
         return convert(model, values)
-    except Obstacle as error:
-        obstacle = error
-    graph, layer = blueprint_of(model).graph, obstacle.layer
+    except ExportError as error:
+        failure = error
+    graph, layer = blueprint_of(model).graph, failure.layer
     blocked: set[int] = set()
     for _ in range(_MAX_CUTS):
         if layer is None or layer.id in blocked or layer.id not in graph.nodes:
             break
         blocked.add(layer.id)
-        if not (names := _names(graph, _frontier(blueprint_of(model).view, blocked))):
+        if not (names := _names(graph, _tensors_before(blueprint_of(model).view, blocked))):
             break
         try:
             part = _cut(model, names)
             kept = {spec.name for spec in part.inputs}
             convert(part, [value for spec, value in zip(model.inputs, values, strict=True) if spec.name in kept])
         except IRError as error:
-            layer = error.layer if isinstance(error, Obstacle) else None
+            layer = error.layer if isinstance(error, ExportError) else None
         else:
-            raise IRError(f"{obstacle} The part before it exports: {_recipe(outputs=names)}") from obstacle.__cause__
+            raise IRError(
+                f"{failure} The part before it exports: {_cut_instructions(outputs=names)}"
+            ) from failure.__cause__
     raise IRError(
-        f"{obstacle} No cut before it was found that exports. "
+        f"{failure} No cut before it was found that exports. "
         "Use the loaded model itself, which torch.compile takes without fullgraph=True."
-    ) from obstacle.__cause__
+    ) from failure.__cause__
 
 
 def refuse_state(model: IRModule) -> None:
@@ -87,7 +104,7 @@ def refuse_state(model: IRModule) -> None:
     ends = dict.fromkeys([*(node.inputs[0] for node in graph.results), *map(writes.__getitem__, reads)])
     raise IRError(
         f"{problem} Make the state an input and an output, and pass it from call to call yourself: "
-        + _recipe(inputs=_names(graph, reads.values()), outputs=_names(graph, ends))
+        + _cut_instructions(inputs=_names(graph, reads.values()), outputs=_names(graph, ends))
     )
 
 
@@ -119,7 +136,7 @@ def _layer_in_traceback(error: BaseException, model: IRModule) -> Node | None:
     return layer
 
 
-def _frontier(view: GraphView, blocked: set[int]) -> list[Value]:
+def _tensors_before(view: GraphView, blocked: set[int]) -> list[Value]:
     """The outputs that need no blocked layer, and the tensors from which the others would be computed."""
     graph, lost = view.graph, set(blocked)
     for node in graph.in_order():
@@ -144,7 +161,7 @@ def _cut(model: IRModule, outputs: list[str]) -> IRModule:
     return rebuild(model, cut(snapshot(model), None, outputs))
 
 
-def _recipe(**cuts: list[str]) -> str:
+def _cut_instructions(**cuts: list[str]) -> str:
     arguments = ", ".join(f"{side}={names!r}" for side, names in cuts.items())
     options = shlex.join(word for side, names in cuts.items() for name in names for word in (f"--{side}", name))
     return f"load it with {arguments}, or give the command {options}"

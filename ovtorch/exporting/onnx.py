@@ -1,6 +1,7 @@
 """A model as ONNX, by way of torch.export. It needs the `onnx` extra."""
 
 import ast
+import math
 import re
 from collections.abc import Sequence
 from importlib.util import find_spec
@@ -10,9 +11,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ovtorch.exporting.diagnose import Obstacle, layer_of
+from ovtorch.exporting.diagnose import ExportError, layer_of
+from ovtorch.exporting.metadata import exported_metadata
 from ovtorch.exporting.pt2 import open_sequences, quietly, trace
-from ovtorch.ir.errors import IRError
+from ovtorch.ir.errors import IRError, gist
 from ovtorch.nn.module import IRModule
 
 
@@ -22,7 +24,7 @@ def require_onnx() -> None:
 
 
 def to_onnx(model: IRModule, values: Sequence[Tensor]) -> "torch.onnx.ONNXProgram":
-    """The model under the IR's names. Raises Obstacle if torch can't translate it."""
+    """The model under the IR's names. Raises ExportError if torch can't translate it."""
     program = trace(model, values)
     try:
         with quietly(), open_sequences(), torch.no_grad():
@@ -30,15 +32,16 @@ def to_onnx(model: IRModule, values: Sequence[Tensor]) -> "torch.onnx.ONNXProgra
                 program, dynamo=True, verbose=False, custom_translation_table=_translations()
             )
     except Exception as error:
-        raise Obstacle.behind(error, model, "torch.onnx") from error
+        raise ExportError.from_failure(error, model, "torch.onnx") from error
     assert translated is not None
     _widen_selections(translated.model.graph)
     _name_interface(translated.model.graph, model)
+    translated.model.metadata_props.update(exported_metadata(model))
     return translated
 
 
 def open_session(path: Path, translated: "torch.onnx.ONNXProgram", model: IRModule) -> Any:
-    """The file in onnxruntime. Raises Obstacle if that has no kernel for a node, or finds one invalid."""
+    """The file in onnxruntime. Raises ExportError if that has no kernel for a node, or finds one invalid."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
@@ -47,28 +50,53 @@ def open_session(path: Path, translated: "torch.onnx.ONNXProgram", model: IRModu
     try:
         return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
     except Exception as error:  # its errors share no base class
-        raise runtime_obstacle(error, translated, model) from error
+        raise onnxruntime_error(error, translated, model) from error
 
 
-def runtime_obstacle(error: Exception, translated: "torch.onnx.ONNXProgram", model: IRModule) -> Obstacle:
-    """An error from onnxruntime, with the layer behind the node that it names."""
+def onnxruntime_error(error: Exception, translated: "torch.onnx.ONNXProgram", model: IRModule) -> ExportError:
+    """An error from onnxruntime, with the layer behind the node at fault.
+
+    The error has no field for that node, so its text is searched for the names of the graph's nodes.
+    """
     words, layer = set(re.findall(r"\w+", str(error))), None
     for node in translated.model.graph.all_nodes():
         if layer is None and node.name in words:
             scopes = ast.literal_eval(node.metadata_props.get("pkg.torch.onnx.name_scopes", "[]"))
             layer = layer_of(model, scopes[:-1], node.metadata_props.get("pkg.torch.onnx.stack_trace", ""))
-    return Obstacle(f"onnxruntime says: {str(error).split(' : ')[-1].strip().rstrip('.')[-300:]}.", layer)
+    return ExportError(f"onnxruntime says: {gist(error)[-300:]}.", layer)
 
 
 def _translations() -> dict[Any, Any]:
-    """What our ops use and torch's exporter lacks."""
-    from onnxscript import opset18
+    """The torch ops that its exporter lacks, or translates into something else."""
+    from onnxscript import ir, opset18
+    from onnxscript.function_libs.torch_lib.ops.nn import aten_scaled_dot_product_attention
 
     def stable_sort(x: Any, stable: bool | None = None, dim: int = -1, descending: bool = False) -> Any:
         size = opset18.Gather(opset18.Shape(x), opset18.Constant(value_ints=[dim]))
         return opset18.TopK(x, size, axis=dim, largest=descending, sorted=True)  # of equals, the first comes first
 
-    return {torch.ops.aten.sort.stable: stable_sort}
+    def attention(
+        query: Any,
+        key: Any,
+        value: Any,
+        attn_mask: Any = None,
+        dropout_p: float = 0.0,
+        is_causal: bool = False,
+        scale: float | None = None,
+        enable_gqa: bool = False,
+    ) -> Any:
+        """A query that may see no key gives zeros. The stock translation gives NaN or the mean of the values."""
+        result = aten_scaled_dot_product_attention(
+            query, key, value, attn_mask, dropout_p, is_causal, scale, enable_gqa
+        )
+        if attn_mask is None:
+            return result
+        hidden = opset18.Constant(value_float=0.0 if attn_mask.dtype == ir.DataType.BOOL else -math.inf)
+        highest = opset18.ReduceMax(opset18.Cast(attn_mask, to=ir.DataType.FLOAT), opset18.Constant(value_ints=[-1]))
+        zero = opset18.Constant(value=ir.tensor(0.0, dtype=query.dtype))
+        return opset18.Where(opset18.Equal(highest, hidden), zero, result)
+
+    return {torch.ops.aten.sort.stable: stable_sort, torch.ops.aten.scaled_dot_product_attention.default: attention}
 
 
 def _widen_selections(graph: Any) -> None:

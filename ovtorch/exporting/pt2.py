@@ -3,21 +3,27 @@
 import copy
 import inspect
 import io
+import json
 import logging
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr, suppress
+from pathlib import Path
 from typing import Any
 
 import torch
+from sympy import Unequality
 from torch import Tensor, nn
 from torch.export import Dim, ExportedProgram
+from torch.export.exported_program import _convert_guards_to_code, _get_shape_env
 from torch.fx.experimental import _config as symbolic_config
 
 from ovtorch.data.other_sizes import at_other_sizes, dynamic_axes, has_small_sizes, widened
 from ovtorch.data.synthetic import example_inputs as make_inputs
-from ovtorch.exporting.diagnose import Obstacle, refuse_state, with_way_round
+from ovtorch.exporting.diagnose import ExportError, convert_or_suggest_cut, refuse_state
+from ovtorch.exporting.metadata import exported_metadata
 from ovtorch.ir.errors import IRError
+from ovtorch.kernels.devices import without_tf32
 from ovtorch.nn.dry_run import as_list, dry_run
 from ovtorch.nn.inputs import in_file_order
 from ovtorch.nn.introspection import adapters_of, anchor_of, require_editable
@@ -30,7 +36,8 @@ def export(model: nn.Module, example_inputs: Any = None) -> ExportedProgram:
     """Trace a model in eval mode into a program that runs without ovtorch. `torch.export.save` writes it as a .pt2.
 
     The program takes tensors in file order, and returns one tensor or a plain tuple. It keeps the IR's dynamic axes
-    and their bounds, whatever the example's sizes; a warning names any axis that tracing had to fix.
+    and their bounds, whatever the example's sizes; a warning names any axis that tracing had to fix. It holds none of
+    the example's values: its `example_inputs` are zeros.
 
     Args:
         model: from `ovtorch.load`.
@@ -42,7 +49,7 @@ def export(model: nn.Module, example_inputs: Any = None) -> ExportedProgram:
     model = unwrap(model)
     require_editable(model)
     values = example_tensors(model, example_inputs)
-    program = with_way_round(trace, model, values)
+    program = convert_or_suggest_cut(trace, model, values)
     for note in fixed_axes(model, values, program):
         warnings.warn(note, stacklevel=2)
     return program
@@ -71,16 +78,43 @@ def example_tensors(model: IRModule, given: Any) -> list[Tensor]:
 
 
 def trace(model: IRModule, values: Sequence[Tensor]) -> ExportedProgram:
-    """Raises Obstacle if torch can't."""
+    """The model as a program whose dynamic axes stay open where possible. Raises ExportError if torch fails."""
     if not has_small_sizes(model, values):
         return _trace_at(model, values)
     if wider := widened(model, values):
-        with suppress(Obstacle):
+        with suppress(ExportError):
             if _run(program := _trace_at(model, wider), values) is not None:
                 return program
-    with suppress(Obstacle):
+    with suppress(ExportError):
         return _trace_at(model, values)
     return _trace_at(model, values, fix_small_sizes=True)  # a size of 1 may be there to be broadcast
+
+
+def save_program(program: ExportedProgram, model: IRModule, path: Path) -> None:
+    """Write a .pt2 that holds the model's labels and image format in its extra file metadata.json."""
+    with _DeferringWriter(io.FileIO(path, "w")) as file:
+        torch.export.save(program, file, extra_files={"metadata.json": json.dumps(exported_metadata(model))})
+        if file.error:
+            raise file.error
+
+
+class _DeferringWriter(io.BufferedWriter):
+    """Keeps an error for later. If torch's C++ writer meets one, as on a full disk, it aborts the process."""
+
+    error: BaseException | None = None
+
+    def write(self, data: Any) -> int:
+        return self._attempt(super().write, data) or memoryview(data).nbytes
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        return self._attempt(super().seek, offset, whence) or 0  # it flushes
+
+    def _attempt(self, method: Callable[..., int], *args: Any) -> int | None:
+        try:
+            return None if self.error else method(*args)
+        except (OSError, KeyboardInterrupt) as error:
+            self.error = error
+            return None
 
 
 def input_sizes(program: ExportedProgram) -> list[torch.Size]:
@@ -132,22 +166,41 @@ def _trace_at(model: IRModule, values: Sequence[Tensor], *, fix_small_sizes: boo
             view = _with_plain_interface(model)
             program = torch.export.export(view, tuple(values), dynamic_shapes=dims, strict=False)
         except Exception as error:
-            raise Obstacle.behind(error, model, "torch.export") from error
+            raise ExportError.from_failure(error, model, "torch.export", tracing=True) from error
+    # torch would save the user's data with the program. Without any example, it would not check sizes.
+    program.example_inputs = tuple(map(torch.zeros_like, values)), {}
     _drop_layout_guards(program, model, values)
     return program
 
 
 def _drop_layout_guards(program: ExportedProgram, model: IRModule, values: Sequence[Tensor]) -> None:
     """torch asks `size != 1` to work out strides, and then refuses that size. Allow it if the results are right."""
-    guards = program._guards_code
-    program._guards_code = [guard for guard in guards if " != " not in guard]
-    for inputs in at_other_sizes(model, values) if program._guards_code != guards else ():
-        if (actual := _run(program, inputs)) is not None:
-            with dry_run(model):
-                pairs = zip(actual, as_list(model(*inputs)), strict=True)
-            if not all(a.shape == b.shape and a.double().allclose(b.double(), 1e-3, 1e-5, True) for a, b in pairs):
-                program._guards_code = guards
-                return
+    shape_env, strict = _get_shape_env(program.graph_module), program._guards_code
+    if shape_env is None:  # all sizes are fixed
+        return
+    recorded = shape_env.guards
+    shape_env.guards = [guard for guard in recorded if not guard.expr.has(Unequality)]
+    program._guards_code = _convert_guards_to_code(program.graph_module)
+    shape_env.guards = recorded
+    if len(program._guards_code) < len(strict) and not _is_right_at_other_sizes(program, model, values):
+        program._guards_code = strict
+
+
+def _is_right_at_other_sizes(program: ExportedProgram, model: IRModule, values: Sequence[Tensor]) -> bool:
+    """Sizes that the program refuses don't count."""
+    with without_tf32():
+        for inputs in at_other_sizes(model, values):
+            if (actual := _run(program, inputs)) is not None:
+                with dry_run(model):
+                    expected = as_list(model(*inputs))
+                if not all(map(_is_close, actual, expected)):
+                    return False
+    return True
+
+
+def _is_close(actual: Tensor, expected: Tensor) -> bool:
+    actual, expected = actual.cpu().double(), expected.cpu().double()
+    return actual.shape == expected.shape and actual.allclose(expected, rtol=1e-3, atol=1e-5, equal_nan=True)
 
 
 def _with_plain_interface(model: IRModule) -> nn.Module:

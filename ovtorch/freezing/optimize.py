@@ -12,6 +12,7 @@ from ovtorch.freezing.decoding import simplify_decoding
 from ovtorch.freezing.flat import Flat, execute, stepping
 from ovtorch.freezing.kernel_choice import KernelChooser
 from ovtorch.ir.errors import IRError
+from ovtorch.kernels.devices import without_tf32
 from ovtorch.layers.quantizers import ActivationQuantizer
 from ovtorch.nn.dry_run import as_list, dry_run
 from ovtorch.nn.frozen import FrozenModule
@@ -45,7 +46,7 @@ def optimize(model: nn.Module, example_inputs: Sequence[Any] | Mapping[str, Any]
     device = anchor_of(eager).device
     if device.type == "meta":
         raise IRError("the model is on the meta device and has no values. Load it on a real device.")
-    with torch.inference_mode(False), torch.autocast(device.type, enabled=False), dry_run(eager):
+    with torch.inference_mode(False), torch.autocast(device.type, enabled=False), without_tf32(), dry_run(eager):
         values = _admitted(eager, example_inputs)
         expected = as_list(eager(*values))
         eager.reset_state()
@@ -110,5 +111,5 @@ def _is_close(actual: Tensor, expected: Tensor, tolerance: float) -> bool:
     if (actual.shape, actual.dtype) != (expected.shape, expected.dtype) or not expected.is_floating_point():
         return actual.dtype == expected.dtype and torch.equal(actual, expected)
     tolerance = tolerance if expected.element_size() > 2 else _COARSE_TOLERANCE
-    actual, expected = (x.double().nan_to_num(0, 1e30, -1e30) for x in (actual, expected))
+    actual, expected = (x.cpu().double().nan_to_num(0, 1e30, -1e30) for x in (actual, expected))
     return bool((actual - expected).norm() <= tolerance * expected.norm())

@@ -10,11 +10,12 @@ import torch
 from torch import Tensor
 
 from ovtorch.data.other_sizes import at_other_sizes
-from ovtorch.exporting.diagnose import Obstacle, with_way_round
-from ovtorch.exporting.onnx import open_session, require_onnx, runtime_obstacle, to_onnx
-from ovtorch.exporting.pt2 import example_tensors, input_sizes, trace
+from ovtorch.exporting.diagnose import ExportError, convert_or_suggest_cut
+from ovtorch.exporting.onnx import onnxruntime_error, open_session, require_onnx, to_onnx
+from ovtorch.exporting.pt2 import example_tensors, input_sizes, save_program, trace
 from ovtorch.ir.atomic import replacing
 from ovtorch.ir.errors import IRError
+from ovtorch.kernels.devices import without_tf32
 from ovtorch.nn.dry_run import as_list, dry_run
 from ovtorch.nn.module import IRModule
 from ovtorch.verify.metrics import Difference, Tolerance, compare
@@ -45,7 +46,7 @@ class Exported:
 @dataclass(frozen=True)
 class _Written:
     inputs: dict[str, list[int | str]]
-    run: Callable[[Sequence[Tensor]], list[Any]]  # raises Obstacle
+    run: Callable[[Sequence[Tensor]], list[Any]]  # raises ExportError
 
 
 def require_format(path: Path) -> None:
@@ -59,8 +60,8 @@ def export_file(model: IRModule, path: Path, example_inputs: Any, tolerance: Tol
     """Write `path` in the format of its suffix. If that fails, an earlier file stays as it was."""
     require_format(path)
     values, suffix = example_tensors(model, example_inputs), path.suffix.lower()
-    with replacing(path, *[f"{path.name}.data"] * (suffix == ".onnx")) as draft:
-        return with_way_round(partial(_write_and_try, _WRITERS[suffix], draft, tolerance), model, values)
+    with replacing(path, *[f"{path.name}.data"] * (suffix == ".onnx")) as draft, without_tf32():
+        return convert_or_suggest_cut(partial(_write_and_try, _WRITERS[suffix], draft, tolerance), model, values)
 
 
 def _write_and_try(
@@ -72,7 +73,7 @@ def _write_and_try(
         try:
             with dry_run(model):
                 actual = written.run(inputs)
-        except Obstacle as error:
+        except ExportError as error:
             if inputs is values:
                 raise
             trials.append(Trial(shapes, {}, error.problem))
@@ -85,23 +86,18 @@ def _write_and_try(
 
 def _write_pt2(model: IRModule, values: Sequence[Tensor], path: Path) -> _Written:
     program = trace(model, values)
-    # The user's data doesn't belong in the file, but without any example torch would not check sizes.
-    program.example_inputs = tuple(map(torch.zeros_like, program.example_inputs[0])), {}
     try:
-        with path.open("wb") as file:
-            torch.export.save(program, file)
+        save_program(program, model, path)
         with path.open("rb") as saved:
             module = torch.export.load(saved).module()
-    except OSError:
-        raise
     except Exception as error:
-        raise Obstacle.behind(error, model, "torch.export") from error
+        raise ExportError.from_failure(error, model, "torch.export") from error
 
     def run(inputs: Sequence[Tensor]) -> list[Any]:
         try:
             return as_list(module(*inputs))
         except (RuntimeError, AssertionError, IndexError) as error:
-            raise Obstacle.behind(error, model, "the program") from error
+            raise ExportError.from_failure(error, model, "the program") from error
 
     sizes = [[int(str(size)) if str(size).isdigit() else str(size) for size in shape] for shape in input_sizes(program)]
     return _Written({spec.name: shape for spec, shape in zip(model.inputs, sizes, strict=True)}, run)
@@ -117,7 +113,7 @@ def _write_onnx(model: IRModule, values: Sequence[Tensor], path: Path) -> _Writt
         try:
             return session.run(None, {name: x.numpy(force=True) for name, x in zip(inputs, tensors, strict=True)})
         except Exception as error:
-            raise runtime_obstacle(error, translated, model) from error
+            raise onnxruntime_error(error, translated, model) from error
 
     return _Written(inputs, run)
 

@@ -4,6 +4,7 @@ import json
 import shlex
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,7 @@ from ovtorch.exporting import onnx as translating
 from tests import zoo
 from tests.graphs import named, parameter, weight, write
 from tests.oracle import relative_l2, run_runtime
+from tests.processes import in_child, limit
 
 MODELS = Path(__file__).parents[2] / "models"
 slow = pytest.mark.slow
@@ -159,7 +161,7 @@ def test_a_wrong_translation_exits_with_1(tmp_path, monkeypatch, capsys):
     ("name", "writer"), [("net.pt2", "torch.export.save"), ("net.onnx", "torch.onnx.ONNXProgram.save")]
 )
 def test_an_interrupted_export_leaves_the_old_file(name, writer, export, tmp_path, monkeypatch):
-    def interrupted(_, file):
+    def interrupted(_, file, **options):
         file.write_bytes(b"half") if isinstance(file, Path) else file.write(b"half")
         raise KeyboardInterrupt
 
@@ -203,3 +205,53 @@ def test_published_files_export_whole_or_at_the_suggested_cut(name, export, test
     if code == 2:
         code, fields = export(xml, tmp_path / "net.onnx", *shlex.split(fields["error"].split("give the command ")[1]))
     assert code == 0, fields
+
+
+def stored_metadata(path):
+    if path.suffix == ".onnx":
+        return onnxruntime.InferenceSession(path).get_modelmeta().custom_metadata_map
+    torch.export.load(path, extra_files=(extra := {"metadata.json": ""}))
+    return json.loads(extra["metadata.json"])
+
+
+@slow
+@pytest.mark.parametrize("name", ["net.pt2", "net.onnx"])
+def test_a_file_holds_the_labels_and_the_image_format_but_not_the_example(name, export, tmp_path):
+    example = np.random.default_rng(0).random((2, 1, 8, 8), np.float32)
+    np.save(tmp_path / "x.npy", example)
+    assert export(MODELS / "digits.xml", tmp_path / name, tmp_path / "x.npy")[0] == 0
+    metadata = stored_metadata(tmp_path / name)
+    assert metadata["model_info labels"].split()[:3] == ["zero", "one", "two"]
+    image = json.loads(metadata["ovtorch images"])["image"]
+    assert (image["size"], image["scale"], image["layout"]) == ([8, 8], [255], "NCHW")
+    assert example[0, 0, 0].tobytes() not in (tmp_path / name).read_bytes()
+
+
+@slow
+def test_onnx_gives_zeros_for_a_query_that_sees_no_key(export, tmp_path):
+    x, visible, bias = parameter([2, 3, 4]), parameter([2, 3, 3], bool, "visible"), parameter([3, 3], name="bias")
+    outputs = [ops.scaled_dot_product_attention(x, x, x, mask) for mask in (visible, bias)]
+    xml = write(tmp_path, outputs, [x, visible, bias])
+    assert export(xml, tmp_path / "net.onnx")[0] == 0
+    mask = torch.ones(3, 3, dtype=torch.bool).tril(-1)
+    inputs = [torch.randn(2, 3, 4), mask.repeat(2, 1, 1), torch.randn(3, 3).where(mask, -torch.inf)]
+    for actual, expected in zip(run_onnx(tmp_path / "net.onnx", inputs), ovtorch.load(xml)(*inputs), strict=True):
+        assert not actual[:, 0].any()
+        np.testing.assert_allclose(actual, expected, atol=1e-5)
+
+
+@slow
+@pytest.mark.skipif(sys.platform != "linux", reason="caps the file size of a forked child")
+@pytest.mark.parametrize("name", ["net.pt2", "net.onnx"])
+def test_a_full_disk_is_named_and_leaves_the_old_file(name, export, tmp_path):
+    assert export(MODELS / "digits.xml", tmp_path / name)[0] == 0
+    old = (tmp_path / name).read_bytes()
+
+    def child(room):
+        limit(file_bytes=room)
+        code, fields = export(MODELS / "digits.xml", tmp_path / name)
+        assert (code, "Free some space" in fields["error"]) == (2, True), fields
+
+    for room in (5000, len(old) - 500):
+        assert in_child(partial(child, room)) == 0
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [old]

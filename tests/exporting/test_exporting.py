@@ -1,6 +1,7 @@
 """`ovtorch.export`."""
 
 import ast
+import io
 import re
 from pathlib import Path
 
@@ -164,3 +165,14 @@ def test_bad_examples_are_refused():
         ovtorch.export(ovtorch.load(MODELS / "digits.xml"), torch.zeros(1, 3, 8, 8))
     with pytest.raises(ovtorch.IRError, match=r"expected a model from ovtorch\.load"):
         ovtorch.export(torch.nn.ReLU(), [torch.zeros(1)])
+
+
+@pytest.mark.parametrize("batch", [1, 3])
+def test_the_program_holds_none_of_the_example(batch):
+    example = torch.rand(batch, 1, 8, 8)
+    program = ovtorch.export(ovtorch.load(MODELS / "digits.xml"), example)
+    torch.export.save(program, file := io.BytesIO())
+    assert not program.example_inputs[0][0].any()
+    assert example[0, 0, 0].numpy().tobytes() not in file.getvalue()
+    with pytest.raises((RuntimeError, AssertionError)):
+        program.module()(torch.zeros(2, 1, 9, 9))
