@@ -10,6 +10,7 @@ from ovtorch.ir.atomic import PathLike, replacing
 from ovtorch.ir.errors import IRError, located
 from ovtorch.ir.graph import Graph
 from ovtorch.ir.locks import locked
+from ovtorch.ir.old_packing import widen_old_constants
 from ovtorch.ir.paths import as_path, find_bin, find_xml, followed, sibling, unreadable
 from ovtorch.ir.reader import parse
 from ovtorch.ir.writer import serialize
@@ -33,6 +34,7 @@ def open_graph(path: PathLike, weights: PathLike | None = None) -> Iterator[Grap
             before = _stamp(file)
             xml = xml_file.read(min(os.fstat(xml_file.fileno()).st_size, limits.XML_BYTES) + 1)
             graph = parse(xml, file, str(bin_path), chosen=weights is not None)
+            widen_old_constants(graph)
         except OSError as error:
             raise unreadable(error, xml_path) from None
         yield graph

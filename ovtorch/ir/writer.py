@@ -9,6 +9,7 @@ from lxml import etree
 from ovtorch.ir.constant import Constant
 from ovtorch.ir.document import Xml
 from ovtorch.ir.graph import Body, Element, Graph, Node, Port, PortLink
+from ovtorch.ir.old_packing import packing_attributes
 from ovtorch.ir.reader import PORT_MAPS
 from ovtorch.ir.types import format_shape
 from ovtorch.ir.weights import FINGERPRINT, fingerprint
@@ -18,6 +19,7 @@ def serialize(graph: Graph, weights: BufferedIOBase) -> bytes:
     """Write the constants to `weights`, one at a time, and return the XML that goes with them."""
     net = etree.Element("net", {"name": graph.name, "version": str(graph.version), **graph.net_attrs})
     _write_graph(net, graph, _WeightsWriter(weights))
+    net.attrib.update(packing_attributes(graph))
     net.set(FINGERPRINT, fingerprint(weights))
     etree.indent(net, "\t")
     return etree.tostring(net, xml_declaration=True, encoding="UTF-8") + b"\n"

@@ -15,6 +15,7 @@ from ovtorch.graph.edits.input_shapes import set_input_shapes
 from ovtorch.ir.errors import IRError
 from ovtorch.ir.files import PathLike, open_graph
 from ovtorch.ir.graph import Graph
+from ovtorch.ir.old_packing import widen_old_constants
 from ovtorch.ir.reader import parse
 from ovtorch.lower.blueprint import Options
 from ovtorch.lower.compile import compile_graph
@@ -123,4 +124,6 @@ def _open(source: Any, weights: PathLike | None) -> Iterator[Graph]:
         except RuntimeError as error:
             raise IRError(f"OpenVINO cannot write this model as IR. Convert it again. It says: {error}") from None
         with data.open("rb") as file:
-            yield parse(xml.read_bytes(), file)
+            graph = parse(xml.read_bytes(), file)
+            widen_old_constants(graph, written_by=openvino.get_version())
+            yield graph
