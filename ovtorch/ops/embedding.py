@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ovtorch.ops.base import HostInt
+from ovtorch.ops.floating import as_widest_float
 from ovtorch.ops.registry import register_op
 from ovtorch.ops.tables import NUMBERS, TypedOp
 
@@ -23,7 +24,7 @@ class Bags(TypedOp):
     def reduce(self, table: Tensor, indices: Tensor, borders: Tensor, default: int, weights: Tensor | None) -> Tensor:
         """Bag `i` holds `indices[borders[i]:borders[i + 1]]`. An empty one gives the row `default`, or zeros for -1."""
         rows = table.reshape(table.shape[0], math.prod(table.shape[1:]))
-        rows = rows if rows.is_floating_point() else rows.double()
+        rows = rows if rows.is_floating_point() else as_widest_float(rows)
         weights = None if weights is None else weights.flatten().to(rows.dtype)
         # torch's bags cover all indices, so one more at each end takes those that belong to none.
         offsets = F.pad(borders, [1, 0])

@@ -3,10 +3,17 @@
 import torch
 from torch import Tensor
 
+from ovtorch.kernels.devices import dtype_on
+
 
 def as_float(x: Tensor) -> Tensor:
     """`x` in a float dtype that holds its values."""
-    return x if x.is_floating_point() else x.to(torch.float32 if x.element_size() < 4 else torch.float64)
+    return x if x.is_floating_point() else x.float() if x.element_size() < 4 else as_widest_float(x)
+
+
+def as_widest_float(x: Tensor) -> Tensor:
+    """`x` in float64, or in float32 on a device that has nothing wider."""
+    return x.to(dtype_on(x.device, torch.float64))
 
 
 def round_like(result: Tensor, source: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from ovtorch.kernels.devices import dtype_on
 from ovtorch.ops.normalization import at_least_f32
 from ovtorch.ops.registry import register_op
 from ovtorch.ops.tables import NUMBERS, FloatOp, TypedOp
@@ -28,6 +29,8 @@ class MatMul(TypedOp):
             b = b.mT
         if a.is_floating_point() or a.is_cpu:
             return a @ b
+        if dtype_on(a.device, torch.float64) != torch.float64:  # float32 would round the sums
+            return (a.cpu() @ b.cpu()).to(a.device)
         return (a.double() @ b.double()).long().to(a.dtype)  # only the CPU has integer products
 
 

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ovtorch.ir.types import ElementType
 from ovtorch.ops.base import HostInt, Op
+from ovtorch.ops.floating import as_widest_float
 from ovtorch.ops.registry import register_op
 
 
@@ -141,10 +142,15 @@ class Histc(Op):
                 raise ValueError("bins must be positive, and min at most max")
 
     def forward(self, data: Tensor) -> Tensor:
-        values, bins, low, high = data.detach().flatten().double(), self.attrs.bins, self.attrs.min, self.attrs.max
+        values, bins, low, high = (
+            as_widest_float(data.detach().flatten()),
+            self.attrs.bins,
+            self.attrs.min,
+            self.attrs.max,
+        )
         if low == high and values.numel():
             low, high = values.aminmax()
-            margin = (low == high).double()
+            margin = (low == high).to(values.dtype)
             low, high = low - margin, high + margin
         places = ((values - low) * bins / (high - low)).long().clamp(0, bins - 1)
         counts = places.new_zeros(bins).index_add(0, places, ((values >= low) & (values <= high)).long())

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ovtorch.ops.base import HostInts, Kind
+from ovtorch.ops.floating import as_widest_float
 from ovtorch.ops.tables import BOOLEANS, NUMBERS, Rows, TypedOp, define
 
 
@@ -52,7 +53,7 @@ def _product(x: Tensor, axes: list[int], keep: bool) -> Tensor:
 def _l2(x: Tensor, axes: list[int], keep: bool) -> Tensor:
     if x.is_floating_point():
         return torch.linalg.vector_norm(x, 2, axes, keep)  # unlike a square root, it has a gradient at zero
-    return _l2(x.double(), axes, keep).to(x.dtype)
+    return _l2(as_widest_float(x), axes, keep).to(x.dtype)
 
 
 def _max(x: Tensor, axes: list[int], keep: bool) -> Tensor:

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ovtorch.ops.base import Kind
+from ovtorch.ops.floating import as_widest_float
 from ovtorch.ops.registry import register_op
 from ovtorch.ops.tables import BOOLEANS, FLOATS, INTEGERS, NUMBERS, FloatOp, Rows, TypedOp, define
 
@@ -25,7 +26,7 @@ class Rounded(Unary):
     """A real function, which gives the nearest integer for an integer."""
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.function(x) if x.is_floating_point() else self.function(x.double()).round().to(x.dtype)
+        return self.function(x) if x.is_floating_point() else self.function(as_widest_float(x)).round().to(x.dtype)
 
 
 _EXACT: Rows = {
