@@ -2,12 +2,13 @@
 
 import json
 import sys
+from contextlib import suppress
 
 import typer
 
 from ovtorch.cli import check, export, finetune, info, ops, run
 from ovtorch.cli.output import JSON_VERSION
-from ovtorch.ir.errors import IRError, plain
+from ovtorch.ir.errors import IRError, gist, plain, remedy_for
 
 app = typer.Typer(
     help="Load an OpenVINO IR as a PyTorch model, fine-tune it, write it back and check it.",
@@ -24,8 +25,20 @@ def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
         app(arguments, prog_name="ovtorch")
-    except IRError as error:
+    except (IRError, OSError, MemoryError) as error:
+        message = str(_explained(error))
+        print("Error:", *(f"{plain(line)}\n" for line in message.split("\n")), end="", file=sys.stderr)
         if "--json" in arguments:
-            print(json.dumps({"version": JSON_VERSION, "error": str(error)}))
-        print("Error:", *(f"{plain(line)}\n" for line in str(error).split("\n")), end="", file=sys.stderr)
+            with suppress(OSError):  # standard output may be what failed
+                print(json.dumps({"version": JSON_VERSION, "error": message}))
         sys.exit(2)
+
+
+def _explained(error: Exception) -> Exception:
+    """Any step of a command can meet a full disk, a path that the system refuses, or too little memory."""
+    if isinstance(error, MemoryError):
+        return IRError(f"there is not enough memory ({gist(error)}). Use fewer or smaller inputs, or a larger machine.")
+    if isinstance(error, OSError):
+        subject = f"cannot use {error.filename!r}" if error.filename else "reading or writing failed"
+        return IRError(f"{subject}: {error.strerror or gist(error)}. {remedy_for(error)}")
+    return error

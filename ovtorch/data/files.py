@@ -1,17 +1,34 @@
 """A model's inputs from .npy, .npz and image files."""
 
+import math
+import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
-from zipfile import BadZipFile
+from tokenize import TokenError
+from typing import IO, Any
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
+from numpy.lib import format as npy
 
 from ovtorch.data.images import ImageFormat
 from ovtorch.graph.interface import TensorSpec
-from ovtorch.ir.errors import IRError
+from ovtorch.ir.errors import IRError, gist
 from ovtorch.nn.inputs import in_file_order
 from ovtorch.nn.module import IRModule
+
+# RuntimeError is zipfile's for a password or an unknown compression. The last three come from a damaged .npy header.
+_UNREADABLE = (
+    OSError,
+    ValueError,
+    EOFError,
+    BadZipFile,
+    zlib.error,
+    RuntimeError,
+    TokenError,
+    SyntaxError,
+    OverflowError,
+)
 
 
 def read_inputs(model: IRModule, sources: Sequence[str], **image_settings: Any) -> list[Any]:
@@ -40,12 +57,32 @@ def read_arrays(path: Path) -> dict[str, np.ndarray]:
     """The arrays of an .npz by name, or that of an .npy under the empty name."""
     try:
         with path.open("rb") as file:
-            loaded = np.load(file, allow_pickle=False)
-            return dict(loaded) if isinstance(loaded, Mapping) else {"": loaded}
-    except (OSError, ValueError, EOFError, BadZipFile) as error:
+            is_archive = file.read(2) == b"PK"
+            if not is_archive:
+                return {"": _read_array(file, path.stat().st_size)}
+            with ZipFile(file) as archive:
+                return {
+                    member.filename.removesuffix(".npy"): _read_array(archive.open(member), member.file_size)
+                    for member in archive.infolist()
+                }
+    except MemoryError as error:
+        raise IRError(f"{str(path)!r} doesn't fit in memory: {gist(error)}. Split it, or pass a part of it.") from None
+    except _UNREADABLE as error:
         raise IRError(
-            f"cannot read {str(path)!r}: {error}. Pass arrays of numbers saved by numpy.save or savez."
+            f"cannot read {str(path)!r}: {gist(error)}. Pass arrays of numbers saved by numpy.save or savez."
         ) from None
+
+
+def _read_array(file: IO[bytes], size: int) -> np.ndarray:
+    """NumPy allocates what the header declares before it reads, so that is first compared with the file's size."""
+    file.seek(0)
+    read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+    shape, _, dtype = read_header(file)
+    declared, present = math.prod(shape) * dtype.itemsize, size - file.tell()
+    if declared > present and not dtype.hasobject:
+        raise ValueError(f"it is cut short or damaged, as an array declares {declared:,} bytes and has {present:,}")
+    file.seek(0)
+    return npy.read_array(file, allow_pickle=False)
 
 
 def _next_input(model: IRModule, values: Mapping[str, Any], source: str) -> TensorSpec:

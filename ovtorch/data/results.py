@@ -16,6 +16,7 @@ from ovtorch.nn.dry_run import as_list
 from ovtorch.nn.module import IRModule
 
 _NUMPY_FLOATS = (torch.float16, torch.float32, torch.float64)
+_ZIP_NAME_BYTES = 65_535
 
 
 def as_array(value: Any) -> np.ndarray:
@@ -27,7 +28,7 @@ def as_array(value: Any) -> np.ndarray:
 
 
 def as_arrays(model: IRModule, outputs: Any) -> dict[str, np.ndarray]:
-    """By name."""
+    """What the model returned, as arrays by output name."""
     return {spec.name: as_array(value) for spec, value in zip(model.outputs, as_list(outputs), strict=True)}
 
 
@@ -35,6 +36,8 @@ def write_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
     """Like `numpy.savez`, which can't take every name (`file`, say) as a keyword."""
     if path.suffix.lower() != ".npz":
         raise IRError(f"cannot write the outputs to {str(path)!r}: give a path that ends in .npz.")
+    if long := [name for name in arrays if len(f"{name}.npy".encode()) > _ZIP_NAME_BYTES]:
+        raise IRError(f"the name of the output {long[0][:40]!r}... is too long for an .npz. Shorten it in the .xml.")
     with replacing(path) as draft, ZipFile(draft, "w") as archive:
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:

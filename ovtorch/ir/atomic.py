@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from ovtorch.ir.errors import IRError
+from ovtorch.ir.errors import IRError, remedy_for
 from ovtorch.ir.locks import locked
 
 PathLike = str | os.PathLike[str]
@@ -46,10 +46,7 @@ def replacing(path: PathLike, *companions: str) -> Iterator[Path]:
                     _finish(draft.replace(draft.with_name(place.name)), place)
             _swap_in(staging, targets)
     except OSError as error:
-        remedy = "Free some space" if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) else "Change that"
-        raise IRError(
-            f"cannot write {str(target)!r}: {error.strerror or error}. {remedy}, or choose another path."
-        ) from error
+        raise IRError(f"cannot write {str(target)!r}: {error.strerror or error}. {remedy_for(error)}") from error
 
 
 def undo_interrupted(target: Path) -> bool:

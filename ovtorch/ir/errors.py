@@ -1,6 +1,7 @@
 """The error that ovtorch raises on purpose, and the helpers that word it."""
 
 import difflib
+import errno
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -28,6 +29,12 @@ def _shorten(line: str) -> str:
 def gist(error: BaseException) -> str:
     """The first line of another library's error, to quote inside a sentence."""
     return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
+
+
+def remedy_for(error: OSError) -> str:
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return "Free some space, or choose another path."
+    return "Choose a shorter name." if error.errno == errno.ENAMETOOLONG else "Change that, or choose another path."
 
 
 @contextmanager

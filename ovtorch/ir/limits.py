@@ -4,6 +4,9 @@ from ovtorch.ir.errors import IRError
 
 XML_BYTES = 256 << 20
 LAYERS = 500_000  # those in bodies included
+# Published files have 11 to 17 elements for each layer. The allowance grows with the layers that have been read so far.
+ELEMENTS, ELEMENTS_PER_LAYER = 250_000, 64
+ATTRIBUTES_PER_ELEMENT = 4  # in all, for each element that is allowed
 BODY_DEPTH = 16
 ELEMENT_DEPTH = 64  # of any XML, such as rt_info
 ATTRIBUTES = 256  # on one element

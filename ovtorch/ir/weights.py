@@ -64,8 +64,8 @@ class WeightsFile:
         if self.missing:
             raise IRError(f"{self.label} is missing. Put it beside the .xml, or name it with weights=.")
         self.file.seek(0)
-        if verdict := failed_download(self.file.read(HEAD_BYTES)):
-            raise IRError(f"{self.label} is {verdict}.")
+        if description := failed_download(self.file.read(HEAD_BYTES)):
+            raise IRError(f"{self.label} is {description}.")
         if self.needed_end > self.size:
             raise IRError(
                 f"{self.label} has {self.size:,} bytes, but the constants need {self.needed_end:,}: it is cut short "

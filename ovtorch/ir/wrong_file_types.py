@@ -26,14 +26,16 @@ HEAD_BYTES = 4096
 
 
 def failed_download(head: bytes) -> str | None:
-    """What a file that begins like this is, and the remedy, if it is what a failed download leaves."""
+    """If a file's first bytes show that its download failed: what it is instead, and the remedy."""
     return _match(_FAILED_DOWNLOADS, head)
 
 
 def other_format(head: bytes) -> str | None:
-    """The same for any file that has turned out to be no IR's XML."""
+    """For a file that is no IR's XML: what its first bytes show it to be, and the remedy."""
     return _match(_FAILED_DOWNLOADS | _OTHER_FORMATS, head)
 
 
 def _match(signatures: dict[bytes, str], head: bytes) -> str | None:
-    return next((verdict for pattern, verdict in signatures.items() if re.match(pattern, head[:HEAD_BYTES])), None)
+    return next(
+        (description for pattern, description in signatures.items() if re.match(pattern, head[:HEAD_BYTES])), None
+    )

@@ -49,6 +49,8 @@ def constants(count, size):
 LAUGHS = "".join(f'<!ENTITY e{index + 1} "{f"&e{index};" * 10}">' for index in range(10))
 EXCESSES = {
     "500,001 layers": lambda: net(f"<layers>{'<layer/>' * (limits.LAYERS + 1)}</layers>"),
+    "more XML elements than 0 layers need": lambda: net(f"<rt_info>{'<a/>' * 10_000_000}</rt_info>"),
+    "more XML attributes": lambda: net(("<a " + " ".join(f'a{index}=""' for index in range(200)) + "/>") * 5001),
     "17 levels of bodies": lambda: nested(
         '<layers><layer id="0" type="Loop" version="opset5"><body>', "</body></layer></layers>", 17
     ),
@@ -68,6 +70,11 @@ def test_excesses_are_refused(tmp_path, message):
     (tmp_path / "net.xml").write_text(EXCESSES[message]())
     (tmp_path / "net.bin").write_bytes(bytes(1 << 20))
     assert_capped(tmp_path / "net.xml", "IRError", message)
+
+
+def test_the_allowance_of_elements_grows_with_the_layers(sample, monkeypatch):
+    monkeypatch.setattr(limits, "ELEMENTS", 10)
+    assert ovtorch.load(sample("text_encoder")).outputs
 
 
 def test_a_huge_file_is_not_read_whole(tmp_path):
