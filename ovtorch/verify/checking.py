@@ -17,6 +17,7 @@ from ovtorch.exporting.ir import save
 from ovtorch.ir.errors import IRError
 from ovtorch.ir.files import PathLike
 from ovtorch.ir.paths import find_bin, find_xml
+from ovtorch.kernels.devices import without_tf32
 from ovtorch.nn.introspection import anchor_of
 from ovtorch.nn.load import load
 from ovtorch.nn.module import IRModule
@@ -70,7 +71,7 @@ def check(
     _validate(rtol, atol, seed, runtime_device, runtime_config)
     if against is not None and _is_foreign(model_or_path) and not _is_foreign(against):
         model_or_path, against = against, model_or_path  # the side that has a graph leads
-    with ExitStack() as cleanup, torch.autocast("cpu", enabled=False):
+    with ExitStack() as cleanup, torch.autocast("cpu", enabled=False), without_tf32():
         if torch.get_default_device().type != "cpu":
             cleanup.enter_context(torch.device("cpu"))
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="ovtorch-")))
