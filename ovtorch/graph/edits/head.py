@@ -9,7 +9,7 @@ from torch import Tensor
 from ovtorch.graph.edits.probe import ProbeError, can_probe
 from ovtorch.graph.edits.resize import propagate_sizes
 from ovtorch.graph.edits.surgery import add_floats, append_bias, bypass, store
-from ovtorch.graph.query import CONVOLUTIONS, GraphView
+from ovtorch.graph.query import CONVOLUTIONS, QUANTIZERS, GraphView
 from ovtorch.graph.roles import weighted_layers
 from ovtorch.ir.errors import IRError
 from ovtorch.ir.graph import Graph, Node, Value
@@ -54,7 +54,7 @@ def _renew(graph: Graph, head: Node, count: int) -> tuple[Value, int]:
     )
     bias = bias if head.type == "MatMul" else bias.view(1, count, *[1] * (len(shape) - 2))
     _put(graph, head, 1, weight)
-    if adder := _bias_of(graph, head):
+    if adder := _bias_of(graph, head, old_count):
         _put(graph, adder, int(adder.inputs[0].node == head.id), bias)
     else:
         adder = append_bias(graph, head, bias)
@@ -82,9 +82,15 @@ def _sole_reader(graph: Graph, node: Node) -> Node | None:
     return readers[0] if len(readers) == 1 and sum(v.node in view.activations for v in readers[0].inputs) == 1 else None
 
 
-def _bias_of(graph: Graph, head: Node) -> Node | None:
+def _bias_of(graph: Graph, head: Node, old_count: int) -> Node | None:
     reader = _sole_reader(graph, head)
-    return reader if reader and reader.type == "Add" else None
+    return reader if reader and reader.type == "Add" and _is_per_output(graph, reader, head, (1, old_count)) else None
+
+
+def _is_per_output(graph: Graph, reader: Node, source: Node, counts: tuple[int, ...]) -> bool:
+    """Whether a layer's other inputs hold one number for each output, unlike a table of anchors or positions."""
+    shapes = (graph.port(value).shape for value in reader.inputs if value.node != source.id)
+    return all(math.prod(size or 0 for size in shape) in counts for shape in shapes)
 
 
 def _fit_tail(graph: Graph, registry: Registry, logits: Value, axis: int, old_count: int) -> Graph:
@@ -103,9 +109,9 @@ def _fit_tail(graph: Graph, registry: Registry, logits: Value, axis: int, old_co
 def _drop_old_calibration(graph: Graph, node: Node, old_count: int) -> None:
     """Quantizer ranges, and scales for each of the old outputs, mean nothing for the new ones."""
     while (reader := _sole_reader(graph, node)) and reader.type != "Result":
-        operands = [graph.port(value).shape for value in reader.inputs if value.node != node.id]
-        per_output = old_count > 1 and reader.type in _PER_CHANNEL and any(old_count in shape for shape in operands)
-        if per_output or reader.type in ("FakeQuantize", "FakeConvert"):
+        is_clear = node.outputs[0].shape.count(old_count) == 1  # no other axis that the numbers might be for
+        scales = reader.type in _PER_CHANNEL and old_count > 1 and _is_per_output(graph, reader, node, (old_count,))
+        if (scales and is_clear) or reader.type in QUANTIZERS:
             bypass(graph, reader, Value(node.id))
         elif reader.type in (*CONVOLUTIONS, "MatMul"):
             break

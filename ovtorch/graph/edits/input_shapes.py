@@ -15,7 +15,10 @@ from ovtorch.graph.query import GraphView
 from ovtorch.ir.errors import IRError, suggest
 from ovtorch.ir.graph import Graph, Node, Value
 from ovtorch.ir.types import Bounds, parse_bounds
+from ovtorch.ops.base import Kind
 from ovtorch.ops.registry import Registry
+
+_TAKE_ANY_SIZE = ("Result", "Convolution", "GroupConvolution", "StringTensorUnpack", "StringTensorPack")
 
 
 def set_input_shapes(graph: Graph, registry: Registry, shapes: Mapping[str, Any]) -> Graph:
@@ -27,17 +30,41 @@ def set_input_shapes(graph: Graph, registry: Registry, shapes: Mapping[str, Any]
     old = {node.id: axes for node in graph.parameters if (axes := parse_bounds(node.attrs["shape"])) is not None}
     for node_id, bounds in wanted.items():
         declare_input(graph.nodes[node_id], bounds)
-    if not can_probe(graph, registry):
-        for node in map(graph.nodes.__getitem__, GraphView(graph, registry).downstream(map(Value, wanted))):
-            node.outputs = [replace(port, shape=(None,) * len(port.shape)) for port in node.outputs]
-        return graph
     try:
-        return propagate_sizes(graph, registry, old)
+        return propagate_sizes(graph, registry, old) if can_probe(graph, registry) else _unprobed(graph, registry, old)
     except ProbeError as error:
         raise IRError(
             f"the model cannot take shapes={dict(shapes)!r}: {error} "
             "Choose other sizes, or cut the graph before that layer with outputs=."
         ) from None
+
+
+def _unprobed(graph: Graph, registry: Registry, old: Mapping[int, Sequence[Bounds]]) -> Graph:
+    """For a graph that cannot run on made-up inputs. A fixed size changes only if no constant can depend on it."""
+    view = GraphView(graph, registry)
+    changed = [node for node in graph.parameters if parse_bounds(node.attrs["shape"]) != old.get(node.id)]
+    resized = [
+        Value(node.id)
+        for node in changed
+        if any(
+            was.size not in (None, now) for was, now in zip(old.get(node.id, ()), node.outputs[0].shape, strict=False)
+        )
+    ]
+    for node in map(graph.nodes.__getitem__, sorted(view.downstream(resized))):
+        op_class = view.op_class(node)
+        if op_class.kind is Kind.BROADCAST:
+            is_safe = all(view.number(value) is not None for value in node.inputs if value.node in view.constant)
+        else:
+            is_safe = op_class.kind is Kind.ELEMENTWISE or node.type in _TAKE_ANY_SIZE
+        if not is_safe:
+            registry.require(graph)
+            raise ProbeError(
+                f"{node.label} may depend on the old size, which cannot be tested in a model that has text or an "
+                "input of unknown rank."
+            )
+    for node in map(graph.nodes.__getitem__, view.downstream(Value(node.id) for node in changed)):
+        node.outputs = [replace(port, shape=(None,) * len(port.shape)) for port in node.outputs]
+    return graph
 
 
 def _input(graph: Graph, name: str) -> Node:

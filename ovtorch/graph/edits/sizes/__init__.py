@@ -1,0 +1,1 @@
+"""What becomes of the shapes, bounds and tables in a graph when one of its axes gets another size."""
