@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ovtorch.graph.edits.dequantize import Dequantized
 from ovtorch.graph.pattern import anything, apply, match, op, through
+from ovtorch.graph.quantization import Dequantized
 from ovtorch.graph.query import CONVOLUTIONS, GraphView
 from ovtorch.graph.roles import Role
 from ovtorch.graph.uses import is_vector

@@ -15,7 +15,7 @@ from ovtorch.graph.query import QUANTIZERS, GraphView
 from ovtorch.ir import limits
 from ovtorch.ir.constant import Constant, TensorConstant
 from ovtorch.ir.graph import Node, Value
-from ovtorch.ir.packing import CODEBOOKS
+from ovtorch.ir.packing import CODEBOOKS, encode
 from ovtorch.ir.types import ElementType
 from ovtorch.layers.quantizers import Rounding
 from ovtorch.layers.weight_quantizers import RangedCodes, RoundedFloats, ScaledCodes, WeightQuantizer
@@ -67,6 +67,32 @@ class DequantPattern:
         quantizer.gives_f16 = self.gives_f16
         quantizer.hold(stored.raw().clone())
         return quantizer
+
+
+@dataclass(frozen=True, eq=False)
+class Dequantized(Constant):
+    """The floats that a quantized weight stands for. They are decoded on demand."""
+
+    pattern: DequantPattern
+
+    def values(self) -> Tensor:
+        return self.pattern.quantizer()().reshape(self.shape)
+
+    def own_values(self) -> Tensor:
+        return self.values()
+
+    def raw(self) -> Tensor:
+        return encode(self.values(), self.element_type)
+
+    def in_memory(self) -> Constant:
+        return TensorConstant(self.element_type, self.shape, self.values())
+
+
+@dataclass(frozen=True, eq=False)
+class Quantized(Dequantized):
+    """The same, for a weight that the module is to keep quantized."""
+
+    trainable: bool
 
 
 class DequantMatcher(GraphView):

@@ -12,6 +12,7 @@ from fnmatch import fnmatchcase
 import torch
 from torch import Tensor
 
+from ovtorch.graph.quantization import Dequantized
 from ovtorch.graph.query import CONVOLUTIONS, GraphView
 from ovtorch.graph.uses import Use, UseTracer, is_vector
 from ovtorch.ir.constant import BlankConstant, Constant
@@ -61,9 +62,13 @@ def _roles(tracer: UseTracer) -> Iterator[tuple[Node, Role]]:
         if node.constant:
             role = _role(node.name, node.constant, tracer.uses[node.id], node.id in tracer.coded)
             # A pickle leaves exactly the weights blank, and their zeros may look like a fixed constant.
-            yield node, Role.PARAMETER if role is Role.FIXED and isinstance(node.constant, BlankConstant) else role
+            yield node, Role.PARAMETER if role is Role.FIXED and _is_blank(node.constant) else role
     for body in tracer.bodies.values():
         yield from _roles(body)
+
+
+def _is_blank(stored: Constant) -> bool:
+    return isinstance(stored.pattern.codes.constant if isinstance(stored, Dequantized) else stored, BlankConstant)
 
 
 def _role(name: str, stored: Constant, use: Use, is_coded: bool) -> Role:

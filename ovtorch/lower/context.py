@@ -8,7 +8,7 @@ import numpy as np
 from torch import Tensor
 
 from ovtorch.graph.analysis import Analysis
-from ovtorch.graph.edits.dequantize import Quantized
+from ovtorch.graph.quantization import Quantized
 from ovtorch.graph.roles import Role
 from ovtorch.graph.shape_exprs import Dim, Scalar, Symbol
 from ovtorch.ir.errors import IRError

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ovtorch.graph.edits.dequantize import Quantized
+from ovtorch.graph.quantization import Quantized
 from ovtorch.graph.roles import Role
 from ovtorch.ir.graph import Node
 from ovtorch.ir.packing import decode_strings

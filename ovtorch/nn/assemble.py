@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ovtorch.graph.edits.dequantize import Quantized
+from ovtorch.graph.quantization import Quantized
 from ovtorch.graph.roles import Role
 from ovtorch.ir.baseline import baseline_of
 from ovtorch.ir.constant import BlankConstant, ModuleOwnedConstant, TensorConstant

@@ -19,6 +19,7 @@ from ovtorch import pickling
 from tests import zoo
 from tests.graphs import assert_matches_runtime, named, parameter, train_a_step, weight, write
 from tests.oracle import as_list
+from tests.quantized import scaled
 
 ROOT = Path(__file__).parents[2]
 STORED = sorted(ROOT.glob("tests/stored/format-*"))
@@ -213,3 +214,10 @@ def test_an_edited_model_survives():
     images = torch.rand(8, 1, 8, 8)
     model = ovtorch.replace_head(ovtorch.restore_batchnorm(ovtorch.load(ROOT / "models/digits.xml"), [images]), 3)
     assert_same(model.train(), pickled(model), images)
+
+
+def test_a_packed_table_without_a_telling_name_survives(tmp_path):
+    ids = parameter([1, 3], np.int64, "ids")
+    rows = ops.gather(scaled((6, 8), name="table"), ids, 0)
+    model = ovtorch.load(write(tmp_path, ops.matmul(rows, weight(8, 2), False, False), [ids]))
+    assert_same(model, pickled(model), torch.tensor([[1, 5, 3]]))

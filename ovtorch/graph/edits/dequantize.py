@@ -1,49 +1,22 @@
 """Passes that put one float Const in the place of each quantized weight, so that it is built like any other."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import torch
 from torch import Tensor
 
 from ovtorch.graph.edits.surgery import put_constant
-from ovtorch.graph.quantization import DequantMatcher, DequantPattern
+from ovtorch.graph.quantization import Dequantized, DequantMatcher, Quantized
 from ovtorch.graph.query import QUANTIZERS
-from ovtorch.ir.constant import Constant, TensorConstant
+from ovtorch.ir.constant import TensorConstant
 from ovtorch.ir.graph import Graph, Node, Value
 from ovtorch.ir.opsets import spell
-from ovtorch.ir.packing import encode
 from ovtorch.ir.types import ElementType
 from ovtorch.ops.registry import Registry
 
 _LINEAR = ("Add", "Convolution", "GroupConvolution", "MatMul", "Multiply")
-
-
-@dataclass(frozen=True, eq=False)
-class Dequantized(Constant):
-    """The floats that a quantized weight stands for. They are decoded on demand."""
-
-    pattern: DequantPattern
-
-    def values(self) -> Tensor:
-        return self.pattern.quantizer()().reshape(self.shape)
-
-    def own_values(self) -> Tensor:
-        return self.values()
-
-    def raw(self) -> Tensor:
-        return encode(self.values(), self.element_type)
-
-    def in_memory(self) -> Constant:
-        return TensorConstant(self.element_type, self.shape, self.values())
-
-
-@dataclass(frozen=True, eq=False)
-class Quantized(Dequantized):
-    """The same, for a weight that the module is to keep quantized."""
-
-    trainable: bool
 
 
 def dequantize(graph: Graph, registry: Registry) -> Graph:

@@ -1,0 +1,1 @@
+"""Training data as people keep it: folders, tables and archives."""
