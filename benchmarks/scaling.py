@@ -4,6 +4,8 @@ import argparse
 import resource
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
@@ -14,11 +16,17 @@ from tests.large_graphs import SHAPES, build
 from tests.processes import in_child
 
 
-def measure(path: Path, title: str) -> None:
+@contextmanager
+def measured(title: str) -> Iterator[None]:
     held, start = psutil.Process().memory_info().rss, time.process_time()
-    ovtorch.load(path)
+    yield
     seconds, peak = time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
     print(f"{title:40}{seconds:8.2f} s{max(peak - held, 0) / 2**20:8.0f} MiB", flush=True)
+
+
+def measure(path: Path, title: str) -> None:
+    with measured(title):
+        ovtorch.load(path)
 
 
 def main() -> None:

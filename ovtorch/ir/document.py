@@ -28,7 +28,7 @@ def parse_net(xml: bytes) -> Xml:
             f"its root element is {net.tag!r}, not 'net', so it is no OpenVINO IR. Pass the model's .xml."
         )
         raise _wrong_file_type(xml) or foreign
-    if (dtd := net.getroottree().docinfo.internalDTD) is not None and dtd.entities():  # type: ignore[union-attr]
+    if (dtd := net.getroottree().docinfo.internalDTD) is not None and dtd.entities():  # type: ignore[attr-defined]
         raise IRError("it declares XML entities, which no IR has and ovtorch does not expand. Remove its DOCTYPE.")
     return net
 

@@ -17,9 +17,9 @@ from ovtorch.ir.weights import FINGERPRINT, fingerprint
 
 def serialize(graph: Graph, weights: BufferedIOBase) -> bytes:
     """Write the constants to `weights`, one at a time, and return the XML that goes with them."""
-    net = etree.Element("net", {"name": graph.name, "version": str(graph.version), **graph.net_attrs})
+    attrs = {"name": graph.name, "version": str(graph.version), **graph.net_attrs, **packing_attributes(graph)}
+    net = etree.Element("net", attrs)
     _write_graph(net, graph, _WeightsWriter(weights))
-    net.attrib.update(packing_attributes(graph))
     net.set(FINGERPRINT, fingerprint(weights))
     etree.indent(net, "\t")
     return etree.tostring(net, xml_declaration=True, encoding="UTF-8") + b"\n"
