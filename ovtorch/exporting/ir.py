@@ -6,9 +6,7 @@ from typing import Literal, get_args
 from torch import nn
 
 from ovtorch.graph.edits.batchnorm import fold_batchnorm
-from ovtorch.graph.edits.graft import graft
-from ovtorch.graph.edits.probe import ProbeError, can_probe
-from ovtorch.graph.edits.resize import propagate_sizes
+from ovtorch.graph.edits.refit import refit
 from ovtorch.graph.edits.storage import compress, erased_by_rounding, widen
 from ovtorch.ir.errors import IRError, located
 from ovtorch.ir.files import PathLike, read_graph, write_graph
@@ -43,20 +41,11 @@ def save(model: nn.Module, path: PathLike, *, precision: Precision = "auto", int
     if into is not None:
         part, graph = graph, read_graph(into)
         with located(f"into={str(into)!r}"):
-            graph = graft(graph, part)
+            graph = refit(graph, part, Registry(blueprint_of(module).options.ops))
     graph, notice = _in_precision(graph, precision)
-    if into is not None:
-        graph = _with_true_ports(graph, Registry(blueprint_of(module).options.ops))
     write_graph(graph, path)
     if notice:
         warnings.warn(notice, stacklevel=2)
-
-
-def _with_true_ports(graph: Graph, registry: Registry) -> Graph:
-    try:
-        return propagate_sizes(graph, registry) if can_probe(graph, registry) else graph
-    except ProbeError as error:
-        raise IRError(f"the model no longer fits the IR in into=: {error} Save it without into=.") from None
 
 
 def _in_precision(graph: Graph, precision: Precision) -> tuple[Graph, str | None]:

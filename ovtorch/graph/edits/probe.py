@@ -20,7 +20,8 @@ from ovtorch.ops.registry import STRUCTURAL, Registry
 Runs = list[Tensor]
 """One value in each run. Runs in which it is the same hold the same object."""
 
-_KEPT_ELEMENTS = 8  # shapes stay at hand after their last use
+NO_END = 2**31 - 1  # the bound of a slice that reaches the end of any axis; it fits 32-bit integers
+_KEPT_ELEMENTS = 8  # tensors this small, such as shapes, stay at hand after their last use
 
 
 class ProbeError(IRError):
@@ -28,6 +29,8 @@ class ProbeError(IRError):
 
 
 class Probe:
+    """Walks a graph that it may change. A subclass decides what becomes of each layer that `layers` yields."""
+
     def __init__(self, graph: Graph, registry: Registry, arguments: Sequence[Runs], count: int) -> None:
         """`arguments` has the values of each Parameter in `count` runs."""
         self.graph, self.registry, self.count = graph, registry, count
@@ -66,7 +69,10 @@ class Probe:
         return [list(column) for column in zip(*outcomes, strict=True)]
 
     def keep(self, node: Node, outputs: Sequence[Runs], *, keep_unknown: bool = True) -> None:
-        """Store a layer's outputs, and declare their shapes in its ports."""
+        """Store a layer's outputs, and declare their shapes in its ports.
+
+        With `keep_unknown`, a size that the port leaves open stays so, although all runs agree on it.
+        """
         self.values.update(zip(node.values, outputs, strict=False))
         for index, (port, runs) in enumerate(zip(node.outputs, outputs, strict=False)):
             shape = common_shape(runs)
@@ -141,6 +147,7 @@ def seeded() -> Iterator[None]:
 
 
 def common_shape(runs: Runs) -> Shape:
+    """The shape of these tensors, with None where they differ."""
     if len({tensor.ndim for tensor in runs}) > 1:
         return ()
     return tuple(sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*(x.shape for x in runs), strict=True))

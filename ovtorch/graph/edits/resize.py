@@ -160,9 +160,9 @@ class _Resizer(Tracker):
                 continue
             outputs, layouts = self._adapt(node)
             self.keep(node, [runs[1:] for runs in outputs], keep_unknown=node.id in self.unpredictable)
-            if change := old_channels.get(Value(node.id)):
-                layouts[0] = _with_old_channels(outputs[0], layouts[0], *change)
             for value, runs, layout in zip(node.values, outputs, layouts, strict=False):
+                if value in old_channels:
+                    layout = _with_old_channels(runs, layout, *old_channels[value])
                 self.values[value] = runs
                 self.record(value, layout)
                 port = self.graph.port(value)

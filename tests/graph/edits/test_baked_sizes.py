@@ -152,3 +152,22 @@ def test_the_edit_leaves_its_graph_alone():
     before = [(dict(node.attrs), list(node.inputs), list(node.outputs)) for node in graph]
     set_input_shapes(graph, Registry(), {"image": [2, 3, -1, 48]})
     assert [(node.attrs, node.inputs, node.outputs) for node in graph] == before
+
+
+def test_the_padding_same_is_kept_only_where_it_stays_the_same():
+    def network(x):
+        return named(ops.convolution(x, weights(2, 3, 3, 3), [2, 2], [0, 0], [1, 1], [1, 1]), "culprit")
+
+    source = graph_of(network, x=[1, 3, 8, 8])
+    assert ovtorch.load(source, shapes={"x": [1, 3, 12, 6]}).outputs[0].shape == (1, 2, 6, 3)
+    for size in (9, -1):
+        with pytest.raises(ovtorch.IRError, match="layer 'culprit'"):
+            ovtorch.load(source, shapes={"x": [1, 3, size, 8]})
+
+
+def test_a_resized_part_goes_back_at_the_size_of_its_file(tmp_path):
+    source = graph_of(lambda x: ops.relu(named(resize(conv(x, 4, stride=2), 8, 8), "map")), x=[1, 3, 8, 8])
+    ovtorch.save(ovtorch.load(source), path := tmp_path / "whole.xml")
+    ovtorch.save(ovtorch.load(path, outputs="map", shapes={"x": [1, 3, 16, 12]}), path, into=path)
+    x = torch.randn(1, 3, 8, 8)
+    torch.testing.assert_close(ovtorch.load(path)(x), ovtorch.load(source)(x))

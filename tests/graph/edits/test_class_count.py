@@ -97,3 +97,28 @@ def test_a_layer_that_cannot_follow_is_named(case):
     source = graph_of(lambda x: named(REFUSED[case](x), "culprit"), x=[1, 3, 4, 4])
     with pytest.raises(ovtorch.IRError, match=r"its 6 outputs: layer 'culprit'"):
         ovtorch.replace_head(ovtorch.load(source), 8, layer="head")
+
+
+@pytest.mark.parametrize("end", ["head", "scores"])
+def test_a_part_with_a_new_head_goes_back_into_its_detector(end, tmp_path):
+    source = graph_of(lambda x: detector(x, 6, ops1), x=[1, 3, 4, 4])
+    source.get_results()[0].input_value(0).get_node().input_value(1).set_names({"scores"})
+    ovtorch.save(ovtorch.load(source), path := tmp_path / "whole.xml")
+    part = ovtorch.replace_head(ovtorch.load(path, outputs=end), 12)
+    ovtorch.save(part, path, into=path)
+    scores = ovtorch.load(path, outputs="scores")(FEATURES)
+    torch.testing.assert_close(scores.view(48, 4).sum(1), torch.ones(48))
+    assert 'num_classes="4"' in path.read_text()
+    torch.testing.assert_close(ovtorch.load(path)(FEATURES), torch.as_tensor(run_runtime(path, [FEATURES])[0]))
+
+
+def test_the_heads_of_several_maps_are_replaced_one_by_one(tmp_path):
+    def network(x):
+        levels = (named(conv(x, 6, stride=stride, bias=False), f"head{stride}") for stride in (1, 2))
+        flat = named(ops.concat([reshape(ops.transpose(y, ints(0, 2, 3, 1)), 1, -1) for y in levels], 1), "flat")
+        return ops.softmax(reshape(flat, 1, -1, 2), 2)
+
+    ovtorch.save(ovtorch.load(graph_of(network, x=[1, 3, 4, 4])), path := tmp_path / "whole.xml")
+    part = ovtorch.replace_head(ovtorch.load(path, outputs="flat"), 15, layer="head1")
+    ovtorch.save(part := ovtorch.replace_head(part, 15, layer="head2"), path, into=path)
+    torch.testing.assert_close(ovtorch.load(path)(FEATURES), part(FEATURES).view(1, 60, 5).softmax(2))

@@ -58,7 +58,7 @@ BLOCKS = {
     "decoder": lambda m, x, h, w: F.interpolate(m.down(x), size=(h, w), mode="bilinear"),
     "u-net": lambda m, x, h, w: m.merge(torch.cat([x, m.up(m.down(x))], 1)),
     "image pooling": lambda m, x, h, w: x + F.interpolate(x.mean((2, 3), True), size=(h, w)),
-    "excite": lambda m, x, h, w: x * F.avg_pool2d(x, (h, w)).sigmoid(),
+    "excite": lambda m, x, h, w: x * F.avg_pool2d(x, (int(h), int(w))).sigmoid(),
     "expand": lambda m, x, h, w: m.merge(torch.cat([x, x.amax((2, 3), True).expand(1, C, h, w)], 1)),
     "repeat": lambda m, x, h, w: x * x.mean(2, True).repeat(1, 1, h, 1),
     "shuffle": lambda m, x, h, w: x.view(1, 2, C // 2, h, w).transpose(1, 2).reshape(1, C, h, w),
@@ -86,7 +86,7 @@ BLOCKS = {
 ENDINGS = {
     "map": lambda m, x, h, w: x,
     "mean": lambda m, x, h, w: m.linear(x.mean((2, 3))),
-    "global pool": lambda m, x, h, w: m.linear(F.max_pool2d(x, (h, w)).view(1, C)),
+    "global pool": lambda m, x, h, w: m.linear(F.max_pool2d(x, (int(h), int(w))).view(1, C)),
     "adaptive pool": lambda m, x, h, w: F.adaptive_avg_pool2d(x, 2).flatten(1),
     "flatten": lambda m, x, h, w: x.reshape(-1, C * h * w),
     "anchors": lambda m, x, h, w: x.permute(0, 2, 3, 1).reshape(1, h * w * 2, C // 2).softmax(-1),

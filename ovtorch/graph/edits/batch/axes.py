@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from ovtorch.graph.edits.probe import input_bounds
 from ovtorch.graph.interface import input_specs
-from ovtorch.graph.query import CONVOLUTIONS
+from ovtorch.graph.query import CONVOLUTIONS, GraphView
 from ovtorch.ir.errors import IRError
 from ovtorch.ir.graph import Graph, Node, Value
 
@@ -28,12 +28,13 @@ class Guess(NamedTuple):
 
 
 def guesses(graph: Graph) -> list[Guess]:
-    """The readings of a graph's inputs that are worth a trial, the likeliest first."""
+    """The readings of a graph's inputs that are worth probing, the likeliest first."""
+    view = GraphView(graph)
     told = {
         node: _layout_axis(spec.layout, len(input_bounds(node)))
         for node, spec in zip(graph.parameters, input_specs(graph), strict=True)
     }
-    told = {node: _traced_axis(graph, node) if axis is None else axis for node, axis in told.items()}
+    told = {node: _traced_axis(view, node) if axis is None else axis for node, axis in told.items()}
     main = max(told, key=lambda node: (told[node] is not None, len(input_bounds(node))), default=None)
     if main is None or not (bounds := input_bounds(main)):
         raise IRError("no input has a batch axis to free. Load the model without any_batch.")
@@ -50,6 +51,7 @@ def guesses(graph: Graph) -> list[Guess]:
 
 
 def _options(node: Node, told: int | None, size: int, is_free: bool) -> list[int | None]:
+    """The axes of an input that may hold a batch of this size, the likeliest first. None means that it has none."""
     bounds = input_bounds(node)
     fitting = [axis for axis, b in enumerate(bounds) if b.size == size or (b.size is None and (is_free or axis == 0))]
     if told in fitting:
@@ -60,6 +62,7 @@ def _options(node: Node, told: int | None, size: int, is_free: bool) -> list[int
 
 
 def _layout_axis(layout: str | None, rank: int) -> int | None:
+    """Where a layout such as NCHW or ...,BATCH,C has its batch."""
     text = (layout or "").replace("...", "*")
     axes = ["N" if axis == "BATCH" else axis for axis in (text.split(",") if "," in text else text)]
     if "N" not in axes or len(axes) - axes.count("*") > rank:
@@ -68,21 +71,20 @@ def _layout_axis(layout: str | None, rank: int) -> int | None:
     return rank - len(axes) + index if "*" in axes[:index] else index
 
 
-def _traced_axis(graph: Graph, node: Node) -> int | None:
+def _traced_axis(view: GraphView, node: Node) -> int | None:
     """The axis that reaches a layer which says where its batch is."""
-    readers, pending = graph.consumers(), [(Value(node.id), list(range(len(input_bounds(node)))))]
-    seen = set()
+    pending, seen = [(Value(node.id), list(range(len(input_bounds(node)))))], set()
     while pending:
         value, axes = pending.pop(0)
-        for reader, port in readers[value]:
+        for reader, port in view.readers[value]:
             axis = ({0: 0} if reader.type in CONVOLUTIONS else BATCH_PORTS.get(reader.type, {})).get(port)
             if axis is not None and axis < len(axes):
                 return axes[axis]
             if reader in seen or not reader.outputs or len(reader.outputs[0].shape) != len(axes):
                 continue
             seen.add(reader)
-            if reader.type == "Transpose" and (order := graph.producer(reader.inputs[1]).constant):
-                pending.append((Value(reader.id), [axes[i] for i in order.values().tolist()] or axes[::-1]))
+            if reader.type == "Transpose" and (order := view.literal(reader.inputs[1])) is not None:
+                pending.append((Value(reader.id), [axes[i] for i in order] or axes[::-1]))
             elif reader.type in _KEEP_AXES:
                 pending += [(output, axes) for output in reader.values]
     return None

@@ -22,11 +22,13 @@ from ovtorch.ir.types import Bounds
 from ovtorch.ops.base import Kind
 from ovtorch.ops.registry import Registry, is_builtin
 
-_TRIAL_SIZES = (16, 64, 224)  # for other dynamic axes, until the model accepts one
+_PROBE_SIZES = (16, 64, 224)  # for other dynamic axes, until the model accepts one
 Argument = tuple[Runs, Rows | None]
 
 
 class _Obstacle(IRError):
+    """A layer that no rewriting makes fit for another batch size."""
+
     def __init__(self, node: Node, reason: str) -> None:
         super().__init__(
             f"the batch size cannot be freed, because {node.label} {reason}. "
@@ -48,7 +50,7 @@ def free_batch_axis(graph: Graph, registry: Registry) -> Graph:
                 for node in graph.parameters
                 for axis, bounds in enumerate(input_bounds(node))
             )
-            for size in _TRIAL_SIZES if has_free_axes else _TRIAL_SIZES[:1]:
+            for size in _PROBE_SIZES if has_free_axes else _PROBE_SIZES[:1]:
                 try:
                     return _free(graph, registry, guess, Batches(guess.size, transposes), size)
                 except _Obstacle as error:
@@ -59,22 +61,22 @@ def free_batch_axis(graph: Graph, registry: Registry) -> Graph:
     raise next((error for error in errors if isinstance(error, _Obstacle)), errors[0]) from None
 
 
-def _free(original: Graph, registry: Registry, guess: Guess, batches: Batches, trial_size: int) -> Graph:
+def _free(original: Graph, registry: Registry, guess: Guess, batches: Batches, open_size: int) -> Graph:
     state: dict[str, Rows] = {}
     while True:  # which variables hold rows shows only at their Assign, after they were read
         graph, arguments = original.copy(), []
         for node in graph.parameters:
-            arguments.append(_argument(graph, node, batches, guess.axes[node.id], trial_size))
+            arguments.append(_argument(graph, node, batches, guess.axes[node.id], open_size))
         known = len(state)
         _Batcher(graph, registry, batches, arguments, state).run()
         if len(state) == known:
             return graph
 
 
-def _argument(graph: Graph, node: Node, batches: Batches, axis: int | None, trial_size: int) -> Argument:
-    """Trial values for an input, whose batch axis is declared free."""
+def _argument(graph: Graph, node: Node, batches: Batches, axis: int | None, open_size: int) -> Argument:
+    """Made-up values for an input in each run. Its batch axis is declared free."""
     bounds = list(input_bounds(node))
-    shape = [batches.size if index == axis else size_within(b, trial_size) for index, b in enumerate(bounds)]
+    shape = [batches.size if index == axis else size_within(b, open_size) for index, b in enumerate(bounds)]
     if axis is None:
         return [sample(node, shape)] * (len(batches.references) + 1), None
     declare_input(node, [*bounds[:axis], Bounds(), *bounds[axis + 1 :]])
@@ -91,6 +93,7 @@ def _are_indices(outputs: list[Runs]) -> bool:
 
 
 def _become(node: Node, form: Node) -> None:
+    """Turn a layer of the graph into its rewritten form."""
     vars(node).update(vars(form))
 
 
@@ -119,6 +122,7 @@ class _Batcher(Repairs):
         self.graph.prune()
 
     def _carry_rows(self, node: Node) -> None:
+        """Find a form of the layer that keeps the rows of a batch apart, and note where they lie in its outputs."""
         lists = next((self.graph.producer(value) for value in node.inputs if value in self.listed), None)
         if lists and node.type != "Convert":
             raise _Obstacle(lists, f"lists the detections of all images together, which {node.label} would mix")
@@ -149,7 +153,7 @@ class _Batcher(Repairs):
         return self._accept(node, *fallback)
 
     def _obvious_rows(self, node: Node) -> Rows | None:
-        """The rows behind the layers that make up most of a network, and that need no trial."""
+        """The rows behind the layers that make up most of a network, and that need no probe."""
         op_class, first = self.registry.classes[node.key], self.rows.get(node.inputs[0])
         if not (first and is_builtin(op_class) and len(node.outputs) == 1):
             return None
@@ -166,7 +170,7 @@ class _Batcher(Repairs):
         return first
 
     def _prepare(self, node: Node) -> None:
-        """Changes that the runtime needs, or other batch sizes do, although the trial might pass without them."""
+        """Changes that the runtime needs, or other batch sizes do, although the probe might pass without them."""
         for value in self.from_data.intersection(node.inputs, self.rows):
             self.values[value] = self.batches.shaken(self.values[value], self.rows[value])
         ports = {0: 0, 1: 0} if int(node.attrs.get("batch_dims", 0)) else BATCH_PORTS.get(node.type, {})
@@ -185,7 +189,7 @@ class _Batcher(Repairs):
             _become(node, self.open_ended(node))
 
     def _attempts(self, node: Node, references: list[Runs]) -> Iterator[tuple[Node, list[Runs], list[Rows | None]]]:
-        """Each form of a layer that computes on the trial batch, with its outputs and the rows in those."""
+        """Each form of a layer that computes on the batch of another size, with its outputs and the rows in those."""
         for candidate in self.alternatives(node):
             with suppress(ProbeError):
                 outputs = [[*a, *b] for a, b in zip(references, self.compute(candidate, [-1]), strict=False)]

@@ -8,7 +8,7 @@ from itertools import combinations, islice, product
 import torch
 
 from ovtorch.graph.edits.batch.rows import Batches, Rows
-from ovtorch.graph.edits.probe import Probe, Runs
+from ovtorch.graph.edits.probe import NO_END, Probe, Runs
 from ovtorch.graph.query import CONVOLUTIONS
 from ovtorch.ir.graph import Graph, Node, Value
 from ovtorch.ir.opsets import OpKey, spell
@@ -16,9 +16,9 @@ from ovtorch.ir.types import ElementType
 from ovtorch.ops.base import signature
 from ovtorch.ops.registry import Registry
 
+# By op, the input whose numbers may include the batch size.
 _SIZE_PORTS = {"Broadcast": 1, "Interpolate": 1, "Reshape": 1, "Slice": 2, "StridedSlice": 2, "VariadicSplit": 2}
-_MOST_COMBINATIONS = 48
-_NO_END = 2**31 - 1
+_MOST_COMBINATIONS = 48  # of changed inputs that are tried on one layer
 
 
 def as_op(node: Node, key: OpKey, *inputs: Value, **attrs: str) -> Node:
@@ -27,6 +27,8 @@ def as_op(node: Node, key: OpKey, *inputs: Value, **attrs: str) -> Node:
 
 
 class Repairs(Probe):
+    """A probe whose last run has another batch size. `rows` says where the batch lies in each value that has one."""
+
     def __init__(
         self, graph: Graph, registry: Registry, batches: Batches, arguments: Sequence[tuple[Runs, Rows | None]]
     ) -> None:
@@ -35,7 +37,7 @@ class Repairs(Probe):
         inputs = zip(graph.parameters, arguments, strict=True)
         self.rows = {Value(node.id): rows for node, (_, rows) in inputs if rows}
         plain = [(value, rows.axis) for value, rows in self.rows.items() if rows.is_plain]
-        self._size = self.sizes(plain[0][0], [plain[0][1]]) if plain else None
+        self._batch_size = self.sizes(plain[0][0], [plain[0][1]]) if plain else None
 
     def is_shared(self, value: Value) -> bool:
         """Whether a value is the same for every batch."""
@@ -48,7 +50,7 @@ class Repairs(Probe):
     def alternatives(self, node: Node) -> Iterator[Node]:
         """The layer as it is, and then with other inputs, the likeliest first."""
         yield node
-        if self._size is None:
+        if self._batch_size is None:
             return
         if node.type == "Reshape" and node.inputs[0] in self.rows:
             yield from map(partial(self._reshaped_at, node), range(self.values[node.inputs[1]][0].numel()))
@@ -72,7 +74,7 @@ class Repairs(Probe):
     def with_rows_on(self, value: Value, axis: int) -> Value:
         """`value` with a row for each of the batch on this axis, or as it is if that can't be done."""
         shape, rows = self.shape(value), self.rows.get(value)
-        if axis >= len(shape) or self._size is None:
+        if axis >= len(shape) or self._batch_size is None:
             return value
         if rows and rows.axis != axis and shape[axis] == shape[rows.axis] == 1:
             return self._swapped(value, axis)
@@ -87,7 +89,7 @@ class Repairs(Probe):
         ends, shape = stored.values().flatten().tolist(), self.shape(node.inputs[0])
         axes = self.values[node.inputs[4]][0].tolist() if node.inputs[4:] else range(len(ends))
         ends = [
-            _NO_END if axis % len(shape) == rows.axis and shape[axis] <= end < _NO_END else end
+            NO_END if axis % len(shape) == rows.axis and shape[axis] <= end < NO_END else end
             for axis, end in zip(axes, ends, strict=True)
         ]
         if ends == stored.values().flatten().tolist():
@@ -97,12 +99,14 @@ class Repairs(Probe):
         )
 
     def first_row(self, value: Value, axis: int) -> Value:
+        """The share of `value` that belongs to the first row of the file's batch."""
         if self.batches.size == 1:
             return value
         bounds = (self.constant([n]) for n in (0, self.shape(value)[axis] // self.batches.size, 1, axis))
         return self.emit(("Slice", "v8"), value, *bounds)
 
     def _options(self, node: Node, port: int) -> list[Callable[[], Value]]:
+        """Ways to make a replacement for one input of a layer. Each adds its layers only when it is called."""
         value, size = node.inputs[port], self.batches.size
         shape, sample = self.shape(value), self.values[value][0]
         if _SIZE_PORTS.get(node.type) == port and not sample.is_floating_point():
@@ -123,8 +127,9 @@ class Repairs(Probe):
         return [partial(way, value, axis) for axis, n in enumerate(shape) if n in wanted for way in ways]
 
     def _batch_at(self, index: int, length: int, others: Sequence[int] | None = None) -> Value:
-        assert self._size is not None
-        return self.vector([self._size if i == index else others[i] if others else 1 for i in range(length)])
+        """A vector of `others`, or of ones, with the batch size at `index`."""
+        assert self._batch_size is not None
+        return self.vector([self._batch_size if i == index else others[i] if others else 1 for i in range(length)])
 
     def _repeated(self, value: Value, axis: int) -> Value:
         """A constant that was tiled for the file's batch size, such as a class token or an initial state."""
@@ -199,15 +204,15 @@ class Repairs(Probe):
         rows, shape = self.rows.get(data), self.shape(indices)
         if not rows or self.batches.size > 1 or rows.axis != self.values[axis][0].item() % len(self.shape(data)):
             return
-        assert self._size is not None
-        step = self.emit(("Divide", "v1"), self.sizes(data, [rows.axis]), self._size, m_pythondiv="true")
+        assert self._batch_size is not None
+        step = self.emit(("Divide", "v1"), self.sizes(data, [rows.axis]), self._batch_size, m_pythondiv="true")
         for at in (at for at, size in enumerate(shape) if size == 1):
             yield replace(node, inputs=[data, self._plus(indices, self._offsets(step, at, len(shape))), axis])
 
     def _offsets(self, step: Value, axis: int, rank: int) -> Value:
         """The number of each row times `step`, along one axis."""
-        assert self._size is not None
-        count = self.emit(("Squeeze", "v0"), self._size, self.constant([0]))
+        assert self._batch_size is not None
+        count = self.emit(("Squeeze", "v0"), self._batch_size, self.constant([0]))
         numbers = self.emit(("Range", "v4"), self.constant(0), count, self.constant(1), output_type="i64")
         column = self.constant([-1 if index == axis else 1 for index in range(rank)])
         return self.emit(("Multiply", "v1"), self.emit(("Reshape", "v1"), numbers, column, special_zero="false"), step)

@@ -23,7 +23,7 @@ class Rows(NamedTuple):
 
 @dataclass(frozen=True)
 class Batches:
-    """The runs of a trial: references at the file's batch size, then a batch of another size made of their rows."""
+    """The runs of a probe: references at the file's batch size, then a batch of another size made of their rows."""
 
     size: int  # in the file
     transposes: bool  # whether a Reshape that moves a batch axis of size 1 is read as a Transpose
@@ -45,18 +45,18 @@ class Batches:
 
     def locate(self, runs: Runs) -> Rows | None:
         """Where the last run holds the rows of the references, if it does."""
-        *references, trial = runs
+        *references, batched = runs
         shape = references[0].shape
-        if trial.ndim != len(shape) or references[-1].shape != shape:
+        if batched.ndim != len(shape) or references[-1].shape != shape:
             return None
-        axes = [axis for axis, size in enumerate(shape) if trial.shape[axis] != size]
+        axes = [axis for axis, size in enumerate(shape) if batched.shape[axis] != size]
         if len(axes) != 1 or shape[axes[0]] % self.size:
             return None
         share = shape[axes[0]] // self.size
-        if trial.shape[axes[0]] != share * len(self.picks):
+        if batched.shape[axes[0]] != share * len(self.picks):
             return None
         layouts = (Rows(axes[0], outer, share // outer) for outer in range(1, share + 1) if share % outer == 0)
-        return next((rows for rows in layouts if agree(trial, self.complete(references, rows)[-1])), None)
+        return next((rows for rows in layouts if agree(batched, self.complete(references, rows)[-1])), None)
 
     def shaken(self, runs: Runs, rows: Rows) -> Runs:
         """The same value with noise, so that its rows differ although the network made them alike."""

@@ -1,4 +1,4 @@
-"""Positions on a resized axis: slice bounds, split lengths, indices, pads and counts.
+"""Positions on a resized axis: slice bounds, split lengths, indices and counts.
 
 A converter folds `h // 2` and `h - 1` into plain numbers, so few positive positions are sure: those next to the start
 of the axis, its end, and where a Concat joined two tensors. Negative positions count from the end, as written.
@@ -7,12 +7,12 @@ of the axis, its end, and where a Concat joined two tensors. Negative positions 
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
+from ovtorch.graph.edits.probe import NO_END
 from ovtorch.graph.edits.sizes.factors import PER_ANCHOR, Axis
 from ovtorch.graph.edits.sizes.tracker import Size, Tracker, UnsureError
 from ovtorch.ir.graph import Node, Value
 from ovtorch.ops.slicing import Slice, StridedSlice
 
-NO_END = 2**31 - 1  # fits every integer type that bounds have
 _FAR = 2**24  # a bound from here on stands for the end of any axis
 _BOX_FIELDS = 5  # four coordinates and the objectness, before an anchor's classes
 
@@ -61,7 +61,7 @@ def follow_slice(tracker: Tracker, node: Node) -> None:
             if (moved := bound if trims_both_ends else _position(tracker, node, axis, bound)) is not None:
                 sure[port][place] = moved
                 continue
-            reason = f"cuts an axis of {axis.old} at {bound}, which does not tell where to cut {_new(axis)}"
+            reason = f"cuts an axis of {axis.old} at {bound}, which does not tell where to cut {axis.in_words}"
             if axis.holds_classes or step < 0 or bound >= axis.old or len(axis.origins) > 1:
                 raise UnsureError(node, reason)
             if port == 2 or 2 * bound >= axis.old or stop is None or stop >= axis.old:
@@ -93,10 +93,6 @@ def _is_at_start(axis: Axis, position: int) -> bool:
     return position == 0 or (position == 1 and axis.old > 2) or (position <= 4 and 4 * position < axis.old)
 
 
-def _new(axis: Axis) -> str:
-    return "one of any size" if axis.is_open else f"one of {axis.sizes[1]}"
-
-
 def _axis_at(tracker: Tracker, node: Node, port: int) -> Axis:
     return tracker.layout(node.inputs[0])[tracker.old_numbers(node.inputs[port])[0]]
 
@@ -107,7 +103,7 @@ def follow_split(tracker: Tracker, node: Node) -> None:
     uneven = len(axis.parts) > 1 and len({part.sizes for part in axis.parts}) > 1
     if axis.is_resized and (axis.old == count or uneven):
         raise UnsureError(
-            node, f"splits an axis of {axis.old} in {count}, which does not tell how to split {_new(axis)}"
+            node, f"splits an axis of {axis.old} in {count}, which does not tell how to split {axis.in_words}"
         )
 
 
@@ -118,7 +114,7 @@ def follow_variadic_split(tracker: Tracker, node: Node) -> None:
     lengths = [axis.old - sum(written) - 1 if length == -1 else length for length in written]
     cuts = [_position(tracker, node, axis, cut) for cut in accumulate(lengths[:-1], initial=0)]
     if (sure := [cut for cut in cuts if cut is not None]) != cuts:
-        raise UnsureError(node, f"splits an axis into {lengths}, which does not tell how to split {_new(axis)}")
+        raise UnsureError(node, f"splits an axis into {lengths}, which does not tell how to split {axis.in_words}")
     new = [tracker.plus(end, tracker.times(start, -1)) for start, end in pairwise(sure)]
     tracker.rewrite(node, 2, dict(enumerate([*new, -1])))
 
@@ -132,25 +128,11 @@ def check_gather(tracker: Tracker, node: Node) -> None:
         picks = tracker.old_numbers(indices)
         at_ends = all(_is_at_start(axis, pick if pick >= 0 else -pick - 1) for pick in picks)
         if not at_ends or (axis.holds_classes and PER_ANCHOR not in axis.origins and len(axis.parts) == 1):
-            raise UnsureError(node, f"picks fixed positions of an axis of {axis.old}, which is now {_new(axis)}")
+            raise UnsureError(node, f"picks fixed positions of an axis of {axis.old}, which is now {axis.in_words}")
     # The runtime gives zeros for an index that is out of range, such as a position past the end of its table.
     fits = [-size <= x.min() and x.max() < size for x, size in zip(runs, axis.sizes, strict=True)]
     if fits[0] and not fits[1]:
         raise UnsureError(node, f"reads past the end of an axis of {axis.sizes[1]}")
-
-
-def check_pad(tracker: Tracker, node: Node) -> None:
-    """More at the end than at the start is how a size is filled up to a multiple, which another size may not need."""
-    begins, ends = (tracker.old_numbers(value) for value in node.inputs[1:3])
-    for axis, begin, end, baked in zip(
-        tracker.layout(node.inputs[0]), begins, ends, tracker.baked(node.inputs[2]), strict=True
-    ):
-        same_parity = axis.is_open or axis.holds_classes or (axis.sizes[1] - axis.old) % 2 == 0
-        if axis.is_resized and baked and end > max(begin, 0) and not (end == begin + 1 and same_parity):
-            total = axis.old + begin + end
-            raise UnsureError(
-                node, f"pads an axis of {axis.old} to {total}, which does not tell how to pad {_new(axis)}"
-            )
 
 
 def check_roll(tracker: Tracker, node: Node) -> None:
@@ -170,7 +152,7 @@ def follow_top_k(tracker: Tracker, node: Node) -> None:
         return
     if k == axis.old > 1:  # a sort, or a limit that the old size lowered
         readings = [tracker.size(node, axis)] if axis.holds_classes else [tracker.size(node, axis), k]
-        reason = f"takes all {k} elements of an axis, which does not tell how many to take of {_new(axis)}"
+        reason = f"takes all {k} elements of an axis, which does not tell how many to take of {axis.in_words}"
         tracker.rewrite(node, 1, {0: tracker.choose(node, readings, reason)})
     elif not axis.is_open:
         tracker.rewrite(node, 1, {0: min(k, axis.sizes[1])})

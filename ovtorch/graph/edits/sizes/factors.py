@@ -76,6 +76,11 @@ class Axis:
         return not self.origins.isdisjoint((CLASSES, PER_ANCHOR))
 
     @property
+    def in_words(self) -> str:
+        """The axis at its new size, for a message."""
+        return "one of any size" if self.is_open else f"one of {self.sizes[1]}"
+
+    @property
     def parts(self) -> list["Axis"]:
         """The axes that a Concat joined into this one, or else this one."""
         if self.factors and self.factors[0].parts:

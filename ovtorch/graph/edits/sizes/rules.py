@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from ovtorch.graph.edits.sizes import bounds, detectors, targets
+from ovtorch.graph.edits.sizes import bounds, detectors, pads, targets
 from ovtorch.graph.edits.sizes.factors import Axis
 from ovtorch.graph.edits.sizes.reshapes import follow_reshape
 from ovtorch.graph.edits.sizes.tracker import Tracker, UnsureError
@@ -44,21 +44,14 @@ def _check_slice_scatter(tracker: Tracker, node: Node) -> None:
             raise UnsureError(node, f"writes from position {start} of a resized axis")
 
 
-def _check_blocks(tracker: Tracker, node: Node) -> None:
-    """Dilated convolutions from TensorFlow pad to a multiple of the block, and crop the same amount again."""
-    blocks = tracker.old_numbers(node.inputs[1])
-    for axis, block in zip(tracker.layout(node.inputs[0]), blocks, strict=True):
-        if axis.is_resized and all(tracker.baked(node.inputs[3])) and (axis.sizes[1] - axis.old) % block:
-            raise UnsureError(node, f"pads an axis of {axis.old} to a multiple of {block}")
-
-
 RULES: dict[str, Rule] = {
     "Reshape": follow_reshape,
     **dict.fromkeys(("Slice", "StridedSlice"), bounds.follow_slice),
     "Split": bounds.follow_split,
     "VariadicSplit": bounds.follow_variadic_split,
     "Gather": bounds.check_gather,
-    "Pad": bounds.check_pad,
+    "Pad": pads.check_pad,
+    **dict.fromkeys(("Convolution", "GroupConvolution"), pads.check_window),
     "Roll": bounds.check_roll,
     "TopK": bounds.follow_top_k,
     "Interpolate": targets.follow_interpolate,
@@ -74,5 +67,5 @@ RULES: dict[str, Rule] = {
     **dict.fromkeys(("GatherND", "GatherElements", "GridSample"), _check_positions),
     **dict.fromkeys(("ScatterNDUpdate", "ScatterUpdate", "ScatterElementsUpdate"), _check_positions),
     "SliceScatter": _check_slice_scatter,
-    "SpaceToBatch": _check_blocks,
+    "SpaceToBatch": pads.check_blocks,
 }

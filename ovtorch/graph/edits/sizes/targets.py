@@ -6,6 +6,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from ovtorch.graph.edits.sizes.factors import Axis, Factor, Sizes
+from ovtorch.graph.edits.sizes.pads import check_window
 from ovtorch.graph.edits.sizes.tracker import Size, Tracker, UnsureError
 from ovtorch.graph.query import CONVOLUTIONS
 from ovtorch.ir.graph import Node
@@ -25,6 +26,11 @@ class _Rule(NamedTuple):
     def sizes(self) -> Sizes:
         return tuple(int(size * self.scale) + self.offset for size in self.axis.sizes)
 
+    def agrees_with(self, other: "_Rule") -> bool:
+        """An open height and an open width are probed at the same sizes, and differ all the same."""
+        a, b = ({origin[1] for origin in rule.axis.origins} for rule in (self, other))
+        return self.sizes[1:] == other.sizes[1:] and (a == b or not self.axis.is_open)
+
 
 def _literal(size: int) -> _Rule:
     return _Rule(Axis((Factor.fixed(size),)))
@@ -33,7 +39,7 @@ def _literal(size: int) -> _Rule:
 def _apply(tracker: Tracker, node: Node, port: int, options: dict[int, list[_Rule]]) -> None:
     """Rewrite elements of an input. Each has its readings, the likeliest first, and all take the same one."""
     distinct = {
-        place: [rule for i, rule in enumerate(rules) if all(rule.sizes != other.sizes for other in rules[:i])]
+        place: [rule for i, rule in enumerate(rules) if not any(map(rule.agrees_with, rules[:i]))]
         for place, rules in options.items()
         if rules
     }
@@ -152,6 +158,7 @@ def follow_lengths(tracker: Tracker, node: Node) -> None:
 
 def follow_pool(tracker: Tracker, node: Node) -> None:
     """Converters write global and adaptive pooling as a window that divides the old size."""
+    check_window(tracker, node)
     attrs, axes = tracker.view.attrs(node), tracker.layout(node.inputs[0])[2:]
     pads = attrs.pads([axis.old for axis in axes], attrs.kernel)
     windows = {}  # by spatial axis, the number of windows on it
