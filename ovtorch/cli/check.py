@@ -33,6 +33,9 @@ def check(
     runtime_defaults: Annotated[
         bool, typer.Option("--runtime-defaults", help="Use the runtime's defaults instead of its exact configuration.")
     ] = False,
+    runtime_timeout: Annotated[
+        float | None, typer.Option(help="Seconds until the runtime counts as hanging. Default: by the model's size.")
+    ] = None,
     html: Annotated[Path | None, typer.Option(help="Also write the report to this HTML page.")] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -47,6 +50,7 @@ def check(
         seed=seed,
         runtime_device=runtime_device,
         runtime_config=dict(map(_setting, runtime_config or [])) if runtime_config or runtime_defaults else None,
+        runtime_timeout=runtime_timeout,
     )
     if not as_json:
         Console().print(report)

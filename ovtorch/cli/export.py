@@ -11,6 +11,7 @@ from ovtorch.cli.output import AsJson, ModelPath, plain, print_json, print_table
 
 if TYPE_CHECKING:
     from ovtorch.verify.exported import Trial
+    from ovtorch.verify.outputs import OutputResult
 
 
 def export(
@@ -42,13 +43,17 @@ def export(
     exported = export_file(module, output, read_inputs(module, example) if example else None, Tolerance(rtol, atol))
     if as_json:
         trials = [_fields(trial) for trial in exported.trials]
-        print_json({"file": str(output), "ok": exported.ok, "inputs": exported.inputs, "trials": trials})
+        verdict = {"ok": exported.ok, "error": exported.error}
+        print_json({"file": str(output), **verdict, "inputs": exported.inputs, "trials": trials})
     else:
         print_table("Inputs", ["name", "shape"], [(name, _sizes(shape)) for name, shape in exported.inputs.items()])
         rows = [row for trial in exported.trials for row in _rows(trial)]
         print_table("The file against the model", ["input sizes", "output", "max error", "result"], rows)
-        print(f"Wrote {plain(output)}{'' if exported.ok else ', but its outputs differ from those of the model'}.")
-    raise typer.Exit(0 if exported.ok else 1)
+        if exported.error:
+            print(f"Wrote {plain(output)}, but it is not checked. {exported.error} Pass an example.")
+        else:
+            print(f"Wrote {plain(output)}{'' if exported.ok else ', but its outputs differ from those of the model'}.")
+    raise typer.Exit(2 if exported.error else 0 if exported.ok else 1)
 
 
 def _sizes(shape: list[Any]) -> str:
@@ -59,15 +64,24 @@ def _rows(trial: "Trial") -> list[tuple[str, ...]]:
     sizes = " ".join(map(_sizes, trial.shapes))
     if trial.refusal:
         return [(sizes, "", "", f"refused: {trial.refusal}")]
-    return [
-        (sizes, name, f"{d.max_abs:.2g}", "ok" if d.ok else f"differs: {d.problem or f'{d.mismatched} of {d.size}'}")
-        for name, d in trial.outputs.items()
-    ]
+    return [(sizes, output.name, f"{output.max_abs:.2g}", _result(output)) for output in trial.outputs]
+
+
+def _result(output: "OutputResult") -> str:
+    if output.ok:
+        return f"ok: {output.note}" if output.note else "ok"
+    return f"differs: {output.problem or f'{output.mismatched} of {output.size}'}"
 
 
 def _fields(trial: "Trial") -> dict[str, Any]:
     outputs = [
-        {"name": name, "ok": d.ok, "max_abs": d.max_abs if math.isfinite(d.max_abs) else None, "problem": d.problem}
-        for name, d in trial.outputs.items()
+        {
+            "name": output.name,
+            "ok": output.ok,
+            "max_abs": output.max_abs if math.isfinite(output.max_abs) else None,
+            "problem": output.problem,
+            "note": output.note,
+        }
+        for output in trial.outputs
     ]
     return {"shapes": trial.shapes, "refusal": trial.refusal, "outputs": outputs}

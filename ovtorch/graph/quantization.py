@@ -203,7 +203,9 @@ class DequantMatcher(GraphView):
         return DequantPattern(tuple(path), shape, ScaledCodes, {"codebook": codebook}) if fits else None
 
     def _is_folded_to_f16(self, node: Node) -> bool:
-        """The runtime decodes in f32, but rounds the f16 weights of all convolutions except the pointwise ones."""
+        """The runtime decodes in f32, but rounds the scaled f16 weights of all convolutions except pointwise ones."""
+        if node.type in QUANTIZERS:
+            return False
         port = node.outputs[0]
         pointwise = all(size == 1 for size in port.shape[2:])
         return port.element_type is ElementType.f16 and any(

@@ -60,12 +60,15 @@ class GraphView:
             path.append(self.producer(self.inputs(path[-1])[0]))
         return path
 
-    def downstream(self, values: Iterable[Value]) -> set[int]:
-        """The ids of the layers that depend on the elements of these tensors, and not just on their shapes."""
+    def downstream(self, values: Iterable[Value], through: Callable[[Node, int], bool] | None = None) -> set[int]:
+        """The ids of the layers that depend on the elements of these tensors, and not just on their shapes.
+
+        With `through`, only layers for which it holds are entered. It gets a layer and the index of its input.
+        """
         found, pending = set(), list(values)
         while pending:
-            for node, _ in self.readers[pending.pop()]:
-                if node.id not in found and node.type != "ShapeOf":
+            for node, port in self.readers[pending.pop()]:
+                if node.id not in found and node.type != "ShapeOf" and (through is None or through(node, port)):
                     found.add(node.id)
                     pending += node.values
         return found

@@ -1,49 +1,37 @@
-"""One check in progress: its two sides, its inputs, and what has been found out about them so far."""
+"""A model and its reference on the same inputs, and what has been computed about them so far."""
 
 import tempfile
-from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from ovtorch.ir.errors import IRError
-from ovtorch.ir.files import open_graph, write_graph
+from ovtorch.ir.files import write_graph
 from ovtorch.ir.graph import Graph
 from ovtorch.nn.introspection import blueprint_of, has_state
 from ovtorch.nn.module import IRModule
-from ovtorch.nn.snapshot import snapshot
 from ovtorch.verify.divergence import Divergence, locate
 from ovtorch.verify.layer_diff import GraphRunner, LayerDiff
 from ovtorch.verify.outputs import OutputComparer, Table, pair_outputs
 from ovtorch.verify.runners import ModuleRunner, Results, Runner, RuntimeRunner, Steps
 from ovtorch.verify.runtime import RuntimeFailure
-from ovtorch.verify.samples import gather_steps
-from ovtorch.verify.traces import Tracer, pair_layers, trace_foreign, trace_loaded, trace_runtime
+from ovtorch.verify.traces import tracer_for
 
 _DIFFED_SAMPLES = 3
 
 
 @dataclass
 class Comparison:
-    """Whatever costs time is worked out when it is first asked for."""
+    """What a verdict needs. Whatever costs time is computed when it is first asked for."""
 
     model: IRModule
-    subject: Runner  # the model in PyTorch, unless the runtime stands in for it
+    subject: Runner  # the model in PyTorch, or in the runtime if that is what the user asked to check
     reference: Runner
-    runtime: RuntimeRunner  # how to run a further IR
-    example_inputs: Any
-    seed: int
+    steps: Steps
     comparer: OutputComparer
-    cleanup: ExitStack
-    folder: Path
-    same_model: bool  # both sides are meant to compute one and the same IR
+    folder: Path  # for temporary files
+    seed: int = 0
     notes: list[str] = field(default_factory=list)
-
-    @cached_property
-    def steps(self) -> Steps:
-        is_needed = self.example_inputs is None and not self.same_model
-        return gather_steps(self.model, self.example_inputs, self.seed, self.their_graph if is_needed else None)
 
     @cached_property
     def ours(self) -> Results:
@@ -55,29 +43,17 @@ class Comparison:
 
     @cached_property
     def table(self) -> Table:
-        """The comparison before any allowance for noise."""
+        """The outputs' differences, before any allowance for rounding noise."""
         return self.comparer.compare(self.ours, self.theirs, self.steps)
 
     @cached_property
-    def graph_runner(self) -> GraphRunner:
-        return GraphRunner(
-            self.model, blueprint_of(self.model).graph, ModuleRunner(self.model, self.model.inputs, "").call
-        )
-
-    @cached_property
-    def their_graph(self) -> Graph | None:
-        try:
-            if isinstance(self.reference, RuntimeRunner):
-                graph = self.cleanup.enter_context(open_graph(self.reference.xml))
-                graph.prune()
-                return graph
-            return snapshot(self.reference.module) if isinstance(self.reference.module, IRModule) else None
-        except IRError:
-            return None
+    def main(self) -> GraphRunner:
+        """The model's main graph, as opposed to the body of a loop or branch."""
+        return GraphRunner(self.model, blueprint_of(self.model).view, ModuleRunner(self.model, self.model.inputs).call)
 
     @cached_property
     def diffed_calls(self) -> list[int]:
-        """The calls that are looked at layer by layer: the worst samples, or all the steps of a stateful model."""
+        """The calls that are compared layer by layer: the worst samples, or all the steps of a stateful model."""
         calls = range(len(self.steps))
         ranked = sorted(calls, key=lambda call: max(result.severity for result in self.table[call]), reverse=True)
         failing = [call for call in ranked if not all(result.ok for result in self.table[call])]
@@ -85,49 +61,47 @@ class Comparison:
 
     @cached_property
     def layer_diff(self) -> LayerDiff | None:
-        reference, graph, theirs = self.reference, self.graph_runner.graph, self.their_graph
-        tracer: Tracer
-        if isinstance(reference, ModuleRunner) and isinstance(reference.module, IRModule):
-            tracer = partial(trace_loaded, reference, pair_layers(graph, blueprint_of(reference.module).graph))
-        elif isinstance(reference, ModuleRunner):
-            tracer = partial(trace_foreign, reference, graph)
-        elif theirs:
-            tracer = partial(trace_runtime, reference, graph, pair_layers(graph, theirs))
-        else:
+        """None if the reference's inner tensors are out of reach. A note then says why."""
+        if not (tracer := tracer_for(self.reference, self.main.view)):
             self.notes.append("Layers were not compared, since ovtorch cannot read the reference's file.")
             return None
         try:
             steps = [self.steps[call] for call in self.diffed_calls]
-            diff = LayerDiff(self.graph_runner, tracer, steps, self.comparer.tolerance.rtol, self.folder)
-        except RuntimeFailure as error:
+            diff = LayerDiff(self.main, tracer, steps, self.comparer.tolerance.rtol, self.folder)
+        except (RuntimeFailure, IRError) as error:
             self.notes.append(f"Layers were not compared. With inner tensors as outputs: {error}")
             return None
-        diff.drop_false_pairs(foreign=theirs is None)
-        diff.isolate()
+        diff.drop_false_pairs(foreign=self.reference.graph is None)
+        diff.measure_own_errors()
         return diff
 
-    @cached_property
-    def divergence(self) -> Divergence | None:
-        if self.layer_diff and (value := self.layer_diff.suspect):
-            return locate(self.layer_diff, value, self.their_graph, self.runtime)
-        return None
-
     def in_our_order(self, results: Results) -> Results:
-        """Outputs of the reference, at the places of their partners among the model's."""
+        """Outputs of the reference, each at the place of its partner among the model's."""
         pairs = pair_outputs(self.ours[0], results[0])
         return [
             [outputs[pairs[i]] if i in pairs else ours for i, ours in enumerate(self.ours[0])] for outputs in results
         ]
 
-    def on_diffed_calls(self, results: Results) -> Results:
-        return [results[call] for call in self.diffed_calls]
+
+@dataclass(kw_only=True)
+class Diagnosis(Comparison):
+    """A comparison that can run experiments in the OpenVINO runtime, to find where and why the outputs differ."""
+
+    runtime: RuntimeRunner  # the settings with which further IRs are run
+    same_model: bool  # both runners are meant to compute one and the same IR
+
+    @cached_property
+    def divergence(self) -> Divergence | None:
+        if self.layer_diff and (value := self.layer_diff.suspect):
+            return locate(self.layer_diff, value, self.reference.graph, self.runtime)
+        return None
 
     def run_edited(self, graph: Graph) -> Results:
-        """The outputs of a variant of either side's graph, in the runtime's exact configuration."""
+        """The outputs of a variant of the model or the reference, in the runtime's exact configuration."""
         with tempfile.TemporaryDirectory(dir=self.folder) as folder:
             write_graph(graph, xml := Path(folder, "edited.xml"))
-            side = replace(self.runtime, xml=xml, weights=xml.with_suffix(".bin"), device="CPU", config=None)
+            runner = replace(self.runtime, xml=xml, weights=xml.with_suffix(".bin"), device="CPU", config=None)
             try:
-                return side.run(self.steps)
+                return runner.run(self.steps)
             finally:
-                side.runtime.release()  # it maps the file
+                runner.runtime.release()  # Windows can't delete a file that the runtime has mapped

@@ -11,6 +11,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from ovtorch.graph.query import GraphView
 from ovtorch.ir.errors import IRError
 from ovtorch.ir.files import write_graph
 from ovtorch.ir.graph import Graph, Node, Value
@@ -29,6 +30,8 @@ _EXACTLY = Tolerance(1e-7, 0.0)
 
 @dataclass(frozen=True)
 class Divergence:
+    """The layer at fault."""
+
     node: Node
     error: Difference  # the layer's own
     detail: str | None = None  # what the reference's layer has that ours has not
@@ -38,81 +41,89 @@ class Divergence:
 
 
 def locate(diff: LayerDiff, value: Value, theirs: Graph | None, runtime: RuntimeRunner) -> Divergence:
-    """`theirs` is the reference's graph, if it has one. `runtime` says how to run a body of it."""
-    graph, tip = diff.graph, diff.graph.producer(value)
+    """The layer that makes `value` differ.
+
+    `theirs` is the reference's graph, if it has one. `runtime` says how to run a body of it.
+    """
+    graph, last = diff.graph, diff.graph.producer(value)
     if theirs is None:
-        return Divergence(tip, diff.own[value])
+        return Divergence(last, diff.own[value])
     pairs = pair_layers(graph, theirs)
-    layers, error, evaluator = _dissect(diff, value)
-    found = next(filter(None, (_contrast(diff, layer, theirs, pairs) for layer in layers)), None)
+    layers, error, tensors = _narrow_down(diff, value)
+    found = next(filter(None, (_mismatch(diff, layer, theirs, pairs) for layer in layers)), None)
     node, detail = found or (_likeliest(diff, layers, pairs), None)
-    if node.bodies and value in pairs and (inner := _enter(diff, node, theirs.producer(pairs[value]), runtime)):
+    if (
+        node.bodies
+        and value in pairs
+        and (inner := _locate_in_body(diff, node, theirs.producer(pairs[value]), runtime))
+    ):
         return replace(inner, within=(node.name, *inner.within))
     if node.values[0] not in pairs:
         detail = "the reference has no layer of that name"
     operands: list[Tensor] = []
     with suppress(Unavailable):
-        operands = evaluator.values(node.inputs)
+        operands = tensors.values(node.inputs)
     return Divergence(node, error, detail, operands=operands)
 
 
-def _dissect(diff: LayerDiff, value: Value) -> tuple[list[Node], Difference, LazyValues]:
+def _narrow_down(diff: LayerDiff, value: Value) -> tuple[list[Node], Difference, LazyValues]:
     """Narrow down the layers that the model computes in one go, by giving each the reference's inputs."""
     graph, step, whole = diff.graph, diff.worst_step[value], diff.own[value]
-    layers, entries = subgraph(graph, graph.producer(value), diff.paired, diff.varying)
-    evaluator, readers = diff.evaluator(diff.trace, step), graph.consumers()
-    inner = [output for node in layers for output in node.values if readers[output]]
+    layers, entries = subgraph(diff.view, graph.producer(value), diff.paired)
+    tensors = diff.on_their_inputs(diff.trace, step)
+    inner = [output for node in layers for output in node.values if diff.view.readers[output]]
     errors: dict[Value, Difference] = {}
     with suppress(RuntimeFailure):
         if len(layers) > 1:
             trace = diff.tracer({v: diff.shapes.get(v, ()) for v in (*entries, *inner)}, diff.steps, diff.folder)
-            evaluator = diff.evaluator(trace, step)
+            tensors = diff.on_their_inputs(trace, step)
             for output in (output for output in inner if output in trace.values):
                 with suppress(Unavailable):
-                    computed = evaluator.compute(graph.producer(output))[output.port]
-                    errors[output] = diff.difference(computed, evaluator.value(output))
+                    computed = tensors.compute(graph.producer(output))[output.port]
+                    errors[output] = diff.difference(computed, tensors.value(output))
     failing = [output for output, error in errors.items() if not error.ok and error.relative_l2 > whole.relative_l2 / 5]
     culprit = failing[0] if failing else max(errors, key=lambda output: errors[output].passing_rtol, default=None)
     if culprit and (failing or errors[culprit].passing_rtol > whole.passing_rtol / 5):
-        return subgraph(graph, graph.producer(culprit), trace.values, diff.varying)[0], errors[culprit], evaluator
-    return layers, whole, evaluator
+        return subgraph(diff.view, graph.producer(culprit), trace.values)[0], errors[culprit], tensors
+    return layers, whole, tensors
 
 
 def _likeliest(diff: LayerDiff, layers: list[Node], pairs: Mapping[Value, Value]) -> Node:
-    """A layer that only we have. Without one, the module computes something else than its layers say."""
+    """A layer that the reference lacks. Failing that, the first of the fused call, which a hook may have changed."""
     fused = [node for site in _sites(diff, layers[-1]) for node in site.nodes if node in layers]
     return next((node for node in (*fused, *layers) if node.values[0] not in pairs), (fused or layers[-1:])[0])
 
 
-def _contrast(diff: LayerDiff, node: Node, theirs: Graph, pairs: Mapping[Value, Value]) -> tuple[Node, str] | None:
-    """How a layer is unlike its partner. If that is in the making of a constant, the layer there is named instead."""
+def _mismatch(diff: LayerDiff, node: Node, theirs: Graph, pairs: Mapping[Value, Value]) -> tuple[Node, str] | None:
+    """How a layer differs from its partner. If a layer that computes its constant input differs, that is named."""
     if not node.values or node.values[0] not in pairs:
         return None
     ours, partner = diff.runner.current, theirs.producer(pairs[node.values[0]])
-    if unlike := _unlike(diff, node, partner):
+    if unlike := _op_mismatch(diff, node, partner):
         return node, unlike
     for port, (mine, other) in enumerate(zip(node.inputs, partner.inputs, strict=False)):
-        if mine.node in diff.varying:
+        if mine.node not in diff.view.constant:
             continue
         with suppress(Unavailable):
-            a, b = (LazyValues(graph, diff.runner.registry).value(v) for graph, v in ((ours, mine), (theirs, other)))
+            a, b = LazyValues(ours).value(mine), LazyValues(GraphView(theirs, ours.registry)).value(other)
             if (difference := compare(a, b, _EXACTLY)).ok:
                 continue
-            for maker in subgraph(ours, ours.producer(mine), (), ours.nodes)[0]:
+            makers = ours.graph.upstream([mine.node])
+            for maker in (layer for layer in ours.order if layer.id in makers):
                 twin = pairs.get(Value(maker.id))
                 is_computed = twin and not (maker.constant or theirs.producer(twin).constant)
-                if twin and is_computed and (unlike := _unlike(diff, maker, theirs.producer(twin))):
+                if twin and is_computed and (unlike := _op_mismatch(diff, maker, theirs.producer(twin))):
                     return maker, unlike
             extent = f"{difference.mismatched} of {difference.size} values differ, by up to {difference.max_abs:.3g}"
             return node, f"in its constant input {port}, {ours.producer(mine).name!r}, {difference.problem or extent}"
     return None
 
 
-def _unlike(diff: LayerDiff, ours: Node, theirs: Node) -> str | None:
+def _op_mismatch(diff: LayerDiff, ours: Node, theirs: Node) -> str | None:
     if ours.type != theirs.type:
         return f"it is a {ours.type}, but the reference's is a {theirs.type}"
     try:  # parsed, so that spelling and defaults don't count
-        mine, other = (vars(diff.runner.registry.create(node).attrs) for node in (ours, theirs))
+        mine, other = (vars(diff.view.attrs(node)) for node in (ours, theirs))
     except (IRError, KeyError):
         mine, other = ours.attrs, theirs.attrs
     changed = [key for key in mine if key in other and mine[key] != other[key]]
@@ -123,7 +134,7 @@ def _sites(diff: LayerDiff, node: Node) -> list[Site]:
     return [site for site in sites_of(diff.runner.model) if node in site.nodes]
 
 
-def _enter(diff: LayerDiff, node: Node, partner: Node, runtime: RuntimeRunner) -> Divergence | None:
+def _locate_in_body(diff: LayerDiff, node: Node, partner: Node, runtime: RuntimeRunner) -> Divergence | None:
     """The runtime can't expose a body's tensors, so run the body as a model of its own on what it was given."""
     op = diff.runner.model.get_submodule(_sites(diff, node)[0].path)
     for tag, steps in _body_calls(diff, op, node).items():
@@ -138,12 +149,13 @@ def _enter(diff: LayerDiff, node: Node, partner: Node, runtime: RuntimeRunner) -
             parameter.attrs["shape"] = format_shape(tuple(s[0] if len(set(s)) == 1 else None for s in sizes))
         xml = Path(tempfile.mkdtemp(dir=diff.folder), "body.xml")
         write_graph(theirs, xml)
-        side = replace(runtime, xml=xml, weights=xml.with_suffix(".bin"), inputs=())
-        runner = GraphRunner(diff.runner.model, ours, partial(_call, getattr(op, tag)), partial(_body, diff, node, tag))
+        reference = replace(runtime, xml=xml, weights=xml.with_suffix(".bin"), inputs=())
+        view, call = GraphView(ours, diff.view.registry), partial(_call, getattr(op, tag))
+        runner = GraphRunner(diff.runner.model, view, call, partial(_body, diff, node, tag))
         with suppress(RuntimeFailure):
-            tracer = partial(trace_runtime, side, ours, pair_layers(ours, theirs))
+            tracer = partial(trace_runtime, reference, view, pair_layers(ours, theirs))
             inner = LayerDiff(runner, tracer, steps, diff.tolerance.rtol, diff.folder)
-            inner.isolate()
+            inner.measure_own_errors()
             if value := inner.suspect:
                 found = locate(inner, value, theirs, runtime)
                 return replace(found, rows=[*inner.rows, *found.rows])
@@ -151,6 +163,7 @@ def _enter(diff: LayerDiff, node: Node, partner: Node, runtime: RuntimeRunner) -
 
 
 def _body_calls(diff: LayerDiff, op: nn.Module, node: Node) -> dict[str, list[Sequence[Any]]]:
+    """The arguments of each body in its first and last iterations."""
     first: dict[str, list[Sequence[Any]]] = {tag: [] for tag in node.bodies}
     last = {tag: deque[Sequence[Any]](maxlen=_ITERATIONS) for tag in node.bodies}
 

@@ -1,5 +1,6 @@
 """Writing a model as .pt2 or .onnx, and comparing what that file computes with the model."""
 
+import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -16,9 +17,13 @@ from ovtorch.exporting.pt2 import example_tensors, input_sizes, save_program, tr
 from ovtorch.ir.atomic import replacing
 from ovtorch.ir.errors import IRError
 from ovtorch.kernels.devices import without_tf32
-from ovtorch.nn.dry_run import as_list, dry_run
+from ovtorch.nn.dry_run import as_list
 from ovtorch.nn.module import IRModule
-from ovtorch.verify.metrics import Difference, Tolerance, compare
+from ovtorch.verify.comparison import Comparison
+from ovtorch.verify.metrics import Tolerance
+from ovtorch.verify.outputs import OutputComparer, OutputResult
+from ovtorch.verify.runners import ExportedCall, ExportedRunner, ModuleRunner
+from ovtorch.verify.verdict import decide
 
 
 @dataclass(frozen=True)
@@ -26,7 +31,7 @@ class Trial:
     """The file against the model, on one call."""
 
     shapes: list[list[int]]
-    outputs: dict[str, Difference]  # empty if the file refused the call
+    outputs: list[OutputResult]  # empty if the file refused the call
     refusal: str | None = None
 
 
@@ -35,12 +40,9 @@ class Exported:
     """What was written. A dynamic size is a name, or an expression on such names."""
 
     inputs: dict[str, list[int | str]]
-    trials: list[Trial]  # the example first, then other sizes
-
-    @property
-    def ok(self) -> bool:
-        """A file that refuses some sizes is narrower than the model, but not wrong."""
-        return all(output.ok for trial in self.trials for output in trial.outputs.values())
+    trials: list[Trial]  # the example, then other sizes, then those that the file refused
+    ok: bool  # a file that refuses some sizes is narrower than the model, but not wrong
+    error: str | None  # why there was nothing to compare
 
 
 @dataclass(frozen=True)
@@ -60,28 +62,34 @@ def export_file(model: IRModule, path: Path, example_inputs: Any, tolerance: Tol
     """Write `path` in the format of its suffix. If that fails, an earlier file stays as it was."""
     require_format(path)
     values, suffix = example_tensors(model, example_inputs), path.suffix.lower()
-    with replacing(path, *[f"{path.name}.data"] * (suffix == ".onnx")) as draft, without_tf32():
+    sidecars = [f"{path.name}.data"] if suffix == ".onnx" else []
+    with replacing(path, *sidecars) as draft, without_tf32():
         return convert_or_suggest_cut(partial(_write_and_try, _WRITERS[suffix], draft, tolerance), model, values)
 
 
 def _write_and_try(
     write: Callable[..., _Written], path: Path, tolerance: Tolerance, model: IRModule, values: Sequence[Tensor]
 ) -> Exported:
-    written, trials = write(model, values, path), []
-    for inputs in (values, *at_other_sizes(model, values)):
-        shapes = [list(value.shape) for value in inputs]
+    def export_variant(variant: IRModule, folder: Path) -> ExportedCall:
+        return write(variant, values, folder / path.name).run
+
+    written, steps, refused = write(model, values, path), [values], []
+    runner = ExportedRunner(model, written.run, export_variant)
+    for inputs in at_other_sizes(model, values):
         try:
-            with dry_run(model):
-                actual = written.run(inputs)
+            runner.run([inputs])
+            steps.append(inputs)
         except ExportError as error:
-            if inputs is values:
-                raise
-            trials.append(Trial(shapes, {}, error.problem))
-            continue
-        with dry_run(model):
-            rows = zip(model.outputs, actual, as_list(model(*inputs)), strict=True)
-        trials.append(Trial(shapes, {spec.name: compare(ours, theirs, tolerance) for spec, ours, theirs in rows}))
-    return Exported(written.inputs, trials)
+            refused.append(Trial(_shapes(inputs), [], error.problem))
+    with tempfile.TemporaryDirectory(prefix="ovtorch-") as folder:
+        subject, comparer = ModuleRunner(model, model.inputs), OutputComparer(model, tolerance)
+        verdict = decide(Comparison(model, subject, runner, steps, comparer, Path(folder)))
+    trials = [Trial(_shapes(inputs), results) for inputs, results in zip(steps, verdict.table, strict=True)]
+    return Exported(written.inputs, [*trials, *refused], verdict.ok, verdict.error)
+
+
+def _shapes(inputs: Sequence[Tensor]) -> list[list[int]]:
+    return [list(value.shape) for value in inputs]
 
 
 def _write_pt2(model: IRModule, values: Sequence[Tensor], path: Path) -> _Written:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -10,7 +10,9 @@ from torch import Tensor
 
 _RTOL = {torch.float64: 1e-4, torch.float32: 1e-4, torch.float16: 1e-2, torch.bfloat16: 8e-2}
 _CHUNK = 1 << 17  # elements; the temporaries stay in the cache
-_MASK_FILL = -9e3
+_MASK_FILL = -9e3  # attention masks shut a position out with -1e4 or less
+
+ProblemKind = Literal["missing", "dtype", "shape", "values"]
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Difference:
 
     ok: bool
     problem: str | None = None  # what no tolerance can excuse: a wrong shape or dtype, NaN, infinities
+    problem_kind: ProblemKind | None = None
     max_abs: float = 0.0
     max_rel: float = 0.0
     relative_l2: float = 0.0
@@ -44,11 +47,12 @@ class Difference:
     rtol: float = 0.0
     atol: float = 0.0
     passing_rtol: float = 0.0  # the least that would pass, with atol as it was given
-    passing_atol: float = 0.0  # and the other way round
+    passing_atol: float = 0.0  # the least that would pass, with rtol as it was given
 
     @classmethod
-    def incomparable(cls, problem: str) -> "Difference":
-        return cls(False, problem, math.inf, math.inf, math.inf, math.nan, passing_rtol=math.inf, passing_atol=math.inf)
+    def incomparable(cls, kind: ProblemKind, problem: str) -> "Difference":
+        inf = math.inf
+        return cls(False, problem, kind, inf, inf, inf, math.nan, passing_rtol=inf, passing_atol=inf)
 
     @property
     def severity(self) -> tuple[bool, float, float]:
@@ -63,17 +67,23 @@ def as_tensor(value: Any) -> Any:
     return array.astype(str) if array.dtype.kind in "OUS" else torch.from_numpy(np.array(array, order="C", copy=None))
 
 
+def is_void(value: Any) -> bool:
+    """Whether an output holds nothing to compare: no elements, or only NaN and infinities."""
+    if isinstance(value, Tensor) and value.is_floating_point():
+        return not (value if value.element_size() > 1 else value.float()).isfinite().any()
+    return 0 in value.shape
+
+
 def compare(ours: Any, theirs: Any, tolerance: Tolerance) -> Difference:
     ours, theirs = as_tensor(ours), as_tensor(theirs)
     if tuple(ours.shape) != tuple(theirs.shape):
-        return Difference.incomparable(f"the shape is {list(ours.shape)}, but the reference's is {list(theirs.shape)}")
+        problem = f"the shape is {list(ours.shape)}, but the reference's is {list(theirs.shape)}"
+        return Difference.incomparable("shape", problem)
     if not (isinstance(ours, Tensor) and isinstance(theirs, Tensor)):
         wrong = int(np.sum(np.asarray(ours).astype(str) != np.asarray(theirs).astype(str)))
-        return (
-            Difference.incomparable(f"{wrong} strings differ")
-            if wrong
-            else Difference(True, size=math.prod(ours.shape))
-        )
+        if wrong:
+            return Difference.incomparable("values", f"{wrong} strings differ")
+        return Difference(True, size=math.prod(ours.shape))
     exact = not (ours.is_floating_point() or theirs.is_floating_point())
     rtol = default_rtol(ours.dtype, theirs.dtype) if tolerance.rtol is None or exact else tolerance.rtol
     ours, theirs = ours.reshape(-1), theirs.reshape(-1)
@@ -99,11 +109,12 @@ def compare(ours: Any, theirs: Any, tolerance: Tolerance) -> Difference:
         peaks = np.maximum(peaks, [float(v.max()) for v in (error, relative, needed, error.sub(size, alpha=rtol))])
         mismatched += int((needed > rtol).sum()) if peaks[2] > rtol else 0
     error_norm, our_norm, their_norm = np.sqrt(squares).tolist()
-    # From the three norms, which keeps its digits when it is close to 1.
+    # The cosine is derived from the three norms, since a dot product would lose its digits close to 1.
     turned = max(error_norm**2 - (our_norm - their_norm) ** 2, 0.0)
     return Difference(
         ok=not (mismatched or unfit),
         problem=f"NaN or infinities differ in {unfit} of {ours.numel()} elements" if unfit else None,
+        problem_kind="values" if unfit else None,
         max_abs=float(peaks[0]),
         max_rel=float(peaks[1]),
         relative_l2=error_norm / their_norm if their_norm else math.inf if error_norm else 0.0,
@@ -118,7 +129,7 @@ def compare(ours: Any, theirs: Any, tolerance: Tolerance) -> Difference:
 
 
 def _typical_size(values: Tensor) -> float:
-    """The root mean square, less the huge negative numbers of a mask, which would excuse any error."""
+    """The root mean square, leaving out the huge negative numbers of a mask, which would excuse any error."""
     if not values.numel():
         return 0.0
     values = values if values.element_size() >= 4 else values.float()

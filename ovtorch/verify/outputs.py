@@ -2,21 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from math import inf
 from typing import Any
 
 from torch import Tensor
 
-from ovtorch.ir.graph import Graph, Node, Value
+from ovtorch.graph.query import GraphView
+from ovtorch.ir.graph import Node, Value
 from ovtorch.nn.dry_run import dry_run
 from ovtorch.nn.introspection import blueprint_of, has_state, tapped
 from ovtorch.nn.module import IRModule
-from ovtorch.ops.registry import Registry
 from ovtorch.verify.metrics import Difference, Tolerance, as_tensor, compare
 from ovtorch.verify.runners import Output, Results, Steps
 from ovtorch.verify.subgraph import LazyValues
-from ovtorch.verify.ties import DETECTORS, allowing_ties, compare_rows, row_count
-
-_REARRANGING = ("Convert", "Reshape", "Squeeze", "Unsqueeze", "Identity")
+from ovtorch.verify.ties import allowing_ties, compare_rows, row_count
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,19 +62,21 @@ class OutputComparer:
     """Compares the outputs of two runs, knowing what kind of layer each comes from."""
 
     def __init__(self, model: IRModule, tolerance: Tolerance) -> None:
-        self.model, self.graph, self.tolerance = model, blueprint_of(model).graph, tolerance
-        self.sources = [_source(self.graph, result.inputs[0]) for result in self.graph.results]
-        detectors = {node.id for node in self.graph if node.type in DETECTORS}
-        self.detections = [
-            index for index, value in enumerate(self.sources) if detectors & self.graph.upstream([value.node])
-        ]
+        self.model, self.view, self.tolerance = model, blueprint_of(model).view, tolerance
+        self.graph = self.view.graph
+        self.sources = [_source(self.view, result.inputs[0]) for result in self.graph.results]
+        selectors = {node.id for node in self.graph if self.view.op_class(node).selects_boxes}
+        # The outputs that describe detections, whose order means nothing.
+        self.detections = [i for i, value in enumerate(self.sources) if selectors & self.graph.upstream([value.node])]
 
     def compare(self, ours: Results, theirs: Results, steps: Steps = ()) -> Table:
         """With the `steps` that `ours` came from, ties in the last layer are recognised too."""
         table = []
         for step, (mine, others) in enumerate(zip(ours, theirs, strict=True)):
             partners = {index: others[other] for index, other in pair_outputs(mine, others).items()}
-            results = [_result(output, self._plainly(output, partners.get(i)), step) for i, output in enumerate(mine)]
+            results = [
+                _result(output, self._elementwise(output, partners.get(i)), step) for i, output in enumerate(mine)
+            ]
             values = {i: (mine[i].value, partners[i].value) for i in partners if not results[i].problem}
             self._as_sets(results, values)
             for index in values if steps else ():
@@ -84,14 +85,19 @@ class OutputComparer:
             table.append(results)
         return table
 
-    def _plainly(self, ours: Output, theirs: Output | None) -> Difference:
+    def differs_in_count(self, index: int, result: OutputResult) -> bool:
+        """Whether an output has a row for each detection, and the two runs found different numbers of them."""
+        declared = self.graph.port(self.graph.results[index].inputs[0]).shape
+        return index in self.detections and None in declared and result.problem_kind == "shape"
+
+    def _elementwise(self, ours: Output, theirs: Output | None) -> Difference:
         if theirs is None:
-            return Difference.incomparable("the reference has no such output")
+            return Difference.incomparable("missing", "the reference has no such output")
         difference = compare(ours.value, theirs.value, self.tolerance)
         if ours.dtype == theirs.dtype:
             return difference
         problem = f"the dtype is {ours.dtype}, but the reference's is {theirs.dtype}"
-        return replace(difference, ok=False, problem=problem, passing_rtol=float("inf"), passing_atol=float("inf"))
+        return replace(difference, ok=False, problem=problem, problem_kind="dtype", passing_rtol=inf, passing_atol=inf)
 
     def _as_sets(self, results: list[OutputResult], values: dict[int, tuple[Any, Any]]) -> None:
         """Outputs with a row for each detection share one matching, so a box keeps its label."""
@@ -115,8 +121,8 @@ class OutputComparer:
             return None
         inputs = zip(self.graph.parameters, steps[-1], strict=True)
         seen = {Value(parameter.id): value for parameter, value in inputs}
-        # What the layer reads is tapped, or follows from tapped tensors by layers that the model leaves out.
-        read = {source, *(_source(self.graph, value) for value in node.inputs), *node.inputs}
+        # The module may skip a cast or reshape before the layer, so the tensors before those are recorded too.
+        read = {source, *(_source(self.view, value) for value in node.inputs), *node.inputs}
 
         def keep(layer: Node, port: int, tensor: Tensor) -> Tensor:
             if Value(layer.id, port) in read and self.graph.nodes[layer.id] is layer:
@@ -129,8 +135,7 @@ class OutputComparer:
         if source not in seen or seen[source].numel() != ours.numel():
             return None
         ours, theirs = (tensor.reshape(seen[source].shape) for tensor in (ours, theirs))
-        evaluator = LazyValues(self.graph, Registry(blueprint_of(self.model).options.ops), seen.get)
-        tied = allowing_ties(node, source.port, ours, theirs, evaluator, self.tolerance)
+        tied = allowing_ties(node, source.port, ours, theirs, LazyValues(self.view, seen.get), self.tolerance)
         return tied if tied and tied.ok else None
 
 
@@ -140,10 +145,10 @@ def _result(output: Output, difference: Difference, step: int) -> OutputResult:
     )
 
 
-def _source(graph: Graph, value: Value) -> Value:
-    while graph.producer(value).type in _REARRANGING:
-        value = graph.producer(value).inputs[0]
-    return value
+def _source(view: GraphView, value: Value) -> Value:
+    """The tensor that `value` is, but for casts and reshapes."""
+    path = view.trace_back(value, view.is_view, lambda node: view.is_a(node, "Convert", "Identity"))
+    return path[-2].inputs[0] if len(path) > 1 else value
 
 
 def _has_rows(tensor: Tensor, count: int) -> bool:

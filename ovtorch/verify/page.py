@@ -1,15 +1,13 @@
 """A report as one self-contained HTML page."""
 
 import math
+from collections.abc import Callable
 from importlib.resources import files
-from typing import TYPE_CHECKING
+from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 
 from ovtorch.ir.errors import plain
-
-if TYPE_CHECKING:
-    from ovtorch.verify.report import Report
 
 _LOWEST, _HIGHEST = -9, 1  # the chart's range, in powers of ten
 _LEFT, _RIGHT, _TOP, _BOTTOM = 50, 950, 10, 230
@@ -19,7 +17,9 @@ def figure(number: float) -> str:
     return "0" if number == 0 else f"{number:.1e}" if math.isfinite(number) else "-"
 
 
-def render(report: "Report") -> str:
+def render(report: Any, state_of: Callable[[Any], str]) -> str:
+    """Fill `page.html` from the attributes of a report. `state_of` gives the word for the result of a row."""
+
     def x(depth: int) -> float:
         return round(_LEFT + (_RIGHT - _LEFT) * (depth + 0.5) / len(report.layers), 1)
 
@@ -30,4 +30,5 @@ def render(report: "Report") -> str:
     environment = Environment(autoescape=True, undefined=StrictUndefined, finalize=plain, trim_blocks=True)
     environment.filters |= {"figure": figure, "sortable": lambda number: min(number, 1e300)}
     template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
-    return template.render(report=report, x=x, y=y, left=_LEFT, right=_RIGHT, powers=range(_LOWEST, _HIGHEST + 1, 2))
+    powers = range(_LOWEST, _HIGHEST + 1, 2)
+    return template.render(report=report, state_of=state_of, x=x, y=y, left=_LEFT, right=_RIGHT, powers=powers)

@@ -35,8 +35,9 @@ class Report:
     causes: Sequence[Cause] = ()
     unmatched: dict[str, list[str]] = field(default_factory=dict)  # what has no partner, by side and kind
     notes: Sequence[str] = ()
-    error: str | None = None  # why the runtime gave nothing to compare with
+    error: str | None = None  # why there was nothing to compare
     advice: str = ""
+    costliest: Sequence[LayerResult] = ()  # of a quantized model against a float one, the layers that lose most
 
     def __bool__(self) -> bool:
         return self.ok
@@ -45,17 +46,28 @@ class Report:
     def verdict(self) -> str:
         if self.error:
             return "Not checked"
+        if self._differs_by_quantization:
+            gap = max(output.relative_l2 for output in self.outputs)
+            return f"The outputs are {100 * gap:.2g}% apart, which quantization explains"
         return "The outputs agree" if self.ok else "The outputs differ"
+
+    @property
+    def _differs_by_quantization(self) -> bool:
+        return any(cause.kind == "int8_rounding" for cause in self.causes)
+
+    def _state(self, row: OutputResult | LayerResult) -> str:
+        return "ok" if row.ok else "rounded" if self._differs_by_quantization else "differs"
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data that JSON can hold. A figure that is not finite is None."""
         fields = asdict(self)
-        fields["layers"] = [{**row, "ok": row["own"]["ok"]} for row in fields["layers"]]
+        for row in (*fields["layers"], *fields["costliest"]):
+            row["ok"] = row["own"]["ok"]
         return {"version": VERSION, **_jsonable(fields)}
 
     def to_html(self) -> str:
         """One page that needs no other file and no network."""
-        return render(self)
+        return render(self, self._state)
 
     def _repr_html_(self) -> str:
         # A frame keeps the page's styles and script out of the notebook.
@@ -68,13 +80,19 @@ class Report:
         return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
 
     def __rich_console__(self, console: Console, options: object) -> Iterator[RenderableType]:
-        yield Text(self.verdict, style="bold green" if self.ok else "bold red")
+        colour = "green" if self.ok else "yellow" if self._differs_by_quantization else "red"
+        yield Text(self.verdict, style=f"bold {colour}")
+        yield Text.assemble(("What to do: ", "bold"), plain(self.advice), "\n")
         yield _table(("", ""), [("model", self.model), ("reference", self.reference), ("samples", self.samples)])
         if self.outputs:
             yield ""
             headers = ("output", "", "max abs", "max rel", "rel L2", "cosine", "passing rtol")
-            yield _table(headers, map(_output_row, self.outputs))
-        if self.layers:
+            yield _table(headers, (_output_row(row, self._state(row)) for row in self.outputs))
+        if self.costliest:
+            yield "\nThe layers that lose most to quantization:"
+            costs = ((row.module, row.name, figure(row.own.relative_l2)) for row in self.costliest)
+            yield _table(("module", "layer", "own rel L2"), costs)
+        elif self.layers:
             worst = sorted(self.layers, key=lambda row: row.own.severity, reverse=True)[:_SHOWN]
             yield f"\nOf {len(self.layers)} tensors, those with the largest own error, in order:"
             rows = (row for row in self.layers if row.name == self.first_divergence or row in worst)
@@ -82,7 +100,6 @@ class Report:
         if remarks := list(self.remarks()):
             yield ""
             yield from (Text(plain(remark)) for remark in remarks)
-        yield Text.assemble(("\nWhat to do: ", "bold"), plain(self.advice))
 
     def remarks(self) -> Iterator[str]:
         """All findings that fit no table, as sentences."""
@@ -91,16 +108,16 @@ class Report:
             yield from (f"Output {output.name!r}: {text}." for text in (output.problem, output.note) if text)
         yield from (cause.finding for cause in self.causes)
         for kind, names in self.unmatched.items():
-            more = f" and {len(names) - _SHOWN // 2} more" * (len(names) > _SHOWN // 2)
+            more = f" and {len(names) - _SHOWN // 2} more" if len(names) > _SHOWN // 2 else ""
             if shown := ", ".join(map(repr, names[: _SHOWN // 2])):
                 yield f"{kind.replace('_', ' ').capitalize()} without a partner: {shown}{more}."
         yield from self.notes
 
 
-def _output_row(row: OutputResult) -> Sequence[str]:
+def _output_row(row: OutputResult, state: str) -> Sequence[str]:
     errors = map(figure, (row.max_abs, row.max_rel, row.relative_l2))
     cosine = f"{row.cosine:.6f}" if math.isfinite(row.cosine) else "-"
-    return row.name, "ok" if row.ok else "differs", *errors, cosine, figure(row.passing_rtol)
+    return row.name, state, *errors, cosine, figure(row.passing_rtol)
 
 
 def _layer_row(row: LayerResult) -> Sequence[str]:

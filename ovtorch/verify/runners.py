@@ -1,9 +1,13 @@
-"""The two parties to a check. Each turns the inputs of successive calls into outputs."""
+"""The things that are compared: a module, an IR in the runtime, and an exported file.
+
+Each has a `label` for reports, a `graph` if ovtorch can tell its layers, and `run`, from inputs to outputs.
+"""
 
 import inspect
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,10 +19,13 @@ from torch import Tensor, nn
 from ovtorch.data.results import as_array
 from ovtorch.graph.interface import TensorSpec
 from ovtorch.ir.errors import IRError
+from ovtorch.ir.files import open_graph
+from ovtorch.ir.graph import Graph
 from ovtorch.ir.types import ElementType
 from ovtorch.nn.dry_run import as_list, dry_run
-from ovtorch.nn.introspection import anchor_of
+from ovtorch.nn.introspection import anchor_of, blueprint_of
 from ovtorch.nn.module import IRModule
+from ovtorch.nn.snapshot import snapshot
 from ovtorch.verify.metrics import as_tensor
 from ovtorch.verify.runtime import EXACT, Runtime, RuntimeFailure
 
@@ -35,6 +42,7 @@ class Output(NamedTuple):
 
 
 Results = list[list[Output]]
+"""By call, then by output."""
 
 
 def dtype_name(value: Any) -> str:
@@ -47,7 +55,13 @@ class ModuleRunner:
 
     module: nn.Module
     inputs: Sequence[TensorSpec]
-    label: str
+    label: str = ""
+
+    @cached_property
+    def graph(self) -> Graph | None:
+        with suppress(IRError):
+            return snapshot(self.module) if isinstance(self.module, IRModule) else None
+        return None
 
     def run(self, steps: Steps) -> Results:
         with dry_run(self.module):
@@ -58,7 +72,7 @@ class ModuleRunner:
         if isinstance(module, IRModule):
             order = input_order(self.inputs, [spec.names for spec in module.inputs])
             results = map(as_tensor, as_list(module(*(values[index] for index in order))))
-            return [_presented(module, spec, value) for spec, value in zip(module.outputs, results, strict=True)]
+            return [_loaded_output(module, spec, value) for spec, value in zip(module.outputs, results, strict=True)]
         tensors = [self._moved(value) for value in values]
         parameters = inspect.signature(module.forward).parameters
         keywords = [next((name for name in (spec.name, *spec.names) if name in parameters), "") for spec in self.inputs]
@@ -78,7 +92,7 @@ class ModuleRunner:
         ]
 
     def _moved(self, value: Any) -> Any:
-        """A copy, since a foreign module may write to its inputs."""
+        """A copy on the module's device and in its dtype. Its forward may write to its inputs."""
         if not isinstance(value, Tensor):
             return value
         weight = next(
@@ -88,8 +102,8 @@ class ModuleRunner:
         return value.to(weight.device, weight.dtype if follows else None, copy=True)
 
 
-def _presented(model: IRModule, spec: TensorSpec, value: Any) -> Output:
-    """A cast of the whole model is no fault: it only widens the tolerance."""
+def _loaded_output(model: IRModule, spec: TensorSpec, value: Any) -> Output:
+    """A model that was cast, as by `.half()`, still counts as having its file's output dtypes."""
     cast = anchor_of(model).dtype
     follows = cast != torch.float32 and value.dtype == cast and spec.dtype is not None
     return Output(
@@ -140,14 +154,21 @@ class RuntimeRunner:
     exposed: Sequence[str] = ()  # the names of inner tensors that become further outputs
     _ports: list[list[tuple[list[str], str]]] = field(default_factory=list, init=False)
 
+    @cached_property
+    def graph(self) -> Graph | None:
+        with suppress(IRError):
+            return self.runtime.open_files.enter_context(open_graph(self.xml)).pruned()
+        return None
+
     def run(self, steps: Steps) -> Results:
         return self.run_exposed(steps, None)[0]
 
     def run_exposed(self, steps: Steps, spool: Path | None) -> tuple[Results, list[list[int]]]:
         """The outputs of each call, and the offsets in `spool` of its exposed tensors."""
-        compiled = self.runtime.holding is self
+        compiled = self.runtime.compiled_for is self
+        self.runtime.make_time_for(self.xml, self.weights, self.device)
         if not compiled:
-            self.runtime.holding = None
+            self.runtime.compiled_for = None
             with self._trying_to("read"):
                 weights = str(self.weights) if self.weights.exists() else ""
                 self._ports[:] = self.runtime.call("read", str(self.xml), weights, list(self.exposed))
@@ -160,7 +181,7 @@ class RuntimeRunner:
                     (EXACT, list(EXACT)) if self.config is None else (dict(self.config), list(self.optional))
                 )
                 self.runtime.call("compile", self.device, config, optional, arrays[0])
-            self.runtime.holding = self
+            self.runtime.compiled_for = self
         with self._trying_to("run"):
             calls = self.runtime.call("run", arrays, len(outputs), spool and str(spool))
         results = [
@@ -180,6 +201,28 @@ class RuntimeRunner:
             raise RuntimeFailure(f"The runtime could not {verb} the model: {error}") from None
 
 
+ExportedCall = Callable[[Sequence[Tensor]], list[Any]]
+
+
+@dataclass(frozen=True)
+class ExportedRunner:
+    """A .pt2 or .onnx file that was written from `model`."""
+
+    model: IRModule
+    call: ExportedCall
+    export: Callable[[IRModule, Path], ExportedCall]  # writes a variant of the model into a folder, in the same format
+    label: str = "the exported file"
+
+    @property
+    def graph(self) -> Graph:
+        return blueprint_of(self.model).graph
+
+    def run(self, steps: Steps) -> Results:
+        with dry_run(self.model):
+            calls = [zip(self.model.outputs, map(as_tensor, self.call(values)), strict=True) for values in steps]
+        return [[_loaded_output(self.model, spec, value) for spec, value in call] for call in calls]
+
+
 def _dtype_name(kind: str) -> str:
     return kind if kind == "string" else str(ElementType.parse(kind).dtype).removeprefix("torch.")
 
@@ -188,4 +231,4 @@ def _narrowed(array: np.ndarray, kind: str) -> Any:
     return as_tensor(array) if kind in ("string", "dynamic") else as_tensor(array).to(ElementType.parse(kind).dtype)
 
 
-Runner = ModuleRunner | RuntimeRunner
+Runner = ModuleRunner | RuntimeRunner | ExportedRunner

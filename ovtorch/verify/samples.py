@@ -21,10 +21,10 @@ _STEPS_WITH_STATE = 3
 
 
 def gather_steps(model: IRModule, given: Any, seed: int, partner: Graph | None) -> list[list[Any]]:
-    """Each value is checked, and has the type that the file declares, so that both sides get the same numbers."""
+    """Each value is validated, and has the type that the file declares, so that both sides get the same numbers."""
     count = _STEPS_WITH_STATE if has_state(model) else 1
     samples = example_steps(model, seed, count, partner) if given is None else _samples(model, given)
-    return [_admitted(model, values) for values in samples]
+    return [_validated(model, values) for values in samples]
 
 
 def _samples(model: IRModule, given: Any) -> Iterator[Sequence[Any]]:
@@ -63,7 +63,7 @@ def _from_files(model: IRModule, sources: list[str]) -> Iterator[list[Any]]:
         yield read_inputs(model, group)
 
 
-def _admitted(model: IRModule, values: Sequence[Any]) -> list[Any]:
+def _validated(model: IRModule, values: Sequence[Any]) -> list[Any]:
     anchor, admitted = torch.empty(0, dtype=torch.float32, device="cpu"), []
     for adapter, value in zip(adapters_of(model), values, strict=True):
         if isinstance(value, Tensor) and value.is_meta:

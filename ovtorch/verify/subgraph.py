@@ -1,43 +1,31 @@
-"""Small parts of a graph, computed layer by layer. This sees inside what the model has fused or folded."""
+"""Small parts of a graph, computed one IR layer at a time. This sees inside what the module has fused or folded."""
 
 from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any
 
-import torch
 from torch import Tensor
 
-from ovtorch.ir.graph import Graph, Node, Value
+from ovtorch.graph.evaluate import evaluate
+from ovtorch.graph.query import GraphView
+from ovtorch.ir.constant import ModuleOwnedConstant
+from ovtorch.ir.errors import IRError
+from ovtorch.ir.graph import Node, Value
 from ovtorch.ir.types import ElementType
-from ovtorch.ops.base import signature, to_host
-from ovtorch.ops.registry import Registry
-
-_SOURCES = ("Parameter", "ReadValue", "RandomUniform", "Multinomial")
 
 
 class Unavailable(Exception):
-    """A value can't be computed here: it needs a body, state, or weights that the graph has lent out."""
+    """A value can't be computed from the graph alone: it needs a body, state, chance, or the module's own weights."""
 
 
-def varying(graph: Graph) -> set[int]:
-    """The layers that depend on an input or on state. All others only prepare constants."""
-    found: set[int] = set()
-    for node in graph.in_order():
-        if node.type in _SOURCES or any(value.node in found for value in node.inputs):
-            found.add(node.id)
-    return found
-
-
-def subgraph(
-    graph: Graph, tip: Node, boundary: Container[Value], among: Container[int]
-) -> tuple[list[Node], list[Value]]:
-    """The layers from `boundary` up to `tip`, in an order that runs, and the values of `boundary` that they read."""
+def subgraph(view: GraphView, last: Node, boundary: Container[Value]) -> tuple[list[Node], list[Value]]:
+    """The non-constant layers from `boundary` up to `last`, in execution order, and the boundary values they read."""
     layers: dict[Node, None] = {}
     entries: dict[Value, None] = {}
-    pending = [tip]
+    pending = [last]
     while pending:
         inputs = pending[-1].inputs
         entries.update(dict.fromkeys(value for value in inputs if value in boundary))
-        inner = [graph.producer(value) for value in inputs if value not in boundary and value.node in among]
+        inner = [view.producer(value) for value in inputs if value not in boundary and value.node not in view.constant]
         if missing := [node for node in inner if node not in layers and node.type != "Parameter"]:
             pending += missing[::-1]
         else:
@@ -46,18 +34,18 @@ def subgraph(
 
 
 class LazyValues:
-    """Computes a graph's values on demand, from those that `given` knows."""
+    """A graph's tensors, computed on demand from those for which `given` doesn't return None."""
 
-    def __init__(self, graph: Graph, registry: Registry, given: Callable[[Value], Any] = lambda value: None) -> None:
-        self.graph, self.registry, self.given = graph, registry, given
-        self.rounded: Container[int] = ()  # the layers whose f16 results are really rounded to f16
+    def __init__(self, view: GraphView, given: Callable[[Value], Any] = lambda value: None) -> None:
+        self.view, self.given = view, given
+        self.round_to_f16: Container[int] = ()  # f16 layers compute in f32; the results of these are rounded afterwards
         self._computed: dict[int, Sequence[Tensor]] = {}
 
     def value(self, value: Value) -> Tensor:
         if (known := self.given(value)) is not None:
             return known
         if value.node not in self._computed:
-            self._computed[value.node] = self.compute(self.graph.producer(value))
+            self._computed[value.node] = self.compute(self.view.producer(value))
         return self._computed[value.node][value.port]
 
     def values(self, values: Iterable[Value]) -> list[Tensor]:
@@ -65,20 +53,15 @@ class LazyValues:
 
     def compute(self, node: Node, operands: Sequence[Tensor] | None = None) -> Sequence[Tensor]:
         """The outputs of one layer, whether or not `given` knows them."""
-        if node.bodies or node.type in _SOURCES:
+        view, stored = self.view, self.view.graph.nodes[node.id].constant
+        if stored and not isinstance(stored, ModuleOwnedConstant):
+            return [stored.values()]
+        if node.bodies or node.key not in view.registry.classes or not view.op_class(node).pure:
             raise Unavailable
         try:
-            if stored := self.graph.nodes[node.id].constant:
-                return [stored.values()]
-            operands = self.values(node.inputs) if operands is None else operands
-            if node.type == "Convert" and node.attrs["destination_type"].lower() == "f16":
-                return [operands[0].float()]  # as the runtime computes it
-            op = self.registry.create(node)
-            hosts = [signature(type(op)).host(port) for port in range(len(operands))]
-            with torch.no_grad():
-                result = op(*(to_host(x, host) if host else x for x, host in zip(operands, hosts, strict=True)))
-        except Exception as error:
+            outputs = evaluate(view, node, self.values(node.inputs) if operands is None else operands)
+        except (IRError, RecursionError) as error:
             raise Unavailable from error
-        if node.id in self.rounded and node.outputs[0].element_type is ElementType.f16 and isinstance(result, Tensor):
-            return [result.half().float()]
-        return result if isinstance(result, tuple | list) else [result]
+        if node.id in self.round_to_f16 and node.outputs[0].element_type is ElementType.f16:
+            return [output.half().float() for output in outputs]
+        return outputs

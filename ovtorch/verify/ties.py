@@ -1,63 +1,58 @@
-"""Layers that choose, and when two different choices are equally right."""
+"""Ties in TopK, NMS and quantizers, where two different results are equally right."""
 
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-from ovtorch.graph.query import QUANTIZERS
-from ovtorch.ir.graph import Graph, Node
+from ovtorch.graph.query import GraphView
+from ovtorch.ir.graph import Node
 from ovtorch.verify.metrics import Difference, Tolerance, compare
 from ovtorch.verify.subgraph import LazyValues, Unavailable
 
-DETECTORS = (
-    *("DetectionOutput", "NonMaxSuppression", "NMSRotated", "MatrixNms", "MulticlassNms", "Proposal"),
-    *("GenerateProposals", "ExperimentalDetectronDetectionOutput", "ExperimentalDetectronTopKROIs"),
-    "ExperimentalDetectronGenerateProposalsSingleImage",
-)
-_STEPPED = (*QUANTIZERS, *DETECTORS, "Floor", "Ceiling", "Round", "Sign", "Mod", "FloorMod", "BinaryConvolution")
-_MAX_ROWS = 8192  # matching takes their square
-_NUDGE = 1e-6
+_MAX_ROWS = 8192  # matching rows takes quadratic time and memory
+_NUDGE = 1e-6  # values this close count as tied
 
 
-def is_discontinuous(graph: Graph, node: Node) -> bool:
+def is_discontinuous(view: GraphView, node: Node) -> bool:
     """Whether a tie, or the last bit of a float input, can change this layer's output by a lot."""
-    reads_floats = any(graph.port(value).element_type.is_float for value in node.inputs)
-    decides = node.type != "ShapeOf" and any(not port.element_type.is_float for port in node.outputs)
-    return node.type == "TopK" or (reads_floats and (node.type in _STEPPED or decides))
+    reads_floats = any(view.graph.port(value).element_type.is_float for value in node.inputs)
+    gives_integers = node.type != "ShapeOf" and any(not port.element_type.is_float for port in node.outputs)
+    return node.type == "TopK" or (reads_floats and (view.op_class(node).discontinuous or gives_integers))
 
 
 def allowing_ties(
-    node: Node, port: int, ours: Tensor, theirs: Tensor, evaluator: LazyValues, tolerance: Tolerance
+    node: Node, port: int, ours: Tensor, theirs: Tensor, tensors: LazyValues, tolerance: Tolerance
 ) -> Difference | None:
     """The difference that is left of one output of a layer once ties may fall either way; None if it has no ties."""
     if ours.shape != theirs.shape:
         return None
     try:
         if node.type == "TopK" and port == 1:
-            data, axis = evaluator.value(node.inputs[0]), int(node.attrs.get("axis", 0))
+            data, axis = tensors.value(node.inputs[0]), int(node.attrs.get("axis", 0))
             repeats = (theirs.sort(axis).values.diff(dim=axis) == 0).any()
             mine, others = (data.gather(axis, picks.long()) for picks in (ours, theirs))
             return None if repeats else compare(mine, others, tolerance)
         if node.type in ("NonMaxSuppression", "NMSRotated") and port == 0:
-            scores = evaluator.value(node.inputs[1])
+            scores = tensors.value(node.inputs[1])
             mine, others = (torch.cat([x[:, :2], scores[x.long().unbind(1)][:, None]], 1) for x in (ours, theirs))
             return compare_rows([mine], [others], tolerance)[0]
-        if node.type in DETECTORS:
+        if tensors.view.op_class(node).selects_boxes:
             return compare_rows([ours], [theirs], tolerance, scored=node.type == "DetectionOutput")[0]
         if node.type == "FakeQuantize":
-            return _allowing_either_level(node, ours, theirs, evaluator, tolerance)
+            return _allowing_either_level(node, ours, theirs, tensors, tolerance)
     except (Unavailable, RuntimeError, IndexError):  # the reference's indices may be out of range
         pass
     return None
 
 
 def _allowing_either_level(
-    node: Node, ours: Tensor, theirs: Tensor, evaluator: LazyValues, tolerance: Tolerance
+    node: Node, ours: Tensor, theirs: Tensor, tensors: LazyValues, tolerance: Tolerance
 ) -> Difference:
-    x, low, high, *ends = evaluator.values(node.inputs)
+    """An input on the border between two levels of a FakeQuantize may go to either."""
+    x, low, high, *ends = tensors.values(node.inputs)
     nudge = _NUDGE * (low.abs() + high.abs())
-    below, above = (evaluator.compute(node, [x + shift, low, high, *ends])[0] for shift in (-nudge, nudge))
+    below, above = (tensors.compute(node, [x + shift, low, high, *ends])[0] for shift in (-nudge, nudge))
     return compare(torch.where(below == above, ours, _farthest_from(ours, theirs, below, above)), theirs, tolerance)
 
 

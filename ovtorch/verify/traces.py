@@ -19,12 +19,17 @@ from lxml import etree
 from torch import Tensor, nn
 
 from ovtorch.data.results import as_array
-from ovtorch.ir.graph import Graph, Node, Value
+from ovtorch.graph.query import GraphView
+from ovtorch.ir.graph import Graph, Node, Port, Value
+from ovtorch.ir.types import ElementType
 from ovtorch.nn.dry_run import dry_run
 from ovtorch.nn.introspection import blueprint_of, tapped
 from ovtorch.nn.module import IRModule
-from ovtorch.verify.runners import ModuleRunner, Results, RuntimeRunner, Steps, flatten
-from ovtorch.verify.subgraph import subgraph, varying
+from ovtorch.nn.rebuild import rebuild
+from ovtorch.nn.snapshot import snapshot
+from ovtorch.verify.runners import ExportedRunner, ModuleRunner, Results, Runner, RuntimeRunner, Steps, flatten
+from ovtorch.verify.subgraph import subgraph
+from ovtorch.verify.ties import is_discontinuous
 
 BUDGET = 1 << 29  # bytes of inner tensors that the runtime holds at once
 _MARK = "ovtorch-exposed-"
@@ -35,10 +40,12 @@ Shapes = Mapping[Value, tuple[int, ...]]
 
 @dataclass
 class Trace:
+    """The recorded tensors of the reference, for a few calls."""
+
     path: Path
     places: dict[tuple[int, Value], tuple[int, torch.dtype | None]] = field(default_factory=dict)  # by call and value
     outputs: Results = field(default_factory=list)  # the model's own, from the run that was traced
-    parts: list[tuple[set[Value], "Trace"]] = field(default_factory=list)  # by run: its values, and their inputs too
+    parts: list[tuple[set[Value], "Trace"]] = field(default_factory=list)  # if it took several runs: the values of each
     unmatched: list[str] = field(default_factory=list)  # the reference's layers that have no partner
 
     @classmethod
@@ -64,6 +71,20 @@ class Trace:
             return torch.from_numpy(np.load(file)).to(dtype)
 
 
+Tracer = Callable[[Shapes, Steps, Path], Trace]
+
+
+def tracer_for(runner: Runner, view: GraphView) -> Tracer | None:
+    """How to record the tensors of `runner` that correspond to those of `view`. None for an IR that we can't read."""
+    if isinstance(runner, ExportedRunner):
+        return partial(_trace_exported, runner)
+    if isinstance(runner, RuntimeRunner):
+        return partial(trace_runtime, runner, view, pair_layers(view.graph, runner.graph)) if runner.graph else None
+    if isinstance(runner.module, IRModule):
+        return partial(_trace_loaded, runner, pair_layers(view.graph, blueprint_of(runner.module).graph))
+    return partial(_trace_foreign, runner, view)
+
+
 def pair_layers(ours: Graph, theirs: Graph) -> dict[Value, Value]:
     """Our values and their namesakes: by a layer name that is unique or has the same id, or else by a tensor name."""
     counts = [Counter(node.name for node in graph) for graph in (ours, theirs)]
@@ -82,17 +103,17 @@ def pair_layers(ours: Graph, theirs: Graph) -> dict[Value, Value]:
 
 
 def trace_runtime(
-    side: RuntimeRunner, graph: Graph, pairs: Mapping[Value, Value], wanted: Shapes, steps: Steps, folder: Path
+    runner: RuntimeRunner, view: GraphView, pairs: Mapping[Value, Value], wanted: Shapes, steps: Steps, folder: Path
 ) -> Trace:
     trace, paired = Trace.within(folder), {value: shape for value, shape in wanted.items() if value in pairs}
-    batches, moving = list(_within_budget(paired)), varying(graph)
+    batches = list(_within_budget(paired))
     for batch in batches:
         # Each run fuses and rounds in its own way, so what a batch reads has to come from the same run.
-        readers = [*map(graph.producer, batch), *graph.results] if len(batches) > 1 else []
-        values = {*batch, *(entry for node in readers for entry in subgraph(graph, node, paired, moving)[1])}
+        readers = [*map(view.producer, batch), *view.graph.results] if len(batches) > 1 else []
+        values = {*batch, *(entry for node in readers for entry in subgraph(view, node, paired)[1])}
         xml = trace.path.with_name("exposed.xml")
-        marks = _mark(side.xml, {pairs[value] for value in values}, xml)
-        results, offsets = replace(side, xml=xml, exposed=list(marks.values())).run_exposed(steps, trace.path)
+        marks = _mark(runner.xml, {pairs[value] for value in values}, xml)
+        results, offsets = replace(runner, xml=xml, exposed=list(marks.values())).run_exposed(steps, trace.path)
         part = Trace(trace.path)
         for step, places in enumerate(offsets):
             found = dict(zip(marks, places, strict=True))
@@ -132,8 +153,29 @@ def _unmarked(output: Any) -> Any:
     return output._replace(names=tuple(name for name in output.names if not name.startswith(_MARK)))
 
 
-def trace_loaded(side: ModuleRunner, pairs: Mapping[Value, Value], wanted: Shapes, steps: Steps, folder: Path) -> Trace:
-    model = side.module
+def _trace_exported(runner: ExportedRunner, wanted: Shapes, steps: Steps, folder: Path) -> Trace:
+    """Export the model once more, with the tensors before and after each discontinuous layer as further outputs."""
+    trace, view, graph = Trace.within(folder), blueprint_of(runner.model).view, snapshot(runner.model)
+    around = {value for node in view.graph if is_discontinuous(view, node) for value in (*node.inputs, *node.values)}
+    exposed, count = [value for value in wanted if value in around], len(graph.results)
+    for index, value in enumerate(exposed):
+        name, port = f"{_MARK}{index}", graph.port(value)
+        kind = ElementType.f32 if port.element_type.is_float else port.element_type  # an f16 output would be rounded
+        cast = graph.add(("Convert", "v0"), name, [value], {"destination_type": kind.name}, [Port(kind, port.shape)])
+        graph.add(("Result", "v0"), f"{name}/result", cast.values, outputs=[])
+    variant = rebuild(runner.model, graph)
+    runner = replace(runner, model=variant, call=runner.export(variant, trace.path.parent))
+    for step, values in enumerate(steps):
+        (outputs,) = runner.run([values])
+        trace.outputs.append(outputs[:count])
+        trace.places |= {(step, v): trace.store(y.value) for v, y in zip(exposed, outputs[count:], strict=True)}
+    return trace
+
+
+def _trace_loaded(
+    runner: ModuleRunner, pairs: Mapping[Value, Value], wanted: Shapes, steps: Steps, folder: Path
+) -> Trace:
+    model = runner.module
     assert isinstance(model, IRModule)
     trace, partners = Trace.within(folder), {pairs[value]: value for value in wanted if value in pairs}
 
@@ -144,13 +186,16 @@ def trace_loaded(side: ModuleRunner, pairs: Mapping[Value, Value], wanted: Shape
 
     with dry_run(model), tapped(model, keep):
         for values in steps:
-            trace.outputs.append(side.call(values))
+            trace.outputs.append(runner.call(values))
     return trace
 
 
-def trace_foreign(side: ModuleRunner, graph: Graph, wanted: Shapes, steps: Steps, folder: Path) -> Trace:
-    """The outputs of a module's parts. The converter names each layer after the submodule that it came from."""
-    trace, scopes = Trace.within(folder), _scopes(graph, wanted)
+def _trace_foreign(runner: ModuleRunner, view: GraphView, wanted: Shapes, steps: Steps, folder: Path) -> Trace:
+    """The submodule outputs of a module that didn't come from `load`.
+
+    The converter names each layer after the submodule that it came from.
+    """
+    trace, scopes = Trace.within(folder), _module_exits(view, wanted)
     calls: defaultdict[str, list[list[tuple[tuple[int, ...], tuple[int, torch.dtype]]]]] = defaultdict(list)
     paired: set[str] = set()
 
@@ -158,14 +203,14 @@ def trace_foreign(side: ModuleRunner, graph: Graph, wanted: Shapes, steps: Steps
         tensors = [tensor for _, tensor, _ in flatten(returned)] if path in scopes else []
         calls[path].append([(tuple(tensor.shape), trace.store(tensor)) for tensor in tensors])
 
-    with ExitStack() as hooks, dry_run(side.module):
-        for path, module in side.module.named_modules():
+    with ExitStack() as hooks, dry_run(runner.module):
+        for path, module in runner.module.named_modules():
             if path and not isinstance(module, torch.jit.ScriptModule):
                 hooks.enter_context(module.register_forward_hook(partial(keep, path)))
         for step, values in enumerate(steps):
             calls.clear()
-            trace.outputs.append(side.call(values))
-            for path, returns in calls.items():  # inner modules finish, and so choose, first
+            trace.outputs.append(runner.call(values))
+            for path, returns in calls.items():  # inner modules return first, so they get a tensor that is shared
                 exits = scopes.get(path, [])[-1:] if len(returns) == 1 else scopes.get(path, [])
                 for value, tensors in zip(exits, returns, strict=True) if len(exits) == len(returns) else ():
                     fitting = [place for shape, place in tensors if len(shape) == len(wanted[value])]
@@ -176,19 +221,18 @@ def trace_foreign(side: ModuleRunner, graph: Graph, wanted: Shapes, steps: Steps
     return trace
 
 
-def _scopes(graph: Graph, wanted: Shapes) -> dict[str, list[Value]]:
+def _module_exits(view: GraphView, wanted: Shapes) -> dict[str, list[Value]]:
     """By module path, the tensors that its layers hand to layers outside it, in execution order."""
 
     def paths(node: Node) -> list[str]:
         parts = node.name.removeprefix("__module.").partition("/")[0].split(".")
-        return [".".join(parts[: depth + 1]) for depth in range(len(parts))] * node.name.startswith("__module.")
+        return (
+            [".".join(parts[: depth + 1]) for depth in range(len(parts))] if node.name.startswith("__module.") else []
+        )
 
-    readers, exits = graph.consumers(), defaultdict(list)
+    exits = defaultdict(list)
     for value in wanted:
-        for path in paths(graph.producer(value)):
-            if any(path not in paths(reader) and reader.type != "ShapeOf" for reader, _ in readers[value]):
+        for path in paths(view.producer(value)):
+            if any(path not in paths(reader) and reader.type != "ShapeOf" for reader, _ in view.readers[value]):
                 exits[path].append(value)
     return exits
-
-
-Tracer = Callable[[Shapes, Steps, Path], Trace]

@@ -1,8 +1,11 @@
-"""Differences that are no fault: rounding noise that the model amplifies, or that tips a quantizer or a ranking."""
+"""Do the outputs agree? `check` and `ovtorch export` both ask here.
+
+Rounding noise is no fault, even where a model amplifies it or where it tips a quantizer or a ranking.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -10,40 +13,56 @@ from torch import Tensor
 from ovtorch.graph.query import QUANTIZERS
 from ovtorch.ir.graph import Value
 from ovtorch.verify.comparison import Comparison
+from ovtorch.verify.metrics import Tolerance, is_void
 from ovtorch.verify.outputs import OutputResult, Table, all_ok, pair_outputs, worst
-from ovtorch.verify.subgraph import varying
 from ovtorch.verify.ties import is_discontinuous
 
-_JITTER = 1e-6
+_JITTER = 1e-6  # the relative size of the noise that is put on the inputs
 _TRIALS = 4
-_CHAOS = 0.2  # an output that moves more than this would excuse anything
-_MARGIN = 4
+_CHAOS = 0.2  # an output that such noise moves by more than this would excuse anything
+_MARGIN = 4  # a difference passes if it is at most this many times what the noise does
 _MARGIN_IF_LAYERS_AGREE = 10
 
 
-def allow_for_noise(comparison: Comparison) -> Table:
-    """The case's table, in which the outputs that differ by noise alone pass."""
+class Verdict(NamedTuple):
+    table: Table  # outputs that differ by noise alone are ok, and have a note
+    error: str | None = None  # why their agreement proves nothing
+
+    @property
+    def ok(self) -> bool:
+        return all_ok(self.table) and not self.error
+
+
+def decide(comparison: Comparison) -> Verdict:
+    """A tolerance that the user gave is final. Without one, noise is allowed for."""
+    table = comparison.table
+    if not all_ok(table) and comparison.comparer.tolerance == Tolerance():
+        table = _allowing_noise(comparison)
+    if all_ok(table) and all(is_void(output.value) for outputs in comparison.ours for output in outputs):
+        return Verdict(table, "There is nothing to compare: on these inputs every output is empty, NaN or infinite.")
+    return Verdict(table)
+
+
+def _allowing_noise(comparison: Comparison) -> Table:
+    view, comparer = comparison.main.view, comparison.comparer
     if len(pair_outputs(comparison.ours[0], comparison.theirs[0])) < len(comparison.ours[0]):
         return comparison.table
-    graph, moving = comparison.graph_runner.graph, varying(comparison.graph_runner.graph)
-    choices = [node for node in graph if node.id in moving and is_discontinuous(graph, node)]
-    # A tipped choice can move an output as far as a fault does, so the layers must vouch for the model too.
-    diff = comparison.layer_diff if choices and comparison.their_graph else None
-    if diff and (diff.fault or not diff.corrected):
-        return comparison.table
-    if diff and diff.corrected and not all_ok(comparison.comparer.compare(diff.corrected, diff.trace.outputs)):
+    jumps = [node for node in view.graph if node.id not in view.constant and is_discontinuous(view, node)]
+    # Noise that tips such a layer can move an output as far as a fault does. So each layer must agree by itself too.
+    diff = comparison.layer_diff if jumps and comparison.reference.graph else None
+    if diff and (diff.fault or not diff.corrected or not all_ok(comparer.compare(diff.corrected, diff.trace.outputs))):
         return comparison.table
 
-    quantized = any(node.type in QUANTIZERS for node in choices)
-    size, moves = _sensitivity(comparison, until_it_moves=quantized)
-    unexposed = comparison.in_our_order(comparison.on_diffed_calls(comparison.theirs))
-    faithful = diff and all_ok(comparison.comparer.compare(comparison.in_our_order(diff.trace.outputs), unexposed))
+    size, moves = _sensitivity(comparison, until_it_moves=any(node.type in QUANTIZERS for node in jumps))
+    # A reference whose inner tensors are exposed fuses less. Its layers vouch for it only if its outputs stay the same.
+    unexposed = comparison.in_our_order([comparison.theirs[call] for call in comparison.diffed_calls])
+    faithful = diff and all_ok(comparer.compare(comparison.in_our_order(diff.trace.outputs), unexposed))
     tipped = bool(diff and diff.starts_at_a_discontinuity)
     margin = _MARGIN_IF_LAYERS_AGREE if diff else _MARGIN
 
-    def judged(index: int, result: OutputResult) -> OutputResult:
+    def excused(index: int, result: OutputResult) -> OutputResult:
         moved = moves[index]
-        if result.ok or (result.problem and not (tipped and _is_a_count(comparison, index, result))):
+        if result.ok or (result.problem and not (tipped and comparer.differs_in_count(index, result))):
             return result
         within = result.relative_l2 <= margin * moved.relative_l2
         within &= bool(diff) or result.max_abs <= margin * moved.max_abs
@@ -55,21 +74,15 @@ def allow_for_noise(comparison: Comparison) -> Table:
             note = "rounding noise tipped a near tie"
         else:
             return result
-        return replace(result, ok=True, note=note + ", and every layer agrees" * bool(diff))
+        return replace(result, ok=True, note=f"{note}, and every layer agrees" if diff else note)
 
-    return [[judged(index, result) for index, result in enumerate(row)] for row in comparison.table]
-
-
-def _is_a_count(comparison: Comparison, index: int, result: OutputResult) -> bool:
-    """Whether the output has a row for each detection, so that a near tie may change its length."""
-    declared = comparison.graph_runner.graph.port(comparison.graph_runner.graph.results[index].inputs[0]).shape
-    return index in comparison.comparer.detections and None in declared and "shape" in (result.problem or "")
+    return [[excused(index, result) for index, result in enumerate(row)] for row in comparison.table]
 
 
 def _sensitivity(comparison: Comparison, *, until_it_moves: bool) -> tuple[float, list[OutputResult]]:
-    """How far each output moves when the inputs are disturbed by a tiny share, and that share.
+    """The relative size of some tiny noise on the inputs, and how far it moves each output.
 
-    A small quantized model ignores most such noise, and now and then jumps. There, it grows until that happens.
+    A small quantized model ignores most such noise, and now and then jumps. For those, the noise grows until it does.
     """
     generator, moves = torch.Generator().manual_seed(comparison.seed), []
     for size in (_JITTER * 10**power for power in range(4 if until_it_moves else 1)):
@@ -87,22 +100,16 @@ def _trials(comparison: Comparison, size: float, generator: torch.Generator) -> 
         return value * (1 + noise.to(value.device))
 
     def disturb_inner(step: int, value: Value, tensor: Tensor) -> Tensor:
+        if value.node in comparison.main.view.constant or not tensor.is_floating_point():
+            return tensor
         # Whole numbers are positions or masks, which are exact.
-        is_rounded = value.node in moving and tensor.is_floating_point()
-        return tensor.where(tensor == tensor.round(), disturbed(tensor, size / 8)) if is_rounded else tensor
+        return tensor.where(tensor == tensor.round(), disturbed(tensor, size / 8))
 
-    moving = varying(comparison.graph_runner.graph)
     takes_floats = any(spec.dtype in (torch.float32, torch.float64) for spec in comparison.model.inputs)
     for _ in range(_TRIALS):
         if takes_floats:
-            moved = comparison.reference.run(
-                [[disturbed(value, size) for value in values] for values in comparison.steps]
-            )
-            table = comparison.comparer.compare(
-                comparison.in_our_order(moved), comparison.in_our_order(comparison.theirs)
-            )
-        else:  # token ids can't be disturbed, and the runtime's inner tensors are out of reach
-            table = comparison.comparer.compare(
-                comparison.graph_runner.run(comparison.steps, disturb_inner), comparison.ours
-            )
-        yield worst(table)
+            steps = [[disturbed(value, size) for value in values] for values in comparison.steps]
+            moved, still = map(comparison.in_our_order, (comparison.reference.run(steps), comparison.theirs))
+        else:  # token ids can't take noise, and the reference's inner tensors can't be changed, so ours are
+            moved, still = comparison.main.run(comparison.steps, disturb_inner), comparison.ours
+        yield worst(comparison.comparer.compare(moved, still))

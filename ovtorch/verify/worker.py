@@ -35,8 +35,12 @@ class Worker:
         self.compiled: Any = None
         self.places: list[int] = []  # for each exposed tensor, the output that holds it
 
+    def idle(self) -> None:
+        """The check is over. `serve` ends the process unless another one starts soon."""
+        self.release()
+
     def devices_if_unknown(self, device: str) -> list[str]:
-        """Nothing if `device` can be used."""
+        """The devices to choose from, or an empty list if `device` is one of them."""
         wanted = set(re.split("[:,]", re.sub(r"\(\d+\)", "", device))) - _VIRTUAL_DEVICES - {"CPU"}
         available = self.core.available_devices if wanted else []  # asking loads every plugin
         known = {*available, *(name.split(".")[0] for name in available), *(f"{name}.0" for name in available)}
@@ -79,10 +83,20 @@ class Worker:
                 self.model.validate_nodes_and_infer_types()
         try:
             self.compiled = self.core.compile_model(self.model, device, config)
-        except RuntimeError as error:
-            if not (refused := [key for key in config if key in optional and key in str(error)]):
+        except RuntimeError:
+            accepted = {k: v for k, v in config.items() if k not in optional or self._accepts(device, {k: v})}
+            if accepted == config:
                 raise
-            self.compile(device, {key: config[key] for key in config if key not in refused}, optional, example)
+            self.compiled = self.core.compile_model(self.model, device, accepted)
+
+    def _accepts(self, device: str, config: dict[str, Any]) -> bool:
+        """A device doesn't list all the settings that it takes, so they are tried on a model of one layer."""
+        x = ops.parameter([1, 8], np.float32)
+        try:
+            self.core.compile_model(ov.Model([ops.relu(x)], [x]), device, config)
+        except RuntimeError:
+            return False
+        return True
 
     def run(self, steps: list[list[np.ndarray]], kept: int, spool: str | None) -> list[list[Any]]:
         """The outputs of each call. After the first `kept` come the offsets of the exposed tensors in `spool`."""
@@ -108,16 +122,16 @@ def serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever the runtime prints stays out of the replies
-    worker = Worker()
+    worker, method = Worker(), ""
     while True:
-        retirement = threading.Timer(IDLE_SECONDS, os._exit, [0])
-        if worker.model is None:
-            retirement.start()
+        idle_timer = threading.Timer(IDLE_SECONDS, os._exit, [0])
+        if method == "idle":  # at any other time the parent may be busy for long, as with loading a large model
+            idle_timer.start()
         try:
             method, arguments = pickle.load(sys.stdin.buffer)
         except EOFError:
             os._exit(0)
-        retirement.cancel()
+        idle_timer.cancel()
         try:
             reply = True, getattr(worker, method)(*arguments)
         except Exception as error:

@@ -37,6 +37,24 @@ def test_int8_rounding_on_either_side():
         assert report.outputs[0].relative_l2 < 0.1  # the inputs stay within the first quantizer's range
 
 
+def test_a_healthy_int8_file_reads_as_healthy_and_names_its_costliest_modules():
+    model = ovtorch.load(MODELS / "digits_int8.xml")
+    report = ovtorch.check(model, against=MODELS / "digits.xml", layers=True)
+    headline, advice = str(report).splitlines()[:2]
+    assert f"{100 * report.outputs[0].relative_l2:.2g}% apart" in headline and advice.startswith("What to do")
+    assert report.first_divergence is None and "differs" not in str(report) and ">differs<" not in report.to_html()
+    assert report.costliest[0].own.relative_l2 == max(row.own.relative_l2 for row in report.layers)
+    assert all(model.get_submodule(row.module) is not model and row.module in str(report) for row in report.costliest)
+    assert ovtorch.check(model, against=MODELS / "digits.xml").costliest == report.costliest
+
+
+def test_a_query_without_keys_is_explained(tmp_path):
+    x, mask = parameter([1, 1, 4, 8]), parameter([4, 4], name="mask")
+    path = write(tmp_path / "a.xml", {"y": ops.scaled_dot_product_attention(x, x, x, mask)}, [x, mask])
+    report = ovtorch.check(path, (torch.ones(1, 1, 4, 8), torch.full((4, 4), -torch.inf).triu()))
+    assert kinds(report) == ["known_difference"] and "no key" in report.causes[0].finding
+
+
 def test_overflow_in_f16(tmp_path):
     path = mlp(tmp_path / "a.xml", gain=3e4)
     report = ovtorch.check(ovtorch.load(path, dtype=torch.float16), 10 * torch.ones(1, 16), against=path)

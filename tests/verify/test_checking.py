@@ -3,6 +3,7 @@ import os
 import shutil
 import signal
 import tempfile
+import time
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from PIL import Image
 from torch import nn
 
 import ovtorch
-from ovtorch.verify import runtime
+from ovtorch.verify import checking, runtime
 from tests import stateful, zoo
 from tests.verify.graphs import MODELS, mlp, nudge, parameter, write
 
@@ -44,7 +45,7 @@ def test_no_false_alarm_on_architectures(name):
 
 @pytest.mark.slow
 def test_no_false_alarm_on_published_files(test_data):
-    paths = sorted((test_data / "real-irs/runnable").glob("*.xml"))
+    paths = sorted([*test_data.glob("real-irs/runnable/*.xml"), *test_data.glob("detection/*/*.xml")])
     assert paths
     assert [path.name for path in paths if not ovtorch.check(path)] == []
 
@@ -137,6 +138,7 @@ def test_a_cast_model_gets_its_dtypes_tolerance(tmp_path, dtype):
         ({"against": MODELS / "text_encoder.xml"}, "takes the inputs"),
         ({"rtol": -1}, "rtol"),
         ({"atol": float("nan")}, "atol"),
+        ({"runtime_timeout": 0}, "runtime_timeout"),
         ({"runtime_config": "f32"}, "runtime_config"),
         ({"example_inputs": {"img": torch.ones(1, 1, 8, 8)}}, "no input 'img'"),
         ({"example_inputs": torch.ones(1, 8, 8)}, "expects the shape"),
@@ -160,13 +162,122 @@ def test_a_file_or_setting_that_the_runtime_refuses_is_no_pass(tmp_path):
 def test_a_crash_of_the_runtime_is_survived(monkeypatch):
     call = runtime._Child.call
 
-    def crashing(child, method, *arguments):
+    def crashing(child, seconds, method, *arguments):
         if method == "run":
             os.kill(child.process.pid, signal.SIGKILL)
-        return call(child, method, *arguments)
+        return call(child, seconds, method, *arguments)
 
     with monkeypatch.context() as patch:
         patch.setattr(runtime._Child, "call", crashing)
         report = ovtorch.check(MODELS / "digits.xml")
     assert not report and "crashed" in report.error
     assert ovtorch.check(MODELS / "digits.xml")
+
+
+def test_a_runtime_that_hangs_is_given_up(monkeypatch):
+    call = runtime._Child.call
+
+    def hanging(child, seconds, method, *arguments):
+        if method != "run":
+            return call(child, 60, method, *arguments)
+        os.kill(child.process.pid, signal.SIGSTOP)
+        return call(child, seconds, method, *arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(runtime._Child, "call", hanging)
+        report = ovtorch.check(MODELS / "digits.xml", runtime_timeout=0.2)
+    assert not report and "no answer" in report.error and "runtime_timeout" in report.error
+    assert ovtorch.check(MODELS / "digits.xml")
+
+
+def test_the_time_limit_grows_with_what_pytorch_needs(monkeypatch):
+    call, limits = runtime._Child.call, {}
+
+    def noting(child, seconds, method, *arguments):
+        limits[method] = seconds
+        return call(child, seconds, method, *arguments)
+
+    monkeypatch.setattr(runtime._Child, "call", noting)
+    model = ovtorch.load(MODELS / "digits.xml")
+    model.register_forward_hook(lambda *_: time.sleep(0.2))
+    assert ovtorch.check(model, torch.ones(1, 1, 8, 8), against=MODELS / "digits.xml")
+    assert limits["run"] >= 60 + 100 * 0.2
+
+
+def test_the_runtime_waits_for_a_slow_load_and_ends_only_when_idle(tmp_path, monkeypatch):
+    impatient = tmp_path / "worker.py"
+    impatient.write_text(f"import runpy; serve = runpy.run_path({str(runtime._WORKER)!r})['serve']\n"
+                         "serve.__globals__['IDLE_SECONDS'] = 0.05; serve()")  # fmt: skip
+    monkeypatch.setattr(runtime, "_WORKER", impatient)
+    monkeypatch.setattr(runtime, "_idle", [])
+    with runtime.Runtime() as session:
+        child = session.start()
+        session.call("release")
+        time.sleep(0.3)
+        assert child.process.poll() is None
+    assert child.process.wait(30) == 0
+    child.close()
+
+
+def test_a_setting_that_the_device_lacks_is_left_out_only_if_it_is_optional():
+    with runtime.Runtime() as session:
+        session.call("read", str(MODELS / "digits.xml"), str(MODELS / "digits.bin"), [])
+        config, example = {**runtime.EXACT, "UNKNOWN": "1"}, [np.ones((1, 1, 8, 8), "f4")]
+        session.call("compile", "CPU", config, list(config), example)
+        with pytest.raises(runtime.RuntimeFailure, match="UNKNOWN"):
+            session.call("compile", "CPU", config, list(runtime.EXACT), example)
+
+
+def test_nothing_to_compare_is_no_pass(tmp_path):
+    x, zeros = parameter([4]), torch.zeros(4)
+    void = {"nan": ops.divide(x, x), "infinite": ops.log(x), "empty": ops.non_zero(x)}
+    for name, y in void.items():
+        report = ovtorch.check(write(tmp_path / f"{name}.xml", {"y": y}, [x]), zeros)
+        assert not report and report.verdict == "Not checked" and "nothing to compare" in report.error
+    assert ovtorch.check(tmp_path / "nan.xml", [zeros, zeros + 1])
+    report = ovtorch.check(write(tmp_path / "both.xml", {"a": ops.log(x), "b": ops.cos(x)}, [x]), zeros)
+    assert report and "'a' has no finite value" in report.notes[0]
+
+
+def test_a_model_that_ignores_its_mask_fails():
+    model = ovtorch.load(path := MODELS / "text_encoder.xml")
+    model.register_forward_pre_hook(lambda _, inputs: (inputs[0], torch.ones_like(inputs[1])))
+    assert not ovtorch.check(model, against=path)
+
+
+def trained_in_f16(tmp_path, step):
+    model, generator = ovtorch.load(mlp(tmp_path / "a.xml", f16=True)), torch.Generator().manual_seed(0)
+    for weight in model.parameters():
+        weight.data += step * torch.randn(weight.shape, generator=generator)
+    return model
+
+
+def test_a_module_is_checked_as_save_writes_it_and_rounding_is_stated(tmp_path):
+    model, x = trained_in_f16(tmp_path, 0.1), torch.randn(4, 16, generator=torch.Generator().manual_seed(0))
+    ovtorch.save(model, saved := tmp_path / "saved.xml")
+    gap = max(output.relative_l2 for output in ovtorch.check(model, x, against=saved).outputs)
+    report = ovtorch.check(model, x, layers=True)
+    assert report and gap > 1e-4 and f"{gap:.1e}" in report.notes[0]
+    assert max(output.relative_l2 for output in report.outputs) == pytest.approx(gap)
+    strict = ovtorch.check(model, x, rtol=1e-5)
+    assert not strict and [cause.kind for cause in strict.causes] == ["f16_weights"]
+
+
+def test_what_save_warns_of_becomes_a_note(tmp_path):
+    report = ovtorch.check(trained_in_f16(tmp_path, 1e-5))
+    assert report and "f32" in report.notes[0] and report.outputs[0].relative_l2 < 1e-5
+
+
+def test_a_save_that_loses_more_than_rounding_fails(tmp_path, monkeypatch):
+    model = trained_in_f16(tmp_path, 0.1)
+    nudge((stale := copy.deepcopy(model)).get_layer("fc1/bias").bias)
+    save = ovtorch.save
+    monkeypatch.setattr(checking, "save", lambda _, path, **given: save(model if given else stale, path, **given))
+    assert not ovtorch.check(model)
+
+
+def test_a_model_that_save_refuses_is_refused():
+    model = ovtorch.load(MODELS / "digits.xml")
+    model.classifier = nn.Sequential(model.classifier, nn.Softsign())
+    with pytest.raises(ovtorch.IRError):
+        ovtorch.check(model)

@@ -41,7 +41,7 @@ def test_json_is_versioned_strict_and_documented(report):
 
 def test_names_stay_text(report):
     assert "\x9b" not in str(report) and "[bold red]" in str(report)
-    assert str(report).split("\n\n")[-1].startswith("What to do")
+    assert str(report).splitlines()[1].startswith("What to do")
     page = html.fromstring(report.to_html())
     assert len(page.findall(".//script")) == 1
     assert page.get_element_by_id("first-divergence").text == MARKUP.replace("\x9b", "\\x9b") + "act"

@@ -100,3 +100,16 @@ def test_weights_dequantised_in_f16_are_as_right_as_in_f32(tmp_path):
     report = ovtorch.check(path, against=build("b.xml", rounded))
     assert report.ok and "every layer agrees" in report.outputs[0].note
     assert not ovtorch.check(path, against=build("c.xml", rounded * np.float32(1.01)))
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+def test_weights_behind_an_f16_quantizer_agree(tmp_path, grouped):
+    x, limit = parameter([1, 4, 8, 8], np.float16), np.abs(weights(4, 1, 1, 1)).astype("f2")
+    codes = np.random.default_rng(0).integers(0, 255, (4, 1 if grouped else 4, 3, 3), np.uint8)
+    ends = map(ops.constant, (np.float16([0]), np.float16([254]), -limit, limit))
+    weight = ops.fake_quantize(ops.convert(ops.constant(codes), np.float16), *ends, 255)
+    convolve = ops.group_convolution if grouped else ops.convolution
+    weight = ops.reshape(weight, [4, 1, 1, 3, 3], False) if grouped else weight
+    path = write(tmp_path / "a.xml", {"y": convolve(x, weight, [1, 1], [0, 0], [0, 0], [1, 1])}, [x])
+    path.write_text(path.read_text().replace('version="11"', 'version="10"', 1))  # so that the output is f32
+    assert ovtorch.check(path, rtol=1e-5)
