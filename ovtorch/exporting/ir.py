@@ -12,7 +12,7 @@ from ovtorch.ir.errors import IRError, located
 from ovtorch.ir.files import PathLike, read_graph, write_graph
 from ovtorch.ir.graph import Graph
 from ovtorch.nn.introspection import blueprint_of
-from ovtorch.nn.snapshot import snapshot, unwrap
+from ovtorch.nn.snapshot import float_weights_in_quantizers, snapshot, unwrap
 from ovtorch.ops.registry import Registry
 
 Precision = Literal["auto", "keep", "f32", "f16"]
@@ -34,32 +34,46 @@ def save(model: nn.Module, path: PathLike, *, precision: Precision = "auto", int
     Raises:
         IRError: the IR can't express the model as it now is, or the files can't be written.
     """
+    graph, notices = graph_to_save(model, precision, into)
+    write_graph(graph, path)
+    if notices:
+        warnings.warn(" ".join(notices), stacklevel=2)
+
+
+def graph_to_save(
+    model: nn.Module, precision: Precision = "auto", into: PathLike | None = None, *, strict: bool = True
+) -> tuple[Graph, list[str]]:
+    """What `save` writes, and what it tells the user. `strict` is as for `snapshot`."""
     if precision not in get_args(Precision):
         raise IRError(f"precision must be 'auto', 'keep', 'f32' or 'f16', not {precision!r}.")
-    module = unwrap(model)
-    graph = fold_batchnorm(snapshot(module))
+    module, graph = unwrap(model), fold_batchnorm(snapshot(model, strict=strict))
     if into is not None:
         part, graph = graph, read_graph(into)
         with located(f"into={str(into)!r}"):
             graph = refit(graph, part, Registry(blueprint_of(module).options.ops))
-    graph, notice = _in_precision(graph, precision)
-    write_graph(graph, path)
-    if notice:
-        warnings.warn(notice, stacklevel=2)
+    graph, notices = _in_precision(graph, precision)
+    if merged := float_weights_in_quantizers(module):
+        notices.append(
+            f"Quantizing would erase the adapters merged into {_some(merged)}, so the file has floats there."
+        )
+    return graph, notices
 
 
-def _in_precision(graph: Graph, precision: Precision) -> tuple[Graph, str | None]:
+def _in_precision(graph: Graph, precision: Precision) -> tuple[Graph, list[str]]:
     """The graph with its floats stored as asked, and what the user should know about that."""
     if precision == "f32":
-        return widen(graph), None
+        return widen(graph), []
     graph = compress(graph) if precision == "f16" else graph
     if not (erased := erased_by_rounding(graph)):
-        return graph, None
-    first = repr(erased[0].name.removesuffix("_compressed"))
-    weights = f"{len(erased)} weights, such as {first}" if erased[1:] else f"the weight {first}"
-    problem = f"Rounding to 16 bits erases much of what training changed in {weights}"
+        return graph, []
+    names = [node.name.removesuffix("_compressed") for node in erased]
+    problem = f"Rounding to 16 bits erases much of what training changed in {_some(names)}."
     if precision != "auto":
-        return graph, f"{problem}. Save with precision='auto' to keep it."
+        return graph, [f"{problem} Save with precision='auto' to keep it."]
     constants = {node.constant for node in erased if node.constant}
     growth = 2 * sum(constant.numel for constant in constants)
-    return widen(graph, constants), f"{problem}. The file keeps it in f32, which adds {growth:,} bytes."
+    return widen(graph, constants), [f"{problem} The file keeps it in f32, which adds {growth:,} bytes."]
+
+
+def _some(weights: list[str]) -> str:
+    return f"{len(weights)} weights, such as {weights[0]!r}" if weights[1:] else f"the weight {weights[0]!r}"

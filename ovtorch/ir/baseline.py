@@ -36,8 +36,14 @@ def baseline_of(values: Tensor, element_type: ElementType) -> Tensor:
 def rounding_erases(values: Tensor, baseline: Tensor | None, dtype: torch.dtype) -> bool:
     """Whether `dtype` can't hold these values, or would lose much of how they have changed since the baseline."""
     error, overflows = _rounding_error(values, dtype)
-    if overflows or not error or baseline is None:
-        return overflows
+    return overflows or is_notable(error, values, baseline, dtype)
+
+
+def is_notable(error: float, values: Tensor, baseline: Tensor | None, dtype: torch.dtype = torch.float32) -> bool:
+    """Whether an error of this L2 norm, from storing `values` in `dtype`, is much of how they have changed."""
+    if not error or baseline is None:
+        return False
+    baseline = baseline.cpu()
     if len(baseline) == _BUCKETS:
         change = float((_sketch(values) - baseline).norm())
         is_untrained = change <= 1e-12 * float(baseline.norm())

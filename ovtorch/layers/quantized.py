@@ -76,6 +76,10 @@ class QuantizedLinear(QuantizedLayer, nn.Linear):
 
 
 class _Convolution(QuantizedLayer, nn.modules.conv._ConvNd):
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        """PEFT makes a convolution's adapters by calling its class, and must get plain ones. Copying passes nothing."""
+        return cls.__bases__[-1](*args, **kwargs) if args or kwargs else super().__new__(cls)
+
     def _compute(self, input: Tensor, weight: Tensor) -> Tensor:
         if not self.transposed:
             return self._conv_forward(input, weight, self.bias)

@@ -2,16 +2,23 @@
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from ovtorch.ir.baseline import baseline_of, is_notable
 from ovtorch.ir.packing import CODEBOOKS
 from ovtorch.ir.types import ElementType
 from ovtorch.kernels.unpacking import unpack_bits
 from ovtorch.layers.quantizers import Parts, Quantizer, Rounding, as_stored
 
 PartTypes = Mapping[str, ElementType]
+
+_F8_VALUES = {
+    dtype: torch.arange(256, dtype=torch.uint8, device="cpu").view(dtype).tolist()
+    for dtype in (torch.float8_e4m3fn, torch.float8_e5m2)
+}
 
 
 class WeightQuantizer(Quantizer):
@@ -24,10 +31,15 @@ class WeightQuantizer(Quantizer):
         gives_f16: the floats are rounded to f16, as the runtime does for some convolutions of f16 graphs.
         codes: None in "trainable" mode. Sub-byte codes are the file's bytes, with a row for each index of the first
             axis if those start on byte borders, else flat. `unpacked()` gives one code per element.
+            Codes in an 8-bit float type are held as their bytes too, since gloo can't broadcast those types.
+        rounds: False while the weight is a plain float one: under an adapter, or with one merged into it.
     """
 
     codes: Tensor | None
     anchor: Tensor
+    rounds = True
+    _adapters = 0  # how many of the layers that share this weight have one
+    _baseline: Tensor | None = None  # of the weight when the first adapter came
 
     def __init__(self, element_type: ElementType, shape: tuple[int, ...], part_types: PartTypes) -> None:
         super().__init__(part_types)
@@ -41,8 +53,13 @@ class WeightQuantizer(Quantizer):
 
     def forward(self, weight: Tensor | None = None, rows: Tensor | None = None) -> Tensor:
         """The packed weight as floats, or `weight` rounded as the file will hold it. `rows` picks some of its rows."""
+        if weight is not None and not self.rounds:
+            return weight if rows is None else weight.index_select(0, rows)
+        return self._rounded(weight, rows)
+
+    def _rounded(self, weight: Tensor | None, rows: Tensor | None = None) -> Tensor:
         if rows is not None and not self._has_rows():
-            return self.forward(weight).index_select(0, rows)
+            return self._rounded(weight).index_select(0, rows)
         parts = self.parts() if rows is None else {name: self._rows_of(name, rows) for name in self.part_dtypes}
         if weight is None:
             result = self._decode(self._values(self.unpacked(rows), parts), parts)
@@ -74,6 +91,48 @@ class WeightQuantizer(Quantizer):
         old = self._unpack(self._from_bytes(before.to(weight.device)))
         same = self._decode(self._values(new, parts), parts) == self._decode(self._values(old, parts), parts)
         return torch.where(same, old.view(torch.uint8), new.view(torch.uint8))
+
+    @torch.no_grad()
+    def suspend_rounding(self, weight: Tensor) -> None:
+        """Round `weight` once, in place, so that an adapter can be merged into the very values that it trained with."""
+        if not weight.is_meta and self.rounds:
+            weight.copy_(self.forward(weight))
+            self.rounds, self._baseline = False, baseline_of(weight.float(), ElementType.f16)
+        self._adapters += 1
+
+    @torch.no_grad()
+    def resume_rounding(self, weight: Tensor) -> None:
+        """Round again, unless that would erase much of what has been merged into `weight`."""
+        self._adapters = max(self._adapters - 1, 0)
+        if not self._adapters and not self.rounds:
+            error = float((self._rounded(weight) - weight).float().norm())
+            self.rounds = not is_notable(error, weight.float(), self._baseline)
+
+    @torch.no_grad()
+    def holds(self, weight: Tensor) -> bool:
+        """Whether codes can stand for what the layer computes with."""
+        return self.rounds or torch.equal(self._rounded(weight), weight)
+
+    def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
+        is_f8 = name == "codes" and tensor is not None and tensor.is_floating_point() and tensor.itemsize == 1
+        super().register_buffer(name, tensor.view(torch.uint8) if tensor is not None and is_f8 else tensor, persistent)
+
+    def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+        if self._has_f8_codes and self.codes is not None:
+            destination[f"{prefix}codes"] = self.codes.view(self.code_dtype)
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
+        if self._has_f8_codes and isinstance(codes := state_dict.get(f"{prefix}codes"), Tensor):
+            # As bytes they may come from `named_buffers`.
+            state_dict[f"{prefix}codes"] = (
+                codes if codes.dtype == torch.uint8 else codes.to(self.code_dtype).view(torch.uint8)
+            )
+        super()._load_from_state_dict(state_dict, prefix, *args)
+
+    @property
+    def _has_f8_codes(self) -> bool:
+        return self.bits == 8 and self.code_dtype.is_floating_point
 
     @property
     def group_size(self) -> int:
@@ -140,8 +199,10 @@ class WeightQuantizer(Quantizer):
         return raw.reshape(self.shape[0], -1) if self._rows_are_bytes() else raw
 
     def _unpack(self, codes: Tensor) -> Tensor:
+        if self._has_f8_codes and torch.compiler.is_exporting():  # ONNX can't reinterpret bytes, so look them up
+            return torch.tensor(_F8_VALUES[self.code_dtype], device=codes.device)[codes.int()]
         if self.bits >= 8:
-            return codes
+            return codes.view(self.code_dtype) if self._has_f8_codes else codes
         fields = unpack_bits(codes, self.bits, signed=self.signed)
         if codes.ndim == 1:
             return fields[: math.prod(self.shape)].reshape(self.shape)

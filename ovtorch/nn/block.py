@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from ovtorch.ir.errors import IRError
 from ovtorch.ir.graph import Node
+from ovtorch.layers.adapters import AdapterHost
 from ovtorch.nn.casting import Castable
 from ovtorch.nn.printing import compact_repr
 from ovtorch.program.fusions import fused
@@ -28,7 +29,7 @@ Tap = Callable[[Node, int, Tensor], Tensor]
 """Sees an IR tensor, by its layer and output index, and returns the tensor to go on with."""
 
 
-class Group(nn.Module):
+class Group(AdapterHost):
     """Holds modules under a common name, and offers numbered ones by index, as a ModuleList does."""
 
     def __getitem__(self, index: Any) -> Any:
@@ -54,7 +55,7 @@ class Group(nn.Module):
         return compact_repr(self)
 
 
-class Block(Castable):
+class Block(Castable, AdapterHost):
     """A part of the graph that runs as straight-line code."""
 
     _program: Program

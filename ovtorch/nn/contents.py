@@ -3,15 +3,18 @@
 import uuid
 import zlib
 from collections import defaultdict
-from collections.abc import Container, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Mapping
+from dataclasses import dataclass, fields, is_dataclass
+from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from ovtorch.ir.errors import IRError
 from ovtorch.nn.block import Block
+from ovtorch.program.nodes import Program
 
 Contents = dict[str, dict[str, Any]]
 """By kind of entry, then by key as in `state_dict`. Pickles hold it, so a kind never changes its meaning."""
@@ -20,6 +23,7 @@ Origin = tuple[str, str]
 
 _TABLES = {"parameters": "_parameters", "buffers": "_buffers", "modules": "_modules"}
 _HOOKS = frozenset(name for name in vars(nn.Module()) if "hook" in name)
+_RUNNING = ("training", "metadata", "variable", "drawn")  # attributes that are state and no setting
 
 
 @dataclass(frozen=True)
@@ -31,11 +35,35 @@ class ModuleFingerprint:
     entries: frozenset[tuple[str, str]]  # kinds and names
     checksums: dict[str, int]  # of its fixed constants
     origin: Origin | None
+    attributes: dict[str, Any]  # the public ones
+    shapes: dict[str, torch.Size | None]  # of its parameters and buffers
+    forward: Callable[..., Any]
+    program: Program | None
 
     @classmethod
     def of(cls, module: nn.Module) -> "ModuleFingerprint":
         checksums = {name: _checksum(tensor) for name, tensor in _fixed(module).items()}
-        return cls(type(module), module.extra_repr(), frozenset(_entries(module)), checksums, origin_of(module))
+        state, tensors = vars(module), module._parameters | module._buffers
+        # Any other attribute of a user's own op may be a cache or a counter.
+        names = state if type(module).__module__.startswith(("ovtorch.", "torch.")) else ["attrs"]
+        return cls(
+            type(module),
+            module.extra_repr(),
+            frozenset(_entries(module)),
+            checksums,
+            origin_of(module),
+            {name: _kept(state[name]) for name in names if name[0] != "_" and name not in _RUNNING},
+            {name: None if tensor is None else tensor.shape for name, tensor in tensors.items()},
+            type(module).forward,
+            state.get("_program"),
+        )
+
+    def changed_attributes(self, module: nn.Module) -> list[str]:
+        return [name for name, was in self.attributes.items() if not same_value(getattr(module, name, None), was)]
+
+    def has_edited(self, module: nn.Module, name: str) -> bool:
+        """Whether a fixed constant has other values now."""
+        return not (tensor := getattr(module, name)).is_meta and _checksum(tensor) != self.checksums[name]
 
     def describes(self, module: nn.Module) -> bool:
         same_class = type(module) is self.module_class
@@ -52,6 +80,32 @@ def take_fingerprints(model: nn.Module) -> dict[str, ModuleFingerprint]:
         if type(module).__module__.startswith("ovtorch."):
             vars(module)["_origin"] = build, path
     return {path: ModuleFingerprint.of(module) for path, module in model.named_modules(remove_duplicate=False)}
+
+
+def same_value(one: Any, other: Any) -> bool:
+    """`==`, also for what has no useful one: arrays, tensors, partial functions and containers of these."""
+    if one is other:
+        return True
+    match one, other:
+        case Tensor(), Tensor():
+            return (one.shape, one.dtype) == (other.shape, other.dtype) and torch.equal(one, other)
+        case (Tensor(), _) | (_, Tensor()):
+            return False
+        case (np.ndarray(), _) | (_, np.ndarray()):
+            return np.array_equal(one, other)
+        case partial(), partial():
+            return same_value([one.func, one.args, one.keywords], [other.func, other.args, other.keywords])
+        case list() | tuple(), list() | tuple():
+            return len(one) == len(other) and all(map(same_value, one, other))
+        case dict(), dict():
+            return one.keys() == other.keys() and all(same_value(one[key], other[key]) for key in one)
+    if is_dataclass(one) and type(one) is type(other):
+        return all(same_value(getattr(one, each.name), getattr(other, each.name)) for each in fields(one))
+    return bool(one == other)
+
+
+def _kept(value: Any) -> Any:
+    return value.copy() if isinstance(value, list | dict | np.ndarray) else value
 
 
 def origin_of(module: nn.Module) -> Origin | None:
@@ -75,6 +129,7 @@ def read_contents(
             entries = {entry: value for entry, value in entries.items() if entry[1] not in Block.__annotations__}
         else:
             record = built[join(root_path, path)]
+        changed = () if module in inline else record.changed_attributes(module)
         contents["removed"] |= {join(path, name): kind for kind, name in record.entries.difference(entries)}
         for (kind, name), value in entries.items():
             key, is_new = join(path, name), (kind, name) not in record.entries
@@ -85,7 +140,7 @@ def read_contents(
             elif kind == "buffers" and name in module._non_persistent_buffers_set:
                 edited = name in fixed and _checksum(value) != record.checksums.get(name)
                 contents["fixed"] |= {key: value} if is_new or edited else {}
-            elif kind != "attributes" or is_new or (name in _HOOKS and value):
+            elif kind != "attributes" or is_new or name in changed or (name in _HOOKS and value):
                 contents[kind][key] = value
     return dict(contents)
 

@@ -3,7 +3,7 @@
 import copy
 import traceback
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self
 
 import torch
@@ -148,6 +148,12 @@ class IRModule(Block):
                 stacklevel=2,
             )
         return super().train(mode)
+
+    def parameters(self, recurse: bool = True) -> Iterator[nn.Parameter]:
+        """If all weights are packed there is an empty one, since PEFT and others ask the first for the device."""
+        yield from super().parameters(recurse)
+        if recurse and next(super().parameters(), None) is None and is_packed(self):
+            yield nn.Parameter(self._anchor.detach(), requires_grad=False)
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         with keeping_ties(self):

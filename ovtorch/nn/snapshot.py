@@ -1,111 +1,175 @@
 """The way back from a module to a graph."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import accumulate
+
 import torch
 from torch import Tensor, nn
 
+from ovtorch.graph.edits.dequantize import with_float_weights
+from ovtorch.graph.edits.metadata import with_metadata
 from ovtorch.ir.baseline import baseline_of
 from ovtorch.ir.constant import Constant, ModuleOwnedConstant, PackedConstant, TensorConstant
 from ovtorch.ir.errors import IRError
-from ovtorch.ir.graph import Graph
-from ovtorch.ir.packing import pack
-from ovtorch.layers import stock
+from ovtorch.ir.graph import Graph, Node
+from ovtorch.ir.packing import decode, pack
 from ovtorch.layers.weight_quantizers import RoundedFloats, WeightQuantizer
 from ovtorch.lower.blueprint import Binding
+from ovtorch.nn.audit import (
+    folded_constant_error,
+    member_at,
+    require_same_behavior,
+    require_same_layers,
+    wrappers_of,
+)
+from ovtorch.nn.block import Block
+from ovtorch.nn.casting import plain_torch
+from ovtorch.nn.hooks import replay_hooks
 from ovtorch.nn.module import IRModule
+from ovtorch.program.nodes import Member, leaves
 
 
 def unwrap(model: object) -> IRModule:
     """The loaded model inside wrappers that don't change what it computes."""
-    while isinstance(model, nn.Module) and not isinstance(model, IRModule):
-        if isinstance(model, nn.parallel.DistributedDataParallel | nn.DataParallel):
-            model = model.module
-        elif "_orig_mod" in model._modules:  # torch.compile
-            model = model._orig_mod
-        elif hasattr(model, "merge_and_unload"):
-            raise IRError("the model has PEFT adapters. Call merge_and_unload() on it, and pass what that returns.")
-        else:
-            break
-    if not isinstance(model, IRModule):
-        raise IRError(
-            f"expected a model from ovtorch.load, not a {type(model).__name__}. If it wraps one, pass that one; "
-            "for any other module, use openvino.convert_model."
-        )
-    return model
+    if isinstance(model, nn.Module):
+        *_, model = wrappers_of(model)
+    if isinstance(model, IRModule):
+        return model
+    if hasattr(model, "merge_and_unload"):
+        raise IRError("the model has PEFT adapters. Call merge_and_unload() on it, and pass what that returns.")
+    raise IRError(
+        f"expected a model from ovtorch.load, not a {type(model).__name__}. If it wraps one, pass that one; "
+        "for any other module, use openvino.convert_model."
+    )
 
 
-def snapshot(model: IRModule) -> Graph:
-    """A graph that computes what `model` now computes in eval mode. Its weights may share the model's memory."""
-    model._require_editable()
-    blueprint = model._blueprint
-    _require_unchanged_structure(model)
+def snapshot(model: nn.Module, *, strict: bool = True) -> Graph:
+    """A graph that computes what `model` now computes in eval mode. Its weights may share the model's memory.
+
+    Args:
+        model: a loaded model, or one of the wrappers that `unwrap` takes.
+        strict: if False, hooks, patched methods and changed settings are left out of the graph instead of refused.
+
+    Raises:
+        IRError: the model has been changed in a way that its graph can't follow.
+    """
+    module = unwrap(model)
+    module._require_editable()
+    require_same_layers(module)
+    with in_eval_mode(model):
+        if replay_hooks(model, module, strict=strict):
+            require_same_layers(module)
+        if strict:
+            require_same_behavior(module)
+        return with_metadata(_with_current_values(module), module.metadata)
+
+
+def float_weights_in_quantizers(model: IRModule) -> list[str]:
+    """The keys of the weights that the file had quantized, but that a merged adapter has left between the codes."""
+    with in_eval_mode(model):
+        return [binding.keys[0] for binding in model._blueprint.bindings.values() if _left_its_codes(model, binding)]
+
+
+@contextmanager
+def in_eval_mode(model: nn.Module) -> Iterator[None]:
+    """In training mode, reading a weight can change it: spectral_norm takes a step of its power iteration."""
+    training = [module for module in model.modules() if module.training]
+    try:
+        for module in training:
+            module.training = False
+        with plain_torch(), torch.no_grad(), torch.random.fork_rng(devices=[]):
+            yield
+    finally:
+        for module in training:
+            module.training = True
+
+
+def _with_current_values(model: IRModule) -> Graph:
+    blueprint, floats = model._blueprint, {}
     graph = blueprint.graph.copy()
     for original, node in zip(blueprint.graph.walk(), graph.walk(), strict=True):
-        if node.constant and (binding := blueprint.bindings.get(original)):
-            node.constant = _current(model, binding, node.constant)
-    return graph
-
-
-def _find(model: nn.Module, path: str) -> object:
-    found: object = model
-    for part in path.split("."):
-        found = getattr(found, part, None)
-        found = getattr(found, "_checkpoint_wrapped_module", found)
-    return found
-
-
-def _require_unchanged_structure(model: IRModule) -> None:
-    for path, record in model._fingerprints.items():
-        if not path:
+        if not (stored := node.constant) or not (binding := blueprint.bindings.get(original)):
             continue
-        module, built, settings = _find(model, path), record.module_class, record.settings
-        if built is stock.Linear and type(module) is nn.Linear:  # they differ in their kernel alone
-            built = nn.Linear
-        # Sharding and parametrizations swap in a subclass, but keep the forward.
-        same_code = (
-            isinstance(module, built) and type(module).forward is built.forward and "forward" not in vars(module)
-        )
-        if same_code and isinstance(module, nn.Module) and module.extra_repr() == settings:
+        if isinstance(quantizer := _quantizer(model, binding), WeightQuantizer):
+            node.constant = _codes(model, quantizer, binding, stored)
+            if _left_its_codes(model, binding):
+                floats[node] = binding.as_stored(_tensor(model, binding.keys, stored))
             continue
-        if hasattr(module, "base_layer"):
-            raise IRError(f"{path!r} is wrapped in an adapter. Call PEFT's merge_and_unload() first.")
-        now = f"{type(module).__name__}({module.extra_repr()})" if isinstance(module, nn.Module) else repr(module)
-        raise IRError(
-            f"{path!r} was loaded as {built.__name__}({settings}) and is now {now}, which the IR cannot express. "
-            "Put the original module back; for another number of outputs, use ovtorch.replace_head."
-        )
+        tensor = binding.as_stored(_tensor(model, binding.keys, stored))
+        if isinstance(stored, ModuleOwnedConstant):
+            tensor = _with_values(tensor, binding)
+            node.constant = TensorConstant(stored.element_type, stored.shape, tensor, stored.sample, is_weight=True)
+        elif tensor.is_meta:
+            continue
+        elif binding.exact:  # the forward rounds a quantizer's numbers as the file will
+            node.constant = TensorConstant(stored.element_type, stored.shape, tensor.to(stored.element_type.dtype))
+        elif not _has_values_of(tensor, stored):
+            if not _is_only_read_as_buffer(model, original, binding):
+                raise folded_constant_error(binding.keys[0])
+            node.constant = _edited_buffer(tensor, binding, stored)
+    return with_float_weights(graph, blueprint.view.registry, floats) if floats else graph
 
 
-def _current(model: IRModule, binding: Binding, stored: Constant) -> Constant:
-    quantizer = _find(model, binding.quantizer) if binding.quantizer else None
-    if isinstance(quantizer, WeightQuantizer) and quantizer.codes is not None:
-        codes = _with_values(quantizer.codes, binding).contiguous()
+def _quantizer(model: IRModule, binding: Binding) -> WeightQuantizer | None:
+    return member_at(model, binding.quantizer) if binding.quantizer else None
+
+
+def _left_its_codes(model: IRModule, binding: Binding) -> bool:
+    quantizer = _quantizer(model, binding)
+    return not (quantizer is None or quantizer.rounds or quantizer.holds(member_at(model, binding.keys[0])))
+
+
+def _codes(model: IRModule, quantizer: WeightQuantizer, binding: Binding, stored: Constant) -> Constant:
+    if quantizer.codes is not None:
+        keys = tuple(f"{key.rpartition('.')[0]}.quantizer.codes" for key in binding.keys)
+        codes = _with_values(_tied(model, keys), binding).contiguous()
         return PackedConstant(stored.element_type, stored.shape, codes.view(torch.uint8).reshape(-1))
-    tensor, *twins = (_tensor(model, key, stored) for key in binding.keys)
-    for key, twin in zip(binding.keys[1:], twins, strict=True):
-        if twin.data_ptr() != tensor.data_ptr() and not torch.allclose(twin, tensor, 0, 0, equal_nan=True):
-            raise IRError(
-                f"{binding.keys[0]!r} and {key!r} are one constant in the IR, but now differ. Tie them again."
-            )
-    if isinstance(quantizer, WeightQuantizer) and not isinstance(quantizer, RoundedFloats):
-        if not _with_values(tensor, binding).isfinite().all():
-            raise IRError(f"{binding.keys[0]!r} holds NaN or infinity, which has no code. Train with a lower lr.")
-        codes = quantizer.requantized(tensor, stored.raw()).cpu().reshape(-1)
-        return PackedConstant(stored.element_type, stored.shape, pack(codes, stored.element_type.bits))
-    tensor = binding.as_stored(tensor)
-    if binding.exact and not tensor.is_meta:
-        return TensorConstant(stored.element_type, stored.shape, tensor.to(stored.element_type.dtype))
-    if isinstance(stored, ModuleOwnedConstant):
-        # Behind a quantizer the forward already rounds as the file will, so there is no training to lose.
-        baseline = None if binding.quantizer else stored.sample
-    else:
-        # A buffer that only went through the model's cast keeps the file's precision.
-        untouched = tensor.is_meta or torch.equal(tensor.cpu().reshape(stored.shape), stored.values().to(tensor.dtype))
-        if untouched or tensor.dtype != stored.element_type.compute_dtype:
-            return stored
-        baseline = baseline_of(stored.values(), stored.element_type) if stored.element_type.is_float else None
-    return TensorConstant(
-        stored.element_type, stored.shape, _with_values(tensor, binding), baseline, binding.role.is_stored
-    )
+    weight = _with_values(_tensor(model, binding.keys, stored), binding)
+    if isinstance(quantizer, RoundedFloats):  # it needs no baseline: the forward rounds as the file will
+        return TensorConstant(stored.element_type, stored.shape, binding.as_stored(weight), is_weight=True)
+    if not weight.isfinite().all():
+        raise IRError(f"{binding.keys[0]!r} holds NaN or infinity, which has no code. Train with a lower lr.")
+    codes = quantizer.requantized(weight, stored.raw()).cpu().reshape(-1)
+    return PackedConstant(stored.element_type, stored.shape, pack(codes, stored.element_type.bits))
+
+
+def _has_values_of(tensor: Tensor, stored: Constant) -> bool:
+    """A cast is no edit, so a buffer that has only been through one keeps the file's precision."""
+    values = stored.values()
+    values = values.to(tensor.dtype) if tensor.is_floating_point() else values
+    return _are_equal(tensor.cpu().reshape(stored.shape), values)
+
+
+def _edited_buffer(tensor: Tensor, binding: Binding, stored: Constant) -> Constant:
+    element_type = stored.element_type
+    if element_type.is_float and element_type.bits > 8:
+        return TensorConstant(element_type, stored.shape, tensor, baseline_of(stored.values(), element_type))
+    edited = TensorConstant(element_type, stored.shape, tensor)
+    written = decode(edited.raw(), element_type, stored.shape)
+    if not torch.equal(written.double(), tensor.cpu().double().reshape(stored.shape)):
+        raise IRError(
+            f"{binding.keys[0]!r} has new values that its type, {element_type.name}, can't hold. Put it back."
+        )
+    return edited
+
+
+def _is_only_read_as_buffer(model: IRModule, const: Node, binding: Binding) -> bool:
+    """False if some layer has the Const's old values in its code, or in a constant that was folded from it."""
+    served: set[Node] = set()
+    for key in binding.keys:
+        path = tuple(key.split("."))
+        for depth, block in enumerate(accumulate(path[:-1], member_at, initial=model)):
+            for call in block._program.calls if isinstance(block, Block) else ():
+                members = [leaf for leaf in leaves(call.args) if isinstance(leaf, Member)]
+                is_its_layer = call.target == Member(path[depth:-1])
+                if is_its_layer or Member(path[depth:]) in members:
+                    served.update(call.nodes)
+    blueprint = model._blueprint
+    graph = next(each for each in blueprint.graph.with_bodies() if each.nodes.get(const.id) is const)
+    repeats = {const, *(node for node, source in blueprint.aliases.items() if source is const)}
+    readers = (node for node in graph if any(graph.producer(value) in repeats for value in node.inputs))
+    return all(node in served or node in repeats or node.type in ("ShapeOf", "Result") for node in readers)
 
 
 def _with_values(tensor: Tensor, binding: Binding) -> Tensor:
@@ -114,9 +178,31 @@ def _with_values(tensor: Tensor, binding: Binding) -> Tensor:
     return tensor
 
 
-def _tensor(model: IRModule, key: str, stored: Constant) -> Tensor:
-    tensor = _find(model, key)
-    if not isinstance(tensor, Tensor) or tensor.numel() != stored.numel:
-        raise IRError(f"{key!r} no longer holds the {list(stored.shape)} values of its IR constant. Put it back.")
+def _tensor(model: IRModule, keys: tuple[str, ...], stored: Constant) -> Tensor:
+    if (tensor := _tied(model, keys)).numel() != stored.numel:
+        raise IRError(f"{keys[0]!r} no longer holds the {list(stored.shape)} values of its IR constant. Put it back.")
+    return tensor
+
+
+def _tied(model: IRModule, keys: tuple[str, ...]) -> Tensor:
+    """The one tensor that the model holds under these keys."""
+    tensor = _gathered(first := member_at(model, keys[0]))
+    for key in keys[1:]:
+        if (
+            (twin := member_at(model, key)) is not first
+            and not tensor.is_meta
+            and not _are_equal(_gathered(twin), tensor)
+        ):
+            raise IRError(f"{keys[0]!r} and {key!r} are one constant in the IR, but now differ. Tie them again.")
+    return tensor
+
+
+def _gathered(tensor: Tensor) -> Tensor:
     tensor = tensor.detach()
     return tensor.full_tensor() if hasattr(tensor, "full_tensor") else tensor  # sharded by FSDP
+
+
+def _are_equal(one: Tensor, other: Tensor) -> bool:
+    if one.dtype != other.dtype or one.shape != other.shape:
+        return False
+    return torch.equal(one, other) or (one.is_floating_point() and torch.allclose(one, other, 0, 0, equal_nan=True))

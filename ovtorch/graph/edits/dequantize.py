@@ -1,6 +1,6 @@
 """Passes that put one float Const in the place of each quantized weight, so that it is built like any other."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -8,9 +8,10 @@ import torch
 from torch import Tensor
 
 from ovtorch.graph.edits.surgery import put_constant
-from ovtorch.graph.quantization import Dequantized, DequantMatcher, Quantized
+from ovtorch.graph.quantization import Dequantized, DequantMatcher, DequantPattern, Quantized
 from ovtorch.graph.query import QUANTIZERS
-from ovtorch.ir.constant import TensorConstant
+from ovtorch.ir.baseline import baseline_of
+from ovtorch.ir.constant import Constant, TensorConstant
 from ovtorch.ir.graph import Graph, Node, Value
 from ovtorch.ir.opsets import spell
 from ovtorch.ir.types import ElementType
@@ -27,6 +28,17 @@ def dequantize(graph: Graph, registry: Registry) -> Graph:
 def collapse_weights(graph: Graph, registry: Registry, *, trainable: bool) -> Graph:
     """The same model, in which each quantized weight is one `Quantized` Const."""
     return _rewritten(graph, registry, partial(_collapse, trainable=trainable))
+
+
+def with_float_weights(graph: Graph, registry: Registry, values: Mapping[Node, Tensor]) -> Graph:
+    """The same model, with these floats in the place of some quantized weights, each given by its Const of codes."""
+    copy = graph.copy()
+    values = {twin: values[node] for node, twin in zip(graph.walk(), copy.walk(), strict=True) if node in values}
+    for each in [each for each in copy.with_bodies() if not values.keys().isdisjoint(each)]:
+        matcher = DequantMatcher(each, registry)
+        _put_floats(matcher, [patterns for patterns in matcher.weights() if patterns[0].codes in values], values)
+        each.prune()
+    return copy
 
 
 def _rewritten(graph: Graph, registry: Registry, rewrite: Callable[[DequantMatcher], None]) -> Graph:
@@ -86,17 +98,30 @@ def _skip_integer_round_trips(matcher: DequantMatcher) -> None:
                 _put_alias(matcher.graph, cast, Value(node.id))
 
 
-def _make_float(matcher: DequantMatcher) -> None:
+def _put_floats(
+    matcher: DequantMatcher, weights: list[list[DequantPattern]], values: Mapping[Node, Tensor] | None = None
+) -> None:
+    """Put a float Const in the place of each weight. It holds the decoded codes, or the weight's entry in `values`."""
     graph = matcher.graph
     places = [
         (patterns, patterns[0].layers[0] if patterns[1:] else _last_view(matcher, patterns[0].layers[0]))
-        for patterns in matcher.weights()
+        for patterns in weights
     ]
     for (first, *others), last in places:
         shape = first.shape if last is first.layers[0] else tuple(size or 0 for size in last.outputs[0].shape)
-        put_constant(graph, last.id, first.codes.name, Dequantized(last.outputs[0].element_type, shape, first))
+        element_type = last.outputs[0].element_type
+        floats: Constant = Dequantized(element_type, shape, first)
+        if values:
+            baseline = baseline_of(floats.values(), element_type)
+            floats = TensorConstant(element_type, shape, values[first.codes], baseline, is_weight=True)
+        put_constant(graph, last.id, first.codes.name, floats)
         for other in others:
             _put_alias(graph, other.layers[0], Value(last.id))
+
+
+def _make_float(matcher: DequantMatcher) -> None:
+    graph = matcher.graph
+    _put_floats(matcher, matcher.weights())
     for node in matcher.order:
         if node.id not in matcher.constant and matcher.is_a(node, *QUANTIZERS):
             _remove_quantizer(matcher, node)
