@@ -130,7 +130,7 @@ def _is_ours(cls: type) -> bool:
 
 
 @lru_cache
-def _computing_methods(cls: type[nn.Module]) -> frozenset[str]:
+def _computing_methods(cls: type) -> frozenset[str]:
     methods = (name for name, _ in inspect.getmembers(cls, inspect.isfunction) if not hasattr(nn.Module, name))
     return frozenset((*_CALL_METHODS, *methods)) - {"reset_parameters"}
 

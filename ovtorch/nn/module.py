@@ -3,7 +3,7 @@
 import copy
 import traceback
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import torch
@@ -149,11 +149,12 @@ class IRModule(Block):
             )
         return super().train(mode)
 
-    def parameters(self, recurse: bool = True) -> Iterator[nn.Parameter]:
-        """If all weights are packed there is an empty one, since PEFT and others ask the first for the device."""
-        yield from super().parameters(recurse)
-        if recurse and next(super().parameters(), None) is None and is_packed(self):
-            yield nn.Parameter(self._anchor.detach(), requires_grad=False)
+    @property
+    def hf_device_map(self) -> dict[str, torch.device]:
+        """Where PEFT looks for the device before it asks the first parameter. A packed model may have none."""
+        if next(self.parameters(), None) is not None:
+            raise AttributeError("hf_device_map")
+        return {"": self._anchor.device}
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         with keeping_ties(self):

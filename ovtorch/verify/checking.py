@@ -4,7 +4,6 @@ import math
 import os
 import tempfile
 import time
-import warnings
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
@@ -15,9 +14,9 @@ from typing import Any
 import torch
 from torch import nn
 
-from ovtorch.exporting.ir import save
+from ovtorch.exporting.ir import graph_to_save
 from ovtorch.ir.errors import IRError
-from ovtorch.ir.files import PathLike
+from ovtorch.ir.files import PathLike, write_graph
 from ovtorch.ir.paths import find_bin, find_xml
 from ovtorch.ir.types import ElementType
 from ovtorch.kernels.devices import without_tf32
@@ -133,7 +132,7 @@ def _conclude_for_a_save(comparison: Diagnosis, model: nn.Module, *, layers: boo
     saved = comparison.reference.graph if is_excusable and not all_ok(comparison.table) else None
     if not (saved and constants_of(saved, ElementType.f16, ElementType.bf16)):
         return conclude(comparison, layers=layers)
-    save(model, xml := comparison.folder / "f32.xml", precision="f32")
+    write_graph(graph_to_save(model, "f32", strict=False)[0], xml := comparison.folder / "f32.xml")
     wide = replace(comparison.runtime, xml=xml, weights=find_bin(xml), label=comparison.reference.label)
     if not (wide.graph and is_rounded_copy(saved, wide.graph)):
         return conclude(comparison, layers=layers)
@@ -184,9 +183,9 @@ def _in_runtime(template: RuntimeRunner, source: Any, folder: Path, notes: list[
     if isinstance(source, str | os.PathLike):
         xml = find_xml(source).absolute()
     elif isinstance(source, nn.Module):
-        with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
-            save(source, xml := folder / "model.xml")
-        notes += [str(warning.message) for warning in caught]
+        graph, notices = graph_to_save(source, strict=False)  # the comparison then finds a hook or a changed setting
+        write_graph(graph, xml := folder / "model.xml")
+        notes += notices
     elif type(source).__module__.startswith("openvino"):
         import openvino
 

@@ -60,7 +60,7 @@ class GraphRunner:
     def current(self) -> GraphView:
         """The graph with the model's present weights. If no IR can express the model, it is `view`, which has none."""
         try:
-            return GraphView(self.locate(snapshot(self.model)), self.view.registry)
+            return GraphView(self.locate(snapshot(self.model, strict=False)), self.view.registry)
         except IRError:
             return self.view
 

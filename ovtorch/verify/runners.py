@@ -60,7 +60,7 @@ class ModuleRunner:
     @cached_property
     def graph(self) -> Graph | None:
         with suppress(IRError):
-            return snapshot(self.module) if isinstance(self.module, IRModule) else None
+            return snapshot(self.module, strict=False) if isinstance(self.module, IRModule) else None
         return None
 
     def run(self, steps: Steps) -> Results:

@@ -155,7 +155,7 @@ def _unmarked(output: Any) -> Any:
 
 def _trace_exported(runner: ExportedRunner, wanted: Shapes, steps: Steps, folder: Path) -> Trace:
     """Export the model once more, with the tensors before and after each discontinuous layer as further outputs."""
-    trace, view, graph = Trace.within(folder), blueprint_of(runner.model).view, snapshot(runner.model)
+    trace, view, graph = Trace.within(folder), blueprint_of(runner.model).view, snapshot(runner.model, strict=False)
     around = {value for node in view.graph if is_discontinuous(view, node) for value in (*node.inputs, *node.values)}
     exposed, count = [value for value in wanted if value in around], len(graph.results)
     for index, value in enumerate(exposed):

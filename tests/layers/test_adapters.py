@@ -67,10 +67,13 @@ def test_adapters_that_change_nothing_leave_the_weight_quantized(tmp_path):
 
 def test_adapters_train_on_a_model_without_parameters(tmp_path):
     model = ovtorch.load(one_layer(tmp_path, FORMS["int4"]()))
-    assert not dict(model.named_parameters())
+    assert not list(model.parameters())
     before, tuned = model(X), with_lora(model, 0)
     train_a_step(tuned, [X])
     assert relative_l2(tuned(X), before) > 1e-4
+    tuned.save_pretrained(tmp_path / "adapters")
+    again = peft.PeftModel.from_pretrained(ovtorch.load(tmp_path / "model.xml"), tmp_path / "adapters")
+    assert torch.equal(again(X), tuned(X))
 
 
 def test_modules_to_save_train_or_are_refused():
