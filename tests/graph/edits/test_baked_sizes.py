@@ -171,3 +171,13 @@ def test_a_resized_part_goes_back_at_the_size_of_its_file(tmp_path):
     ovtorch.save(ovtorch.load(path, outputs="map", shapes={"x": [1, 3, 16, 12]}), path, into=path)
     x = torch.randn(1, 3, 8, 8)
     torch.testing.assert_close(ovtorch.load(path)(x), ovtorch.load(source)(x))
+
+
+def test_a_decoder_goes_back_to_a_size_that_is_no_multiple_of_its_stride():
+    source = graph_of(lambda x: FOLLOWED["decoder"](x, 8, 8), x=[1, 3, 8, 8])
+    assert ovtorch.load(source, shapes={"x": [1, 3, 11, 15]}).outputs[0].shape == (1, 4, 11, 15)
+
+
+def test_one_side_of_a_square_broadcast_follows_alone():
+    source = graph_of(lambda x: FOLLOWED["broadcast"](x, 8, 8), x=[1, 3, 8, 8])
+    assert ovtorch.load(source, shapes={"x": [1, 3, 8, 12]}).outputs[0].shape == (1, 6, 8, 12)

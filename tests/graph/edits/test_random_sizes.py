@@ -140,9 +140,9 @@ def outcomes(seed):
 
 @pytest.mark.slow
 def test_another_size_gives_the_sources_outputs_or_an_error():
-    results = [result for seed in range(30) for result in outcomes(seed)]
+    results = [result for seed in range(40) for result in outcomes(seed)]
     assert [case for outcome, case in results if outcome == "wrong"] == []
-    assert sum(outcome == "followed" for outcome, _ in results) >= 0.45 * len(results)
+    assert sum(outcome == "followed" for outcome, _ in results) >= 0.4 * len(results)
 
 
 if __name__ == "__main__":

@@ -85,7 +85,7 @@ def follow_interpolate(tracker: Tracker, node: Node) -> None:
         rules = _earlier(tracker, size, len(data), indices[place])
         # A decoder doubles its maps, or goes back to a size that the encoder had.
         in_decoder = resizes_features and grows and axis.is_resized and (rules or scale == 2)
-        if axis.is_resized and (axis.old > 1 or not rules):
+        if axis.is_resized and not (rules and (in_decoder or axis.old == 1)):
             rounded = (Fraction(1, n) for n in (2, 3, 4, 8) if abs(axis.old / n - size) < 1)
             simple = [scale] if scale.denominator <= 4 or scale.numerator == 1 else islice(rounded, 1)
             rules += [_Rule(axis, each) for each in simple]
@@ -126,12 +126,15 @@ def follow_broadcast(tracker: Tracker, node: Node) -> None:
         axes = dict(zip(tracker.old_numbers(node.inputs[2]), data, strict=False))
     else:
         axes = dict(enumerate(data, rank - len(data)))
-    for place, size in _stated(tracker, node, 1).items():
+    stated = _stated(tracker, node, 1)
+    # A mask may match an axis at another index. Beside an axis that matches in place, that is more likely chance.
+    in_place = any(_earlier(tracker, size, rank, place + rank - count) for place, size in stated.items())
+    for place, size in stated.items():
         axis = axes.get(index := place + rank - count, Axis())
         if node.type == "Broadcast" and axis.is_resized and size == axis.old:
             options[place] = [] if size == 1 and node.attrs.get("mode") == "bidirectional" else [_Rule(axis)]
         elif axis.old == 1 and size > 1:
-            options[place] = [*_earlier(tracker, size, rank, index, anywhere=True), _literal(size)]
+            options[place] = [*_earlier(tracker, size, rank, index, anywhere=not in_place), _literal(size)]
     _apply(tracker, node, 1, options)
 
 
