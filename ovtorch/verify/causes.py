@@ -25,6 +25,7 @@ _SETTINGS = {
     "LP_TRANSFORMS_MODE": ("int8_kernels", "runs quantized layers with integer kernels"),
     "EXECUTION_MODE_HINT": ("execution_mode", "trades accuracy for speed"),
 }
+_QUANTIZED_LAYER_ERROR = 0.1  # in relative L2; rounding to 8 bits costs a layer a few percent
 _SAME_SIZE = 3  # noise explains a difference of up to this many times the one that it makes
 
 
@@ -155,7 +156,7 @@ def _quantization(comparison: Diagnosis) -> Iterator[Cause]:
     if (is_ours := rounding.is_quantized(ours)) == rounding.is_quantized(theirs):
         return
     graph, whose = (theirs, "reference") if theirs and not is_ours else (ours, "model")
-    if moved := _noise_explains(comparison, graph, rounding.with_quantization_noise):
+    if moved := _noise_explains(comparison, graph, rounding.with_quantization_noise) or _selection_explains(comparison):
         remedy = (
             "A gap of this size is what quantizing this model does, so judge it by its accuracy on your data. "
             "If that is too low, keep the layers that lose most in float, or fine-tune."
@@ -172,6 +173,21 @@ def _noise_explains(comparison: Diagnosis, graph: Graph, with_noise: Callable[[G
     if gap <= _SAME_SIZE * moved < torch.inf:
         return f"Such rounding alone moves its outputs by {moved:.1e}, and the gap is {gap:.1e}."
     return None
+
+
+def _selection_explains(comparison: Diagnosis) -> str | None:
+    """Small errors change which boxes or classes a model selects, so such outputs say little. Its layers say more."""
+    view = comparison.main.view
+    selectors = [node for node in view.graph if node.type == "TopK" or view.op_class(node).selects_boxes]
+    if not (selectors and (diff := comparison.layer_diff) and diff.corrected):
+        return None
+    selected = view.downstream(value for node in selectors for value in node.values) | {node.id for node in selectors}
+    before = [value for value in diff.own if value.node not in selected]
+    if not before or not all(error.ok for value, error in diff.own.items() if value.node in selected):
+        return None
+    if (own := max(diff.own[value].relative_l2 for value in before)) > _QUANTIZED_LAYER_ERROR:
+        return None
+    return f"No layer is off by more than {own:.1e} by itself, and that changes what the {selectors[0].label} selects."
 
 
 def _plugin_quirk(comparison: Diagnosis) -> Iterator[Cause]:

@@ -48,7 +48,8 @@ class Report:
             return "Not checked"
         if self._differs_by_quantization:
             gap = max(output.relative_l2 for output in self.outputs)
-            return f"The outputs are {100 * gap:.2g}% apart, which quantization explains"
+            distance = f"{100 * gap:.2g}% apart" if gap < 0.99 else "far apart"
+            return f"The outputs are {distance}, which quantization explains"
         return "The outputs agree" if self.ok else "The outputs differ"
 
     @property

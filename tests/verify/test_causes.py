@@ -48,6 +48,15 @@ def test_a_healthy_int8_file_reads_as_healthy_and_names_its_costliest_modules():
     assert ovtorch.check(model, against=MODELS / "digits.xml").costliest == report.costliest
 
 
+@pytest.mark.slow
+def test_a_published_int8_detector_is_healthy_until_a_layer_is_broken(test_data):
+    stem = test_data / "real-irs/runnable/face-detection-retail-0004"
+    model, source = ovtorch.load(f"{stem}-int8-v11.xml"), f"{stem}-fp16-v10.xml"
+    assert kinds(ovtorch.check(model, against=source)) == ["int8_rounding"]
+    model.get_layer("fc7_mbox_conf").bias.data[1::2] += 8
+    assert kinds(ovtorch.check(model, against=source)) == []
+
+
 def test_a_query_without_keys_is_explained(tmp_path):
     x, mask = parameter([1, 1, 4, 8]), parameter([4, 4], name="mask")
     path = write(tmp_path / "a.xml", {"y": ops.scaled_dot_product_attention(x, x, x, mask)}, [x, mask])
