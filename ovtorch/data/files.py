@@ -11,7 +11,8 @@ from zipfile import BadZipFile, ZipFile
 import numpy as np
 from numpy.lib import format as npy
 
-from ovtorch.data.images import ImageFormat
+from ovtorch.data.image_format import ImageFormat
+from ovtorch.data.normalization import video_format_of
 from ovtorch.graph.interface import TensorSpec
 from ovtorch.ir.errors import IRError, gist
 from ovtorch.nn.inputs import in_file_order
@@ -92,6 +93,8 @@ def _next_input(model: IRModule, values: Mapping[str, Any], source: str) -> Tens
 
 
 def _image(model: IRModule, spec: TensorSpec, path: Path, settings: Mapping[str, Any]) -> Any:
+    if video := video_format_of(model, spec):
+        raise IRError(f"the input {spec} takes {video} video frames, not images. Pass the frames in an .npy file.")
     if (image_format := ImageFormat.of(model, spec, **settings)) is None:
         raise IRError(f"the input {spec} takes no images, so {str(path)!r} doesn't fit it. Pass an .npy or .npz file.")
     return image_format.read(path)[None].to(spec.dtype)

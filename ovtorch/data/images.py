@@ -1,116 +1,106 @@
-"""Image files as the tensors that a model takes."""
+"""Decoding images, at their full depth."""
 
-from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
-import torch
-from PIL import Image, ImageOps
-from torch import Tensor
+from PIL import Image, ImageFile, ImageOps
 
-from ovtorch.data.preprocessing import Normalization, assumed_settings, find_normalization, stated_settings
-from ovtorch.graph.interface import TensorSpec
 from ovtorch.ir.errors import IRError
 from ovtorch.ir.files import PathLike
-from ovtorch.nn.module import IRModule
 
-_CHOICES = {"layout": ("NCHW", "NHWC"), "color": ("RGB", "BGR"), "resize": ("stretch", "crop", "pad", "letterbox")}
-_BILINEAR = Image.Resampling.BILINEAR
+ImageSource = PathLike | Image.Image | np.ndarray
+LEVELS_PER_STEP = 257  # 65,535 / 255: how many 16-bit levels one 8-bit level spans
+
+_OTHER_BYTE = {";16B": ";16L", ";16L": ";16B", ";16N": ";16B" if sys.byteorder == "little" else ";16L"}
 
 
-@dataclass(frozen=True)
-class ImageFormat:
-    """How pixels from 0 to 255 become one input: `(pixel - mean) / scale`, with channels in the order of `color`."""
+def load_image(source: ImageSource) -> np.ndarray:
+    """Pixels as [H, W, C], grey or RGB, on a scale from 0 to 255: uint8, or float32 where the image is deeper.
 
-    layout: str
-    channels: int
-    size: tuple[int, int] | None  # height and width; None takes each image as it is
-    color: str = "RGB"
-    mean: tuple[float, ...] = (0.0,)
-    scale: tuple[float, ...] = (1.0,)
-    resize: str = "stretch"
-    in_graph: Normalization | None = None  # what the model then does itself
-    sources: dict[str, str] = field(default_factory=dict)  # for each setting: "file", "assumed" or "option"
-
-    @classmethod
-    def of(cls, model: IRModule, spec: TensorSpec, **options: Any) -> "ImageFormat | None":
-        """The format of an input, or None if that takes no images. Options that aren't None override the file."""
-        options = {name: value for name, value in options.items() if value is not None}
-        for name, choices in _CHOICES.items():
-            if options.get(name, choices[0]) not in choices:
-                raise IRError(f"the {name} must be {' or '.join(choices)}, not {options[name]!r}.")
-        shape = spec.shape or ()
-        if len(shape) != 4 or spec.dtype == torch.bool:
-            return None
-        fitting = [layout for layout in _CHOICES["layout"] if shape[layout.index("C")] in (1, 3)]
-        if not fitting and None in shape[1:]:
-            fitting = [layout for layout in _CHOICES["layout"] if shape[layout.index("C")] is None]
-        if "layout" in options and options["layout"] not in fitting:
-            raise IRError(f"the layout {options['layout']} doesn't fit the input {spec}. Leave the option out.")
-        if not fitting:
-            return None
-        layout = options.get("layout") or (spec.layout if spec.layout in fitting else fitting[0])
-        channels, height, width = (shape[layout.index(axis)] for axis in "CHW")
-        channels = channels or 3
-
-        in_graph = find_normalization(model, spec, channels)
-        stated = stated_settings(model.metadata, spec, in_graph)
-        stated |= {"layout": layout} if spec.layout == layout or len(fitting) == 1 else {}
-        stated |= {"size": (height, width)} if height and width else {}
-        assumed = assumed_settings(model, spec, channels, in_graph) | {"layout": layout, "size": None}
-        settings: dict[str, Any] = assumed | stated | options
-        sources = {name: "option" if name in options else "file" if name in stated else "assumed" for name in settings}
-        for name in ("mean", "scale"):
-            if len(settings[name]) not in (1, channels) or (name == "scale" and 0 in settings[name]):
-                raise IRError(
-                    f"the {name} {list(settings[name])} doesn't suit images of {channels} channels. "
-                    f"Give --{name} one number, or one for each channel; a scale can't be 0."
-                )
-        found = cls(channels=channels, in_graph=in_graph, sources=sources, **settings)
-        return replace(found, color="gray", sources=sources | {"color": "file"}) if channels == 1 else found
-
-    def describe(self) -> dict[str, Any]:
-        return asdict(self)
-
-    def read(self, path: PathLike) -> Tensor:
-        """One image, without the batch axis."""
-        return self.tensor(open_image(path))
-
-    def tensor(self, image: Image.Image) -> Tensor:
-        image = self.fit(_eight_bit(image).convert("RGB" if self.channels == 3 else "L"), self.size)
-        pixels = torch.from_numpy(np.atleast_3d(np.array(image, np.float32)))
-        pixels = pixels.flip(-1) if self.color == "BGR" else pixels
-        pixels = (pixels - torch.tensor(self.mean)) / torch.tensor(self.scale)
-        return pixels.permute(2, 0, 1).contiguous() if self.layout == "NCHW" else pixels
-
-    def fit(
-        self, image: Image.Image, size: tuple[int, int] | None, method: Image.Resampling = _BILINEAR, fill: int = 0
-    ) -> Image.Image:
-        """`image` at this height and width."""
-        if size is None:
-            return image
-        if self.resize == "stretch":
-            return image.resize(size[::-1], method)
-        if self.resize == "crop":
-            return ImageOps.fit(image, size[::-1], method)
-        return ImageOps.pad(image, size[::-1], method, fill, (0.5, 0.5) if self.resize == "letterbox" else (0, 0))
+    An array is HW, HWC or CHW. Images are turned as their EXIF data says, and what is transparent becomes white.
+    """
+    if isinstance(source, np.ndarray):
+        return _as_pixels(_channels_last(source))
+    if isinstance(source, Image.Image):
+        with _reading(getattr(source, "filename", "") or "in memory"):
+            return _as_pixels(_samples(ImageOps.exif_transpose(source)))
+    with _reading(source), Image.open(source) as file:
+        is_deep_color = file.mode in ("RGB", "RGBA") and any(";16" in _raw_mode(tile[3]) for tile in file.tile)
+        is_deep_color = is_deep_color and file.format in ("PNG", "TIFF")
+        ImageOps.exif_transpose(file, in_place=True)
+        if is_deep_color:
+            return _as_pixels(np.asarray(file).astype(np.uint16) << 8 | _low_bytes(source))
+        return _as_pixels(_samples(file))
 
 
 def open_image(path: PathLike) -> Image.Image:
-    """Decoded, and turned as its EXIF data says."""
+    """Decoded in its own mode, and turned as its EXIF data says."""
+    with _reading(path), Image.open(path) as file:
+        return ImageOps.exif_transpose(file)
+
+
+@contextmanager
+def _reading(path: PathLike) -> Iterator[None]:
     try:
-        with Image.open(path) as file:
-            return ImageOps.exif_transpose(file)
+        yield
+    except IRError:
+        raise
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         raise IRError(f"cannot read the image {str(path)!r}: {error}. Replace or remove it.") from None
 
 
-def _eight_bit(image: Image.Image) -> Image.Image:
-    """What a viewer shows. Pillow's own conversion clips deep images, and uncovers what is transparent."""
+def _samples(image: Image.Image) -> np.ndarray:
     if image.mode[0] in "IF":
-        values = np.asarray(image, np.float32)
-        factor = 1 / 257 if image.mode != "F" else 255 if values.max() <= 1 else 1
-        return Image.fromarray((values * factor).round().clip(0, 255).astype(np.uint8))
-    if image.has_transparency_data:
-        return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image
+        values = np.asarray(image)
+        if not np.isfinite(values).all():
+            raise ValueError("some of its pixels are NaN or infinite")
+        return values[..., None]
+    mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
+    mode = f"{mode}A" if image.has_transparency_data else mode
+    return np.atleast_3d(np.array(image if image.mode == mode else image.convert(mode)))
+
+
+def _raw_mode(arguments: object) -> str:
+    return str(arguments[0] if isinstance(arguments, tuple) and arguments else arguments)
+
+
+def _low_bytes(path: PathLike) -> np.ndarray:
+    """Pillow keeps only the high byte of 16-bit colour. Told the opposite byte order, it keeps the low one."""
+    with Image.open(path) as file:
+        mode = _raw_mode(file.tile[0][3])
+        is_grey_and_alpha = mode == "LA;16B"  # has no opposite, but its four bytes can be read as four channels
+        other = "RGBA" if is_grey_and_alpha else mode[:-4] + _OTHER_BYTE[mode[-4:]]
+        file.tile = [
+            ImageFile._Tile(codec, extents, offset, (other, *args[1:]) if isinstance(args, tuple) else other)
+            for codec, extents, offset, args in file.tile
+        ]
+        values = np.asarray(ImageOps.exif_transpose(file))
+    return values[..., [1, 1, 1, 3]] if is_grey_and_alpha else values
+
+
+def _channels_last(array: np.ndarray) -> np.ndarray:
+    if array.size and array.dtype.kind == "u" and array.itemsize <= 2:
+        if array.ndim == 2 or (array.ndim == 3 and array.shape[-1] in (1, 3, 4)):
+            return np.atleast_3d(array)
+        if array.ndim == 3 and array.shape[0] in (1, 3, 4):
+            return np.moveaxis(array, 0, -1)
+    raise IRError(
+        f"an array of {array.dtype}{list(array.shape)} is no image. "
+        "Pass uint8 or uint16 pixels as HW, HWC or CHW, with 1, 3 or 4 channels."
+    )
+
+
+def _as_pixels(samples: np.ndarray) -> np.ndarray:
+    if samples.dtype.kind == "f":
+        samples = samples * np.float32(255 if samples.max() <= 1 else 1)
+    elif samples.dtype != np.uint8:
+        samples = samples.astype(np.float32) / LEVELS_PER_STEP
+    if samples.shape[-1] in (1, 3):
+        return samples
+    colors, alpha = samples[..., :-1], samples[..., -1:]
+    if alpha.min() == 255:
+        return np.ascontiguousarray(colors)
+    on_white = 255 - (255 - colors) * (alpha / np.float32(255))
+    return on_white.round().astype(np.uint8) if samples.dtype == np.uint8 else on_white

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ovtorch.data.images import ImageFormat
+from ovtorch.data.image_format import ImageFormat
+from ovtorch.data.resampling import WITH_LOW_PASS
 from ovtorch.graph.interface import TensorSpec
 from ovtorch.ir.files import PathLike
 from ovtorch.nn.introspection import blueprint_of
@@ -36,23 +37,48 @@ def image_lines(image: Mapping[str, Any]) -> list[tuple[str, str]]:
     """A described `ImageFormat` in words, with where each setting comes from."""
 
     def source(*names: str) -> str:
-        words = {"file": "from the file", "option": "as given", "assumed": "assumed"}
+        words = {
+            "file": "from the file",
+            "option": "as given",
+            "assumed": "assumed",
+            "measured": "settled on your data",
+        }
         origins = {name: image["sources"][name] for name in names}
         said = ", ".join(dict.fromkeys(words[origin] for origin in origins.values()))
         flags = ", ".join(f"--{name}" for name, origin in origins.items() if origin == "assumed")
-        return f"({said}{f'; change with {flags}' * bool(flags)})"
+        return f"({said}; change with {flags})" if flags else f"({said})"
 
     lines = [
         ("image size", f"{'x'.join(map(str, image['size'] or ['any']))} {source('size')}"),
-        ("resizing", f"{image['resize']} {source('resize')}"),
+        ("resizing", f"{_resizing(image)} {source('resize')}"),
         ("layout", f"{image['layout']} {source('layout')}"),
         ("colour", f"{image['color']} {source('color')}"),
         ("scaling", f"{_formula('pixel', image) or 'none: pixels from 0 to 255'} {source('mean', 'scale')}"),
     ]
+    if image["clip"]:
+        lines.append(("levels", "pixels are first clipped to {:g} to {:g}".format(*image["clip"])))
+    if image["percentiles"]:
+        lines.append(
+            ("levels", "percentiles {:g} to {:g} are first spread over 0 to 255".format(*image["percentiles"]))
+        )
+    if image["client_color"] == "RGB":
+        lines.append(("Model API", "is to be handed RGB images, not OpenCV's BGR"))
     if inside := image["in_graph"]:
-        steps = filter(None, [_formula("input", inside), "channels reversed" * inside["reverses_channels"]])
+        steps = filter(None, [_formula("input", inside), "channels reversed" if inside["reverses_channels"] else ""])
         lines.append(("in the graph", f"{', '.join(steps)} (the model does this itself)"))
     return lines
+
+
+def _resizing(image: Mapping[str, Any]) -> str:
+    words = [image["resize"]]
+    if image["edges"] and not image["size"]:
+        words = [f"shortest edge to {image['edges'][0]}"]
+    if image["crop_fraction"] not in (None, 1):
+        words.append(f"keeping the central {image['crop_fraction']:.1%}")
+    if image["resize"] in ("pad", "letterbox"):
+        words.append(f"filled with {image['pad_value']:g}")
+    smooths = image["resizer"] in WITH_LOW_PASS and image["interpolation"] != "nearest"
+    return ", ".join([*words, f"{image['interpolation']} with a low-pass" if smooths else image["interpolation"]])
 
 
 def _formula(variable: str, settings: Mapping[str, Sequence[float]]) -> str:

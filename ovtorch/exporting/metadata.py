@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from ovtorch.data.images import ImageFormat
+from ovtorch.data.image_format import ImageFormat
 from ovtorch.graph.model_info import section_of
 from ovtorch.ir.errors import IRError
 from ovtorch.nn.module import IRModule

@@ -12,8 +12,9 @@ import torch
 from ovtorch.graph.edits.batch.free import free_batch_axis
 from ovtorch.graph.edits.cut import cut
 from ovtorch.graph.edits.input_shapes import set_input_shapes
+from ovtorch.graph.sidecars import with_sidecars
 from ovtorch.ir.errors import IRError
-from ovtorch.ir.files import PathLike, open_graph
+from ovtorch.ir.files import PathLike, find_xml, open_graph
 from ovtorch.ir.graph import Graph
 from ovtorch.ir.old_packing import widen_old_constants
 from ovtorch.ir.reader import parse
@@ -113,7 +114,7 @@ def _open(source: Any, weights: PathLike | None) -> Iterator[Graph]:
     openvino = sys.modules.get("openvino")  # whoever holds one of its models has imported it
     if openvino is None or not isinstance(source, openvino.Model):
         with open_graph(source, weights) as graph:
-            yield graph
+            yield with_sidecars(graph, find_xml(source).parent)
         return
     if weights is not None:
         raise IRError("an openvino.Model holds its own weights. Leave out weights=.")

@@ -10,11 +10,10 @@ from typing import Any
 import torch
 from torch.utils.data import Dataset, default_collate
 
-from ovtorch.data.images import ImageFormat
-from ovtorch.data.preprocessing import as_model_info
+from ovtorch.data.image_format import ImageFormat, with_image_format
 from ovtorch.data.summary import image_lines
 from ovtorch.exporting.ir import save
-from ovtorch.graph.model_info import with_classes, with_entries
+from ovtorch.graph.model_info import with_classes
 from ovtorch.ir.errors import IRError
 from ovtorch.nn.introspection import blueprint_of
 from ovtorch.nn.load import load
@@ -156,7 +155,7 @@ def _for_shipping(model: IRModule, original: IRModule, data: Data) -> IRModule:
     if data.encoding.labels:
         graph = with_classes(graph, data.encoding.labels)
     if data.image:
-        graph = with_entries(graph, "model_info", as_model_info(data.image.describe()))
+        graph = with_image_format(graph, data.image)
     return rebuild(model, graph)
 
 

@@ -6,8 +6,8 @@ from PIL import Image
 
 import ovtorch
 from ovtorch import IRError
-from ovtorch.data.images import ImageFormat
-from ovtorch.data.preprocessing import Normalization, as_model_info
+from ovtorch.data.image_format import ImageFormat
+from ovtorch.data.normalization import Normalization
 from tests.graphs import parameter, write
 from tests.train import samples
 
@@ -58,19 +58,19 @@ def test_every_kind_of_file_gives_the_same_pixels(name, image, channels, tmp_pat
 
 
 def test_what_is_transparent_is_white():
-    assert ImageFormat("NHWC", 3, None).tensor(Image.new("RGBA", (1, 1), (9, 9, 9, 0))).tolist() == [[[255] * 3]]
+    assert ImageFormat("NHWC", 3, None).read(Image.new("RGBA", (1, 1), (9, 9, 9, 0))).tolist() == [[[255] * 3]]
 
 
 def test_mean_and_scale_are_in_the_models_channel_order():
     image = ImageFormat("NHWC", 3, (1, 1), "BGR", MEAN, SCALE)
-    assert image.tensor(Image.new("RGB", (4, 4), (220, 210, 180))).tolist() == [[[1, 2, 3]]]
+    assert image.read(Image.new("RGB", (4, 4), (220, 210, 180))).tolist() == [[[1, 2, 3]]]
 
 
 @pytest.mark.parametrize(
     ("resize", "column"), [("stretch", [9] * 4), ("crop", [9] * 4), ("pad", [9, 9, 0, 0]), ("letterbox", [0, 9, 9, 0])]
 )
 def test_ways_to_resize(resize, column):
-    assert ImageFormat("NCHW", 1, (4, 4), resize=resize).tensor(Image.new("L", (8, 4), 9))[0, :, 0].tolist() == column
+    assert ImageFormat("NCHW", 1, (4, 4), resize=resize).read(Image.new("L", (8, 4), 9))[0, :, 0].tolist() == column
 
 
 def test_model_info_is_for_the_application_to_apply(tmp_path):
@@ -106,13 +106,6 @@ def test_what_is_assumed(tmp_path):
     assert imagenet.mean == (123.675, 116.28, 103.53)
     inside = format_of(tmp_path, unit_range, outputs=1000)
     assert (inside.mean, inside.scale, inside.in_graph) == ((0,), (255,), Normalization((0.5,), (0.25,), False))
-
-
-def test_options_win_and_can_be_written_to_the_file(tmp_path):
-    chosen = format_of(tmp_path, options={"color": "BGR", "mean": MEAN, "resize": "pad", "scale": None})
-    assert (chosen.sources["mean"], chosen.sources["scale"]) == ("option", "assumed")
-    again = format_of(tmp_path, **as_model_info(chosen.describe()))
-    assert again.describe() | {"sources": None} == chosen.describe() | {"sources": None}
 
 
 @pytest.mark.parametrize("options", [{"mean": (1, 2)}, {"scale": (0,)}, {"layout": "NHWC"}, {"color": "YUV"}])

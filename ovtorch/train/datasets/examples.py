@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
 from torch.utils.data import Dataset, Subset
 
-from ovtorch.data.images import ImageFormat, open_image
+from ovtorch.data.image_format import ImageFormat
+from ovtorch.data.images import open_image
 from ovtorch.graph.interface import TensorSpec
 from ovtorch.ir.errors import IRError
 from ovtorch.nn.module import IRModule
@@ -41,10 +41,7 @@ class Examples(Dataset[Any]):
 
     def _input(self, source: Any, spec: TensorSpec) -> Tensor:
         if self.image:
-            if isinstance(source, str):
-                return self.image.read(source).to(spec.dtype)
-            pixels = np.moveaxis(source, 0, -1) if source.ndim == 3 and source.shape[-1] > 4 else source
-            return self.image.tensor(Image.fromarray(pixels.squeeze())).to(spec.dtype)
+            return self.image.read(source).to(spec.dtype)
         tensor, rank = torch.tensor(source), len(spec.shape or ()) - 1
         if tensor.ndim == rank - 1 and 1 in (spec.shape or ())[1:]:  # grey images come without their channel axis
             return tensor.unsqueeze((spec.shape or ())[1:].index(1))

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
 
-from ovtorch.data.images import ImageFormat, open_image
+from ovtorch.data.image_format import ImageFormat
+from ovtorch.data.images import open_image
 from ovtorch.data.results import class_labels
 from ovtorch.graph.interface import TensorSpec
 from ovtorch.ir.errors import IRError, suggest
@@ -202,7 +202,8 @@ def _for_masks(masks: list[str], spec: TensorSpec, image: ImageFormat, new_head:
 
 
 def _mask_indices(indices: dict[int, int], image: ImageFormat, size: tuple[int, int] | None, path: str) -> Tensor:
-    fitted = image.fit(Image.fromarray(mask_values(open_image(path))), size, Image.Resampling.NEAREST, IGNORED)
+    mask = torch.tensor(mask_values(open_image(path))).long()
+    fitted = image.placement(*mask.shape).map_to_input(mask[None], nearest=True, fill=IGNORED, size=size)[0]
     values, places = np.unique(np.asarray(fitted), return_inverse=True)
     classes = torch.tensor([indices.get(value, IGNORED) for value in values.tolist()])
-    return classes[torch.from_numpy(places)].reshape(fitted.height, fitted.width)
+    return classes[torch.from_numpy(places)].reshape(fitted.shape)
