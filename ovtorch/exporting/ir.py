@@ -7,10 +7,10 @@ from torch import nn
 
 from ovtorch.graph.edits.batchnorm import fold_batchnorm
 from ovtorch.graph.edits.refit import refit
-from ovtorch.graph.edits.storage import compress, erased_by_rounding, widen
+from ovtorch.graph.edits.storage import bound_to_16_bits, compress, erased_by_rounding, widen
 from ovtorch.ir.errors import IRError, located
 from ovtorch.ir.files import PathLike, read_graph, write_graph
-from ovtorch.ir.graph import Graph
+from ovtorch.ir.graph import Graph, Node
 from ovtorch.nn.introspection import blueprint_of
 from ovtorch.nn.snapshot import float_weights_in_quantizers, snapshot, unwrap
 from ovtorch.ops.registry import Registry
@@ -24,7 +24,7 @@ def save(model: nn.Module, path: PathLike, *, precision: Precision = "auto", int
     Saving over the file that the model came from is safe, and a failed save leaves the old pair whole.
 
     Args:
-        model: a model from `load`.
+        model: a model from `load`. Each of its forward hooks is called on random values, to see what it does.
         path: the .xml to write.
         precision: how float weights are stored. "keep" is as in the loaded file, "f32" widens and "f16" compresses
             them. "auto" is "keep", but widens each weight whose training would be lost to rounding, with a warning.
@@ -66,13 +66,22 @@ def _in_precision(graph: Graph, precision: Precision) -> tuple[Graph, list[str]]
     graph = compress(graph) if precision == "f16" else graph
     if not (erased := erased_by_rounding(graph)):
         return graph, []
-    names = [node.name.removesuffix("_compressed") for node in erased]
-    problem = f"Rounding to 16 bits erases much of what training changed in {_some(names)}."
     if precision != "auto":
-        return graph, [f"{problem} Save with precision='auto' to keep it."]
-    constants = {node.constant for node in erased if node.constant}
-    growth = 2 * sum(constant.numel for constant in constants)
-    return widen(graph, constants), [f"{problem} The file keeps it in f32, which adds {growth:,} bytes."]
+        return graph, [f"{_loss_in(erased)}. Save with precision='auto' to keep it."]
+    bound, notices = bound_to_16_bits(graph), []
+    if lost := [node for node in erased if node in bound]:
+        notices.append(f"{_loss_in(lost)}, and this int8 file must compute in f16. Use a higher lr, or a float file.")
+    if kept := [node for node in erased if node not in bound]:
+        constants = {node.constant for node in kept if node.constant}
+        growth = 2 * sum(constant.numel for constant in constants)
+        notices.append(f"{_loss_in(kept)}. The file keeps it in f32, which adds {growth:,} bytes.")
+        graph = widen(graph, constants)
+    return graph, notices
+
+
+def _loss_in(consts: list[Node]) -> str:
+    names = [node.name.removesuffix("_compressed") for node in consts]
+    return f"Rounding to 16 bits erases much of what training changed in {_some(names)}"
 
 
 def _some(weights: list[str]) -> str:

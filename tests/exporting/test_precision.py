@@ -168,3 +168,19 @@ def test_a_published_v10_file_keeps_its_interface_and_its_keys(name, test_data, 
     assert (again.inputs, again.outputs) == (model.inputs, model.outputs)
     torch.testing.assert_close(again.state_dict(), model.state_dict(), rtol=0, atol=0)
     assert ovtorch.check(saved).ok
+
+
+def test_a_quantized_graph_in_f16_is_widened_only_if_its_codes_keep_their_meaning(saved, tmp_path):
+    def trained(product, shape):
+        x, codes = parameter([1, 4, 3, 3]), ops.constant(torch.randint(-127, 127, shape, dtype=torch.int8).numpy())
+        y = product(ops.convert(x, "f16"), ops.multiply(ops.convert(codes, "f16"), np.float16(0.0013)))
+        bias = ops.constant(np.float16([1, 2, 3, 4]).reshape(1, -1, *[1] * (len(shape) - 2)), name="self.fc.bias")
+        model = ovtorch.load(write(tmp_path, ops.convert(ops.add(y, bias), "f32"), [x]))
+        nudge(next(model.parameters()), 1e-4)
+        return model
+
+    save_wider(model := trained(lambda x, w: ops.matmul(x, w, False, True), (4, 3)), saved)
+    assert_keeps_training(model, tmp_path / "model.xml", saved, torch.ones(1, 4, 3, 3))
+    with pytest.warns(UserWarning, match="must compute in f16"):
+        ovtorch.save(trained(lambda x, w: ops.convolution(x, w, [1, 1], [0, 0], [0, 0], [1, 1]), (4, 4, 3, 3)), saved)
+    assert wide_shapes(saved) == []

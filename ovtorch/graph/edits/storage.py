@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import torch
 
+from ovtorch.graph.query import CONVOLUTIONS, GraphView
 from ovtorch.ir.baseline import rounding_erases
 from ovtorch.ir.constant import Constant, TensorConstant
 from ovtorch.ir.graph import Element, Graph, Node, Port, Value
@@ -13,6 +14,7 @@ from ovtorch.ir.types import ElementType
 Uses = list[tuple[Node, int]]
 
 _HALVES = (ElementType.f16, ElementType.bf16)
+_CODES = (ElementType.i8, ElementType.u8, ElementType.i4, ElementType.u4)
 _DECOMPRESSION = Element("rt_info", children=(Element("attribute", {"name": "decompression", "version": "0"}),))
 
 
@@ -26,17 +28,26 @@ def erased_by_rounding(graph: Graph) -> list[Node]:
     ]
 
 
+def bound_to_16_bits(graph: Graph) -> set[Node]:
+    """The Consts that the runtime rounds to 16 bits however they are stored, because the graph must compute in those.
+
+    That is so if a convolution reads quantized weights as f16. The runtime rounds them there but not in an f32 graph,
+    which moves an int8 model's outputs far more than the rounding of its biases does.
+    """
+    is_bound = any(node.type in CONVOLUTIONS and node.outputs[0].element_type is ElementType.f16 for node in graph)
+    return set(filter(_is_half, _computed_with_in_16_bits(graph))) if is_bound and _decoders(graph) else set()
+
+
 def widen(graph: Graph, only: Collection[Constant] | None = None) -> Graph:
     """Store 16-bit float constants in f32: all, or only these. The model's inputs and outputs keep their types."""
     graph = graph.copy()
     chosen = {node for node in filter(_is_half, graph.walk()) if only is None or node.constant in only}
-    # The runtime decodes quantized weights differently in an f32 graph, so theirs keeps its type.
-    quantized = any(node.constant and node.constant.element_type in (ElementType.i8, ElementType.u8) for node in graph)
-    if not quantized and graph.version == 10 and only is None:  # v10 presents f16 inputs and outputs as f32
+    # v10 presents f16 inputs and outputs as f32, so all of it can change type, unless that changes what codes mean.
+    if graph.version == 10 and only is None and not _decoders(graph):
         for node in graph.walk():
             _retype(node, [ElementType.f16])
         return graph
-    if not quantized and not all(map(_is_exact, chosen & _computed_with_in_16_bits(graph))):
+    if not all(map(_is_exact, (chosen & _computed_with_in_16_bits(graph)) - bound_to_16_bits(graph))):
         _compute_in_f32(graph, chosen)
     for each in list(graph.with_bodies()):
         consumers = each.consumers()
@@ -97,6 +108,14 @@ def _computed_with_in_16_bits(graph: Graph) -> set[Node]:
     }
 
 
+def _decoders(graph: Graph) -> set[Node]:
+    """The layers that turn integer codes into weights. How they round depends on their type."""
+    view = GraphView(graph)
+    codes = [Value(node.id) for node in graph if node.constant and node.constant.element_type in _CODES]
+    decoded = view.constant.intersection(view.downstream(codes)) if codes else ()
+    return {graph.nodes[node_id] for node_id in graph.upstream(decoded)}
+
+
 def _compute_in_f32(graph: Graph, widened: set[Node]) -> None:
     """Turn a graph that computes in 16 bits into one that only stores its constants so, but for those in `widened`.
 
@@ -106,16 +125,16 @@ def _compute_in_f32(graph: Graph, widened: set[Node]) -> None:
     inputs = {node for node in graph.parameters if node.outputs[0].element_type not in is_hidden}
     outputs = {value: graph.port(value) for node in graph.results for value in node.inputs}
     for each in list(graph.with_bodies()):
-        consumers = each.consumers()
+        consumers, decoders = each.consumers(), _decoders(each)
         for node in list(each):
-            uses = consumers[Value(node.id)]
+            uses = [use for use in consumers[Value(node.id)] if use[0] not in decoders]
             is_narrow = bool(node.outputs) and node.outputs[0].element_type in _HALVES
             rounds = node.type == "Convert" and not each.producer(node.inputs[0]).constant
-            if not is_narrow or node in widened or not (node.constant or rounds or node in inputs):
+            if not is_narrow or node in widened or not (node.constant or rounds or node in inputs or node in decoders):
                 _retype(node, _HALVES)
             elif _are_converts(uses):
                 continue
-            elif node.constant:
+            elif node.constant and node not in decoders:
                 node.outputs = [replace(node.outputs[0], element_type=ElementType.f32)]
                 _store_behind_convert(each, node, uses, node.constant.element_type, "_compressed")
             else:
