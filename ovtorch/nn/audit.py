@@ -126,13 +126,15 @@ def _require_own_methods(module: nn.Module, cls: type[nn.Module], path: str) -> 
 
 
 def _is_ours(cls: type) -> bool:
-    return cls is stock.Linear or cls.__module__ == IRModule.__module__
+    """The faster Linear, or a model's own subclass with its copy of IRModule's forward."""
+    return cls is stock.Linear or getattr(vars(cls).get("forward"), "__globals__", None) is IRModule.forward.__globals__
 
 
 @lru_cache
 def _computing_methods(cls: type) -> frozenset[str]:
-    methods = (name for name, _ in inspect.getmembers(cls, inspect.isfunction) if not hasattr(nn.Module, name))
-    return frozenset((*_CALL_METHODS, *methods)) - {"reset_parameters"}
+    names = (name for name, _ in inspect.getmembers(cls, inspect.isfunction))
+    own = (name for name in names if not (hasattr(nn.Module, name) or name.startswith("__")))
+    return frozenset((*_CALL_METHODS, *own)) - {"reset_parameters"}
 
 
 def _is_original(method: Any, module: nn.Module, name: str) -> bool:

@@ -108,6 +108,12 @@ def _kept(value: Any) -> Any:
     return value.copy() if isinstance(value, list | dict | np.ndarray) else value
 
 
+def detached_attributes(model: nn.Module) -> dict[int, Any]:
+    """Entries for deepcopy's memo. It refuses a tensor that autograd made, as a pruned weight is."""
+    values = (value for module in model.modules() for value in vars(module).values())
+    return {id(x): x.detach().clone() for x in values if isinstance(x, Tensor) and not x.is_leaf}
+
+
 def origin_of(module: nn.Module) -> Origin | None:
     return vars(module).get("_origin")
 

@@ -21,7 +21,7 @@ from ovtorch.nn.assemble import Assembler
 from ovtorch.nn.block import CAST_FROM_OUTSIDE, HALF_DTYPES, Block, blocks_in, layers_in_frame, module_of
 from ovtorch.nn.casting import keeping_ties, move_the_rest, plain_torch
 from ovtorch.nn.channels_last import channels_last, gains_from_channels_last, may_change_layout
-from ovtorch.nn.contents import ModuleFingerprint, take_fingerprints
+from ovtorch.nn.contents import ModuleFingerprint, detached_attributes, take_fingerprints
 from ovtorch.nn.dynamo import with_own_forward
 from ovtorch.nn.inputs import InputAdapter, in_file_order
 from ovtorch.nn.outputs import blank_outputs
@@ -70,6 +70,7 @@ class IRModule(Block):
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "IRModule":
         twin = memo[id(self)] = self._empty_twin()
+        memo.update(detached_attributes(self))
         Block.__setstate__(twin, copy.deepcopy(self.__getstate__(), memo))
         return twin
 

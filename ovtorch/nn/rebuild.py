@@ -16,7 +16,7 @@ from ovtorch.lower.compile import compile_graph
 from ovtorch.nn.audit import TRAINING_SETTINGS, member_at
 from ovtorch.nn.block import Block, Group
 from ovtorch.nn.casting import plain_torch
-from ovtorch.nn.contents import join
+from ovtorch.nn.contents import detached_attributes, join
 from ovtorch.nn.module import IRModule
 from ovtorch.nn.snapshot import in_eval_mode, snapshot, unwrap
 from ovtorch.ops.registry import Registry
@@ -105,8 +105,7 @@ def _is_same_weight(before: nn.Module, after: nn.Module, name: str) -> bool:
 
 def _reparametrized_copy(before: nn.Module, after: nn.Module) -> nn.Module:
     """A copy of `before` to take the place of `after`, whose plain parameters and quantizer it takes over."""
-    # deepcopy refuses a tensor that autograd made, as a pruned weight is.
-    memo: dict[int, Any] = {id(x): x.detach().clone() for x in vars(before).values() if isinstance(x, torch.Tensor)}
+    memo = detached_attributes(before)
     theirs, ours = before._parameters | before._modules, after._parameters | after._modules
     memo |= {id(theirs[name]): ours[name] for name in theirs.keys() & ours.keys() if theirs[name] is not None}
     layer = copy.deepcopy(before, memo)

@@ -6,6 +6,7 @@ from itertools import accumulate
 
 import torch
 from torch import Tensor, nn
+from torch.nn.utils import parametrize
 
 from ovtorch.graph.edits.dequantize import with_float_weights
 from ovtorch.graph.edits.metadata import with_metadata
@@ -14,6 +15,7 @@ from ovtorch.ir.constant import Constant, ModuleOwnedConstant, PackedConstant, T
 from ovtorch.ir.errors import IRError
 from ovtorch.ir.graph import Graph, Node
 from ovtorch.ir.packing import decode, pack
+from ovtorch.layers.packed_weight import PackedView
 from ovtorch.layers.weight_quantizers import RoundedFloats, WeightQuantizer
 from ovtorch.lower.blueprint import Binding
 from ovtorch.nn.audit import (
@@ -99,6 +101,7 @@ def _with_current_values(model: IRModule) -> Graph:
         tensor = binding.as_stored(_tensor(model, binding.keys, stored))
         if isinstance(stored, ModuleOwnedConstant):
             tensor = _with_values(tensor, binding)
+            tensor = _on_demand(model, binding, tensor) if _is_parametrized(model, binding.keys[0]) else tensor
             node.constant = TensorConstant(stored.element_type, stored.shape, tensor, stored.sample, is_weight=True)
         elif tensor.is_meta:
             continue
@@ -109,6 +112,21 @@ def _with_current_values(model: IRModule) -> Graph:
                 raise folded_constant_error(binding.keys[0])
             node.constant = _edited_buffer(tensor, binding, stored)
     return with_float_weights(graph, blueprint.view.registry, floats) if floats else graph
+
+
+def _is_parametrized(model: IRModule, key: str) -> bool:
+    path, _, name = key.rpartition(".")
+    return parametrize.is_parametrized(member_at(model, path), name)
+
+
+def _on_demand(model: IRModule, binding: Binding, like: Tensor) -> Tensor:
+    """A parametrized weight that is computed when it is read. Holding them all would double the model's memory."""
+
+    def compute() -> Tensor:
+        with in_eval_mode(member_at(model, binding.keys[0].rpartition(".")[0])):
+            return binding.as_stored(_gathered(member_at(model, binding.keys[0])))
+
+    return PackedView(like.shape, like, compute)
 
 
 def _quantizer(model: IRModule, binding: Binding) -> WeightQuantizer | None:

@@ -3,6 +3,7 @@
 import copy
 import pickle
 import random
+import weakref
 
 import numpy as np
 import openvino.opset13 as ops
@@ -15,6 +16,7 @@ from torch.nn.utils import parametrizations, prune
 import ovtorch
 from ovtorch.data.synthetic import example_inputs
 from ovtorch.nn.rebuild import rebuild
+from ovtorch.nn.snapshot import snapshot
 from tests.exporting.user_edits import OTHERS, WRITABLE, step
 from tests.graphs import assert_matches_runtime, named, parameter, train_a_step, weight, write
 
@@ -240,3 +242,24 @@ def test_edits_keep_pruning_and_parametrizations(edit, digits, saved):
     train_a_step(new, IMAGES)
     assert_saves(new, saved, IMAGES)
     assert (ovtorch.load(saved).get_submodule(first).weight == 0).float().mean() == 0.5
+
+
+def test_finetune_keeps_a_pruned_model_pruned(digits, saved):
+    prune.l1_unstructured(digits.classifier, "weight", 0.5)
+    result = ovtorch.finetune(digits, (torch.rand(32, 1, 8, 8), torch.arange(32) % 10), epochs=1, progress=False)
+    assert_saves(result.model, saved, IMAGES)
+    assert (ovtorch.load(saved).classifier.weight == 0).float().mean() == 0.5
+
+
+def test_a_snapshot_holds_no_copy_of_parametrized_weights(digits):
+    results = []
+    parametrizations.weight_norm(digits.classifier).parametrizations.weight.register_forward_hook(
+        lambda module, args, output: results.append(weakref.ref(output.untyped_storage()))
+    )
+    graph = snapshot(digits)
+    assert graph.results and results and not any(result() is not None for result in results)
+
+
+def test_a_patched_class_of_the_model_itself_is_refused(digits, saved):
+    type(digits).forward = lambda self, x: x
+    assert_refused(digits, saved, r"the model has a forward\(\) of your own")
