@@ -23,7 +23,7 @@ from ovtorch.kernels.devices import without_tf32
 from ovtorch.nn.introspection import anchor_of
 from ovtorch.nn.load import load
 from ovtorch.nn.module import IRModule
-from ovtorch.nn.snapshot import unwrap
+from ovtorch.nn.snapshot import snapshot, unwrap
 from ovtorch.verify.comparison import Diagnosis
 from ovtorch.verify.conclusion import conclude
 from ovtorch.verify.metrics import Tolerance
@@ -116,7 +116,7 @@ def check(
             _ = comparison.ours if isinstance(subject, ModuleRunner) else comparison.theirs
             runtime.pytorch_seconds = time.monotonic() - started
             if same and isinstance(model_or_path, nn.Module):
-                return _conclude_for_a_save(comparison, model_or_path, layers=layers)
+                return _unless_refused(_conclude_for_a_save(comparison, model_or_path, layers=layers), model_or_path)
             return conclude(comparison, layers=layers)
         except RuntimeFailure as error:
             return Report(False, subject.label, reference.label, len(steps), error=str(error), advice=_AFTER_A_FAILURE)
@@ -150,6 +150,17 @@ def _conclude_for_a_save(comparison: Diagnosis, model: nn.Module, *, layers: boo
         for result in worst(comparison.table)
     ]
     return replace(report, outputs=outputs, notes=[note, *report.notes])
+
+
+def _unless_refused(report: Report, model: nn.Module) -> Report:
+    """A hook or a changed setting may not show on these inputs. If `save` refuses it, the check is still no pass."""
+    try:
+        snapshot(model)
+    except IRError as error:
+        if report:
+            return replace(report, ok=False, error="`save` refuses this model.", advice=str(error))
+        return replace(report, notes=[*report.notes, f"`save` refuses this model: {error}"])
+    return report
 
 
 def _validate(rtol: Any, atol: Any, timeout: Any, seed: Any, device: Any, config: Any) -> None:

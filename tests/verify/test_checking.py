@@ -271,9 +271,20 @@ def test_what_save_warns_of_becomes_a_note(tmp_path):
 def test_a_save_that_loses_more_than_rounding_fails(tmp_path, monkeypatch):
     model = trained_in_f16(tmp_path, 0.1)
     nudge((stale := copy.deepcopy(model)).get_layer("fc1/bias").bias)
-    save = ovtorch.save
-    monkeypatch.setattr(checking, "save", lambda _, path, **given: save(model if given else stale, path, **given))
+    real = checking.graph_to_save
+    monkeypatch.setattr(
+        checking, "graph_to_save", lambda _, *f32, **given: real(model if f32 else stale, *f32, **given)
+    )
     assert not ovtorch.check(model)
+
+
+def test_a_hook_that_save_refuses_is_no_pass_even_if_the_inputs_do_not_show_it():
+    model = ovtorch.load(MODELS / "digits.xml")
+    model.classifier.register_forward_hook(lambda module, inputs, output: output.clamp(max=1e6))
+    with pytest.raises(ovtorch.IRError) as refusal:
+        checking.graph_to_save(model)
+    report = ovtorch.check(model)
+    assert not report and report.advice == str(refusal.value)
 
 
 def test_a_model_that_save_refuses_is_refused():
