@@ -118,7 +118,7 @@ def _require_own_methods(module: nn.Module, cls: type[nn.Module], path: str) -> 
     """Sharding and parametrizations swap in a subclass, which is fine while it leaves the computation alone."""
     subclasses = (each for each in type(module).__mro__ if each not in cls.__mro__ and not _is_ours(each))
     for overrides in (vars(module), *map(vars, subclasses)):
-        for name in _computing_methods(cls).intersection(overrides):
+        for name in _computing_methods(cls).intersection(overrides):  # type: ignore[arg-type]
             if not _is_original(overrides[name], module, name):
                 raise IRError(
                     f"{named(path)} has a {name}() of your own, which an IR cannot hold. Remove it, {OTHERWISE}."

@@ -86,7 +86,7 @@ def _inherit_training_setup(old: IRModule, new: IRModule) -> None:
             name for name in after._parameters if name not in held and name in old._fingerprints[old_path].shapes
         ]
         if computed and all(_is_same_weight(before, after, name) for name in computed):
-            if isinstance(after, Block | Group):
+            if isinstance(after, Block | Group) or hasattr(before, "quantizer") != hasattr(after, "quantizer"):
                 raise IRError(
                     f"{join(old_path, computed[0])!r} is pruned or reparametrized, which can't be carried over to the "
                     "edited model. Make it a plain parameter first, and apply that again afterwards."
