@@ -6,21 +6,21 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ovtorch.data.readers.files import contents, folded, images_in, is_image, some
-from ovtorch.data.readers.listing import Column, Listing, NoTargetsError
+from ovtorch.data.readers.listing import Column, LayoutError, Listing, NoTargetsError
 from ovtorch.data.readers.pairs import names_a_pair
 from ovtorch.data.readers.splits import split_named
 from ovtorch.ir.errors import IRError
 
 _NO_CLASSES = ("images", "imgs", "jpegimages", "unlabeled", "unlabelled")
 _ANNOTATIONS = ("labels", "annotations", "annotation", "masks")
-LAYOUTS = (
+_LAYOUTS = (
     "It should hold a folder of images for each class, images with a .csv of targets, images/ with masks/, or input/ "
     "with target/, either directly or in train/, val/ and test/."
 )
 
 
-def unknown_layout(folder: Path, found: str, error: type[IRError] = IRError) -> IRError:
-    return error(f"{str(folder)!r} has {found}. {LAYOUTS}")
+def unknown_layout(folder: Path, found: str, error: type[LayoutError] = LayoutError) -> IRError:
+    return error(f"{str(folder)!r} has {found}. {_LAYOUTS}")
 
 
 def refuse_unread_annotations(folder: Path, folders: Sequence[Path]) -> None:
@@ -35,7 +35,7 @@ def read_class_folders(folder: Path, folders: Sequence[Path]) -> Listing:
     names, files = contents(folder)
     loose = sorted(filter(is_image, files))
     if not folders and not loose:
-        raise IRError(f"found no examples in {str(folder)!r}. {LAYOUTS}")
+        raise LayoutError(f"found no examples in {str(folder)!r}. {_LAYOUTS}")
     if all(folded(path.name) in _NO_CLASSES for path in folders):
         raise unknown_layout(folder, "images without targets", NoTargetsError)
     classes = {path.name: images_in(path) for path in folders}

@@ -8,27 +8,21 @@ from typing import NamedTuple
 
 from ovtorch.data.readers.files import folded, is_image, some, words
 from ovtorch.data.readers.image_index import ImageIndex
+from ovtorch.data.readers.listing import LayoutError
 from ovtorch.data.readers.rows import Row, read_rows
 from ovtorch.ir.errors import IRError
 
 _DELIMITERS = "\t,;|"
 _FIRST_ROWS = 100
-_IMAGE_WORDS = {
-    "image",
-    "images",
-    "img",
-    "file",
-    "filename",
-    "filepath",
-    "fname",
-    "path",
-    "photo",
-    "picture",
-    "imageid",
-}
+_IMAGE_WORDS = {"image", "images", "img", "imageid", "photo", "picture", "file", "filename", "filepath", "path"}
+_INPUT_WORDS = {"input", "lr", "low", "noisy", "blur"}  # where a second column names the images to make
 
 
-class NoImagesError(IRError):
+class NoImagesError(LayoutError):
+    """None of the table's images is there."""
+
+
+class UnrelatedTableError(NoImagesError):
     """The table is about something else."""
 
 
@@ -53,17 +47,15 @@ def read_header(path: Path, images: ImageIndex, targets: Sequence[str]) -> Heade
             name = header.names[column] if column < len(header.names) else ""
             if name and folded(name) in map(folded, targets):
                 continue
-            hint = 2 if _IMAGE_WORDS.intersection(words(name)) else int("id" in words(name))
-            if hint == 2 and not named and width > 1 and any(map(is_image, cells)):
-                hint = 3  # its images are missing, which no column of numbers must hide
-            if named or hint == 3:
-                # A row number or a class can be an image's name by chance, so an extension or the header counts first.
-                has_extension = any(map(is_image, named))
-                is_row_number = bool(header.names) and not name and all(cell.isdecimal() for cell in named)
-                if not is_row_number:
-                    candidates.append(((has_extension, width > 1, hint, len(named)), header))
+            hint = _hint(name)
+            is_row_number = bool(header.names) and not name and all(cell.isdecimal() for cell in named)
+            # A column that is headed as the images' competes without them, or one of numbers would take its place.
+            if (named and not is_row_number) or (hint == 2 and width > 1):
+                # A number or a class can be an image's name by chance, so an extension or the header counts first.
+                candidates.append(((any(map(is_image, named)), width > 1, hint, len(named)), header))
     if not any(score[-1] for score, _ in candidates):
-        raise NoImagesError(
+        names_images = any(is_image(cell) for rows in tables.values() for row in rows for cell in row.cells)
+        raise (NoImagesError if names_images else UnrelatedTableError)(
             f"{str(path)!r}: no column names images in its folder or below. Put the table beside its images, with "
             "commas, semicolons or tabs between its cells and 'image' above their names."
         )
@@ -75,6 +67,14 @@ def read_header(path: Path, images: ImageIndex, targets: Sequence[str]) -> Heade
             "or give the names their extensions."
         )
     return header
+
+
+def _hint(name: str) -> int:
+    """2 for a header such as "image_id", 1 for "id" or "name", and 0 for others, such as "image_width"."""
+    own = set(words(name))
+    if not own or own - _IMAGE_WORDS - {"id", "name", "number"}:
+        return int("id" in own or bool(own & _INPUT_WORDS))
+    return 2 if own & _IMAGE_WORDS else 1
 
 
 def _differ(rows: list[Row], header: Header, column: int) -> bool:
@@ -95,11 +95,7 @@ def _header(delimiter: str, rows: list[Row], column: int, named: set[str]) -> He
     if not fitting:
         return Header(delimiter, [], above[-1].line if above else 0, column)
 
-    def rank(row: Row) -> tuple[bool, int]:
-        name = words(row.cell(column))
-        return len(name) <= 3 and bool({*_IMAGE_WORDS, "id"}.intersection(name)), sum(map(bool, row.cells))
-
-    row = max(fitting, key=rank)
+    row = max(fitting, key=lambda row: (_hint(row.cell(column)) > 0, sum(map(bool, row.cells))))
     return Header(delimiter, row.cells, row.line, column)
 
 

@@ -109,7 +109,11 @@ class Listing:
         return replace(self, remarks=(*self.remarks, *remarks))
 
 
-class NoTargetsError(IRError):
+class LayoutError(IRError):
+    """The files are in no layout that can be read."""
+
+
+class NoTargetsError(LayoutError):
     """There are inputs and nothing to learn from them, as is usual for the test part of a competition."""
 
 

@@ -63,8 +63,11 @@ def names_a_pair(names: Sequence[str]) -> bool:
     )
 
 
-def read_pairs(folders: Sequence[Path]) -> Parts | None:
-    """The parts in these sibling folders, or None if they are no pairs. Splits are in their names, or inside them."""
+def read_pairs(folders: Sequence[Path], makes_images: bool) -> Parts | None:
+    """The parts in these sibling folders, or None if they are no pairs. Splits are in their names, or inside them.
+
+    Names such as "low" and "high" suit classes too. They are a pair if the files match and the model `makes_images`.
+    """
     by_name = {path.name: path for path in folders}
     by_split: dict[str, list[str]] = {}
     for name in by_name:
@@ -79,7 +82,7 @@ def read_pairs(folders: Sequence[Path]) -> Parts | None:
             continue
         used = {path for inputs, targets in sides.values() for path in (*inputs, *targets)}
         others = [path.name for path in folders if path not in used]
-        if pairing.could_be_classes and (others or not _mostly_pair_up(*whole[0], pairing)):
+        if pairing.could_be_classes and (others or not makes_images or not _mostly_pair_up(*whole[0], pairing)):
             continue
         if "all" in sides and len(sides) > 1:
             sides["train"] = sides.get("train") or sides["all"]

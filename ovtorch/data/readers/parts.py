@@ -1,8 +1,10 @@
 """Putting the parts of a data set together: the same columns in each, and no image in two."""
 
-import filecmp
+import hashlib
 import os
-from collections.abc import Callable, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 
 from ovtorch.data.readers.files import folded, some
@@ -61,42 +63,54 @@ def _are_alike(one: Column, other: Column) -> bool:
 
 
 def without_leaks(parts: Parts) -> Parts:
-    """An image that is also in a later part, under the same name, would flatter that part's score."""
+    """An image that is also in a later part would flatter that part's score. A copy is known by its name and bytes."""
     if len(parts) == 1:
         return parts
-    later: dict[tuple[str, int], list[tuple[str, str]]] = {}
+    outlines = {split: [_outline(path) for path in part.inputs[0]] for split, part in parts.items()}
+    occurrences = Counter(outline for own in outlines.values() for outline in set(own))
+    owners: dict[object, tuple[str, str]] = {}
     kept: Parts = {}
-    for position, (split, part) in reversed(list(enumerate(parts.items()))):
-        paths = part.inputs[0]
-        copies = {row: twin for row, path in enumerate(paths) if later and (twin := _twin(path, split, later))}
-        if copies:
-            row, (other_split, other) = next(iter(copies.items()))
-            if len(copies) == len(part):
-                raise IRError(
-                    f"every image of the {split} part is also in another: {paths[row]!r} is the same as {other!r} in "
-                    f"the {other_split} part. Keep each image in one part."
-                )
-            remark = f"left out of the {split} part, as a copy is in another: {some([paths[r] for r in copies], 3)}"
-            part = part.select([row for row in range(len(part)) if row not in copies]).remarking(remark)
-        kept[split] = part
-        if position:
-            for path in paths:
-                later.setdefault(_identity(path), []).append((split, path))
+    for split, part in reversed(parts.items()):
+        copies: dict[int, tuple[str, str]] = {}
+        for row, (path, outline) in enumerate(zip(part.inputs[0], outlines[split], strict=True)):
+            if occurrences[outline] > 1:
+                other_split, _ = owners.setdefault(os.path.realpath(path), (split, path))
+                if other_split != split:
+                    raise IRError(f"{path!r} is in two splits, {split} and {other_split}. Keep it in one of them.")
+                if (digest := _digest(path)) and (owner := owners.setdefault((outline, digest), (split, path)))[
+                    0
+                ] != split:
+                    copies[row] = owner
+        kept[split] = _without(part, split, copies) if copies else part
     return {split: kept[split] for split in parts}
 
 
-def _identity(path: str) -> tuple[str, int]:
+def _without(part: Listing, split: str, copies: dict[int, tuple[str, str]]) -> Listing:
+    paths = [part.inputs[0][row] for row in copies]
+    if len(copies) == len(part):
+        other_split, other = copies[0]
+        raise IRError(
+            f"every image of the {split} part is in two splits: {paths[0]!r} is the same as {other!r} in the "
+            f"{other_split} part. Keep each image in one of them."
+        )
+    remark = f"left out of the {split} part, as a copy is in another: {some(paths, 3)}"
+    return part.select([row for row in range(len(part)) if row not in copies]).remarking(remark)
+
+
+def _outline(path: str) -> int:
+    """Images that differ in this needn't be read to tell them apart."""
+    with _reading(path):
+        return hash((os.path.basename(os.path.realpath(path) if os.path.islink(path) else path), os.path.getsize(path)))
+
+
+def _digest(path: str) -> bytes:
+    with _reading(path), open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").digest() if file.peek(1) else b""
+
+
+@contextmanager
+def _reading(path: str) -> Iterator[None]:
     try:
-        return os.path.basename(os.path.realpath(path) if os.path.islink(path) else path), os.path.getsize(path)
+        yield
     except OSError as error:
         raise IRError(f"cannot read {path!r}: {error.strerror}. Restore it, or remove it.") from None
-
-
-def _twin(path: str, split: str, later: dict[tuple[str, int], list[tuple[str, str]]]) -> tuple[str, str] | None:
-    identity = _identity(path)
-    for other_split, other in later.get(identity, ()):
-        if os.path.samefile(path, other):
-            raise IRError(f"{path!r} is in two splits, {split} and {other_split}. Keep it in one of them.")
-        if identity[1] and filecmp.cmp(path, other, shallow=False):
-            return other_split, other
-    return None

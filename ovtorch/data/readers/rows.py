@@ -1,11 +1,15 @@
 """The rows of a delimited text file, with their lines."""
 
 import csv
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from ovtorch.ir.errors import IRError
+
+_PADDING = "\0\N{ZERO WIDTH SPACE}\N{BYTE ORDER MARK}"
+_QUOTED = re.compile(r'"(?:[^"]|"")*"')
 
 
 class Row(NamedTuple):
@@ -35,7 +39,8 @@ def read_rows(path: Path, delimiter: str, *, strict: bool = True) -> Iterator[Ro
                 strict=strict,
             )
             for raw in reader:
-                if any(cells := [cell.strip() for cell in raw]):
+                cells = [cell.strip().strip(_PADDING) for cell in (_unquoted(raw) if is_plain else raw)]
+                if any(cells):
                     yield Row(line, cells)
                 line = reader.line_num + 1
     except OSError as error:
@@ -45,6 +50,14 @@ def read_rows(path: Path, delimiter: str, *, strict: bool = True) -> Iterator[Ro
     except csv.Error as error:
         if strict:
             raise unclosed_quote(path, line, str(error)) from None
+
+
+def _unquoted(cells: list[str]) -> list[str]:
+    """A quoted path or a doubled quote shows that a spreadsheet put the quotes there."""
+    return [
+        cell[1:-1].replace('""', '"') if _QUOTED.fullmatch(cell) and (cells[0][:1] == '"' or '""' in cell) else cell
+        for cell in cells
+    ]
 
 
 def unclosed_quote(path: Path, line: int, sign: str) -> IRError:

@@ -22,6 +22,7 @@ from ovtorch.data.readers.splits import SPLITS, split_named
 from ovtorch.ir.errors import IRError, located, suggest
 
 _SPLIT_HEADERS = ("split", "splits", "subset", "set", "partition", "phase", "stage", "usage", "data set", "dataset")
+_NAME_WORDS = {"id", "name", "file", "filename", "image", "img"}
 _SERIAL_HEADERS = ("id", "index", "idx", "row", "no", "nr", "#", "unnamed: 0")
 
 
@@ -61,7 +62,11 @@ def read_table(path: Path, images: ImageIndex, wanted: Sequence[str] = (), split
             paths.append(image := _image(table, row, cells[row], images, splits[row]))
             if (first := seen.setdefault(image, row)) != row:
                 raise _repeated(table, cells[row], (first, row), splits)
-        return Listing((paths,), tuple(column.select(rows) for column in columns), found)
+        targets = tuple(column.select(rows) for column in columns)
+        for column in targets:
+            if column.kind in ("masks", "images"):
+                column.names()  # no task can do with a missing path
+        return Listing((paths,), targets, found)
 
     rows_of: dict[str, array[int]] = {}
     for row, name in enumerate(splits):
@@ -146,12 +151,11 @@ def _targets(table: _Table, split_column: int | None) -> tuple[list[int], list[s
         if index in (table.header.image_column, split_column) or not (name or any(cells)):
             continue
         is_index = folded(name) in _SERIAL_HEADERS or (any(table.names) and not name)  # pandas leaves it unnamed
-        is_name = index < table.header.image_column and all(
-            cell == stem(os.path.basename(image)) for cell, image in zip(cells, images, strict=True)
+        numbers_rows = is_index and (len(set(cells)) == len(cells) or (not name and index == 0))
+        names_images = bool(_NAME_WORDS.intersection(words(name))) and all(
+            cell in (own := os.path.basename(image), stem(own)) for cell, image in zip(cells, images, strict=True)
         )
-        if (is_index and (len(set(cells)) == len(cells) or (not name and index == 0))) or (
-            is_name and "id" in words(name)
-        ):
+        if numbers_rows or names_images:
             serial.append(name or f"column {index + 1}")
         else:
             chosen.append(index)
@@ -160,7 +164,7 @@ def _targets(table: _Table, split_column: int | None) -> tuple[list[int], list[s
             f"{str(table.path)!r} has no targets. Add a column for each beside that of the images, or name them with "
             "--columns."
         )
-    return _distinct(table, chosen), [f"no target, as it only numbers the rows: {some(serial)}"] if serial else []
+    return _distinct(table, chosen), [f"no target, as it only names the rows: {some(serial)}"] if serial else []
 
 
 def _distinct(table: _Table, chosen: list[int]) -> list[int]:
@@ -174,8 +178,8 @@ def _distinct(table: _Table, chosen: list[int]) -> list[int]:
 
 def _column(table: _Table, index: int, images: ImageIndex, splits: list[str | None], mark: str | None) -> Column:
     name, cells, source = table.names[index], table.columns[index], str(table.path)
-    if all(map(is_image, cells)) and images.matches(cells[0]):
-        paths = [_image(table, row, cell, images, splits[row]) for row, cell in enumerate(cells)]
+    if any(cells) and all(is_image(cell) for cell in cells if cell):
+        paths = [cell and _image(table, row, cell, images, splits[row]) for row, cell in enumerate(cells)]
         are_masks = any(word in folded(f"{name} {cells[0]}") for word in ("mask", "label", "seg", "annot"))
         return Column(name, "masks" if are_masks else "images", paths, source, table.lines)
     return Column(name, "numbers" if are_numbers(cells) else "names", cells, source, table.lines, mark)
