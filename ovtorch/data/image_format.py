@@ -47,6 +47,7 @@ class ImageFormat:
     interpolation: str = "linear"
     pad_value: float = 0.0
     crop_fraction: float | None = None  # the image is resized to `size` over this, and its centre is kept
+    only_crops: bool = False  # the centre is cut out without resizing
     edges: tuple[int, int | None] | None = None  # the shortest edge, and a limit to the longest
     clip: tuple[float, float] | None = None  # pixels are first limited to this range
     percentiles: tuple[float, float] | None = None  # the range between these is first spread over 0 to 255
@@ -80,7 +81,7 @@ class ImageFormat:
         in_graph = find_normalization(model, spec, channels)
         if record.get("channels") == channels:
             stated = {name: value for name, value in record.items() if name not in _OF_THE_GRAPH}
-            sources = {name: "file" if was == "option" else was for name, was in record["sources"].items()}
+            sources = {name: "file" if was == "option" else was for name, was in record.get("sources", {}).items()}
         else:
             stated, sources = (
                 stated_settings(model, spec, channels, in_graph, has_fixed_size=bool(height and width)),
@@ -95,7 +96,7 @@ class ImageFormat:
             | dict.fromkeys(options, "option")
             | {name: "file" for name in of_the_input if name not in options or name == "color"}
         )
-        settings = assumed_settings(model, channels, in_graph) | {"size": None} | stated | of_the_input
+        settings: dict[str, Any] = assumed_settings(model, channels, in_graph) | {"size": None} | stated | of_the_input
         settings["layout"] = layout
         integers = spec.dtype is not None and not spec.dtype.is_floating_point
         found = cls(channels=channels, in_graph=in_graph, sources=sources, integers=integers, **settings)
@@ -105,7 +106,7 @@ class ImageFormat:
         if self.channels == 1:
             options = options | {"color": "gray"}
         if options.get("resize", self.resize) != self.resize:
-            options = {"crop_fraction": None} | options
+            options = {"crop_fraction": None, "only_crops": False} | options
             if options["resize"] == "crop" and self.resizer in ("model_api", "opencv"):
                 options = {"resizer": "opencv", "interpolation": "linear"} | options
         if self.client_color == "RGB" and options.get("color", self.color) != self.color:
@@ -152,7 +153,8 @@ class ImageFormat:
     def placement(self, height: int, width: int) -> Placement:
         """Where an image of this size lands in the input."""
         if self.size:
-            return fit((height, width), self.size, self.resize, self.resizer, self.crop_fraction)
+            fraction = max(self.size) / min(height, width) if self.only_crops else self.crop_fraction
+            return fit((height, width), self.size, self.resize, self.resizer, fraction)
         size = size_by_edges((height, width), *self.edges) if self.edges else (height, width)
         return place((height, width), size, size, 0, 0)
 

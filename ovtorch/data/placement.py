@@ -20,6 +20,7 @@ class Placement:
     input_size: Size
     source: Box
     target: tuple[int, int, int, int]
+    resized: Size | None = None  # of the whole image, where that is resized first and cropped afterwards
 
     def to_input(self, points: Tensor) -> Tensor:
         """Points [..., 2] of x and y in the original's pixels, in the input's."""
@@ -49,7 +50,7 @@ def place(original: Size, size: Size, resized: Size, top: int, left: int) -> Pla
     """The whole image at the size `resized`, with its corner at `top` and `left`. What overhangs is cropped."""
     target = (max(left, 0), max(top, 0), min(left + resized[1], size[1]), min(top + resized[0], size[0]))
     visible = (target[0] - left, target[1] - top, target[2] - left, target[3] - top)
-    return Placement(original, size, _rescaled(visible, resized, original), target)
+    return Placement(original, size, _rescaled(visible, resized, original), target, resized)
 
 
 def _rescaled(box: Box, old: Size, new: Size) -> Box:

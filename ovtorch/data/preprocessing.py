@@ -53,7 +53,9 @@ def stated_settings(
         beside |= ultralytics.settings(recorded(metadata, ULTRALYTICS), info, model.outputs)
         if settings.get("color") == "BGR":  # the graph was changed after those were written
             beside.pop("color", None)
-        is_for_model_api = "model_type" in info and channels == 3 and not beside  # it can't run a grey model
+        is_for_model_api = (
+            model_api.describes_images(info) and channels == 3 and not beside
+        )  # it can't run a grey model
         settings |= beside | by_model_api(model_api.with_defaults(info) if is_for_model_api else info)
 
     if is_true(info.get("embedded_processing")) and not is_early:
@@ -72,9 +74,10 @@ def stated_settings(
 
 
 def assumed_settings(model: IRModule, channels: int, in_graph: Normalization | None) -> dict[str, Any]:
-    """The custom of the tool that made the file: plain BGR pixels for Model Optimizer, and else RGB from 0 to 1."""
+    """The custom of the file's tools: plain BGR pixels for Model API and Model Optimizer, and else RGB from 0 to 1."""
     metadata, graph = model.metadata, blueprint_of(model).graph
-    if "MO_version" in metadata or "cli_parameters" in metadata or graph.version == 10:
+    is_for_model_api = channels == 3 and "model_type" in section_of(metadata, "model_info")
+    if is_for_model_api or "MO_version" in metadata or "cli_parameters" in metadata or graph.version == 10:
         return {"color": "BGR", **PLAIN_PIXELS, "resize": "stretch"}
     normalizes = in_graph is not None and (in_graph.mean, in_graph.scale) != (_NOTHING.mean, _NOTHING.scale)
     is_imagenet = channels == 3 and not normalizes and looks_like_imagenet(graph)

@@ -71,7 +71,7 @@ def _centre_piece(original: Size, size: Size, resizer: str) -> Placement:
 
 
 def _middle(length: int, part: int) -> tuple[int, int]:
-    start = (length - part) // 2
+    start = int((length - part) / 2)  # negative for a part that is too long, and then counted from the end
     return slice(start, start + part).indices(length)[:2]
 
 
@@ -84,19 +84,29 @@ def resample(pixels: np.ndarray, placement: Placement, resizer: str, interpolati
     if resizer in WITH_LOW_PASS:
         is_rgb = pixels.dtype == np.uint8 and pixels.shape[-1] == 3
         images = map(Image.fromarray, [pixels] if is_rgb else np.moveaxis(pixels, -1, 0))
-        method = PILLOW_FILTERS[interpolation]
-        return np.dstack([np.asarray(image.resize((width, height), method, placement.source)) for image in images])
+        return np.dstack([_by_pillow(image, placement, PILLOW_FILTERS[interpolation]) for image in images])
     left, top, right, bottom = map(round, placement.source)
     piece = pixels[top:bottom, left:right]
     if interpolation == "nearest":
         return piece[_nearest(bottom - top, height)][:, _nearest(right - left, width)]
-    planes = torch.from_numpy(np.require(piece, requirements="CW"))[None].permute(0, 3, 1, 2)
+    planes = torch.from_numpy(np.require(piece, requirements=["C", "W"]))[None].permute(0, 3, 1, 2)
     if interpolation == "linear":
         planes = functional.interpolate(planes, (height, width), mode="bilinear")
     else:  # PyTorch's uint8 kernel would clip the overshoot between its two passes
         planes = functional.interpolate(planes.float(), (height, width), mode="bicubic")
         planes = planes.round().clamp(0, 255).byte() if pixels.dtype == np.uint8 else planes
     return planes[0].permute(1, 2, 0).numpy()
+
+
+def _by_pillow(image: Image.Image, placement: Placement, method: Image.Resampling) -> np.ndarray:
+    left, top, right, bottom = placement.target
+    height, width = bottom - top, right - left
+    if placement.resized is None or math.prod(placement.resized) > 16 * height * width:
+        return np.asarray(image.resize((width, height), method, placement.source))
+    # Resizing only the box gives the same but for rounding, and is kept for long strips, where it saves the memory.
+    whole = np.asarray(image.resize(placement.resized[::-1], method))
+    y, x = (round(placement.source[1 - axis] * whole.shape[axis] / placement.original_size[axis]) for axis in (0, 1))
+    return whole[y : y + height, x : x + width]
 
 
 def _nearest(old: int, new: int) -> np.ndarray:

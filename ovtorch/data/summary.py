@@ -77,6 +77,8 @@ def _resizing(image: Mapping[str, Any]) -> str:
         words.append(f"keeping the central {image['crop_fraction']:.1%}")
     if image["resize"] in ("pad", "letterbox"):
         words.append(f"filled with {image['pad_value']:g}")
+    if image["only_crops"]:
+        return "crop, without resizing"
     smooths = image["resizer"] in WITH_LOW_PASS and image["interpolation"] != "nearest"
     return ", ".join([*words, f"{image['interpolation']} with a low-pass" if smooths else image["interpolation"]])
 

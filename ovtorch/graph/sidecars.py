@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 
 from ovtorch.graph.model_info import (
+    OWN_SECTION,
     as_label,
     labels_in,
     read_metadata,
@@ -28,8 +29,8 @@ _UNREADABLE = (OSError, ValueError, RecursionError, yaml.YAMLError)
 def with_sidecars(graph: Graph, folder: Path) -> Graph:
     """`graph` with the preprocessing and labels that transformers or Ultralytics left in `folder`."""
     metadata = read_metadata(graph)
-    if section_of(metadata, "ovtorch"):  # saved by ovtorch, and perhaps into the folder of another model
-        return graph
+    if section_of(metadata, OWN_SECTION).keys() & {IMAGE_PROCESSOR, ULTRALYTICS, IMAGE_FORMAT}:
+        return graph  # it brings its own, and may have been saved into the folder of another model
     record, names = {}, None
     with suppress(*_UNREADABLE):  # other programs use these two file names too
         names = _class_names(_read(folder / "config.json", json.loads, _LARGEST_JSON).get("id2label"))
@@ -45,7 +46,7 @@ def with_sidecars(graph: Graph, folder: Path) -> Graph:
         if processor := _image_processor(folder):
             record[IMAGE_PROCESSOR] = json.dumps(processor)
     if names and not labels_in(metadata):
-        return with_record(with_entries(graph, "model_info", {"labels": " ".join(names)}), record)
+        graph = with_entries(graph, "model_info", {"labels": " ".join(names)})
     return with_record(graph, record) if record else graph
 
 

@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import openvino.opset13 as ops
 import pytest
@@ -7,6 +8,7 @@ from PIL import Image
 import ovtorch
 from ovtorch import IRError
 from ovtorch.data.image_format import ImageFormat
+from ovtorch.data.images import load_image
 from ovtorch.data.normalization import Normalization
 from tests.graphs import parameter, write
 from tests.train import samples
@@ -55,6 +57,36 @@ def test_every_kind_of_file_gives_the_same_pixels(name, image, channels, tmp_pat
     image.save(tmp_path / name, **({"exif": image.getexif()} if name == "rotated.png" else {}))
     pixels = ImageFormat("NCHW", channels, (6, 8)).read(tmp_path / name)
     assert torch.equal(pixels, torch.tensor(GREY).float().expand(channels, -1, -1))
+
+
+@pytest.mark.parametrize("channels", [1, 3, 4])
+@pytest.mark.parametrize(("name", "compression"), [("deep.png", None), ("plain.tif", 1), ("packed.tif", 5)])
+def test_sixteen_bits_keep_every_level(name, compression, channels, tmp_path):
+    levels = np.random.default_rng(0).integers(2**16, size=(6, 8, channels), dtype=np.uint16)
+    levels[..., 3:] = 2**16 - 1
+    cv2.imwrite(tmp_path / name, levels, [cv2.IMWRITE_TIFF_COMPRESSION, compression] if compression else [])
+    np.testing.assert_array_equal((load_image(tmp_path / name) * 257).round(), levels[..., :3][..., ::-1])
+
+
+def test_arrays_and_pictures_load_as_files_do():
+    rgb = np.stack([GREY, GREY // 2, GREY // 3], -1)
+    for source in (rgb, rgb.transpose(2, 0, 1), rgb.astype(np.uint16) * 257, Image.fromarray(rgb)):
+        np.testing.assert_array_equal(load_image(source), rgb)
+    for source in (GREY, GREY[None], rotated()):
+        np.testing.assert_array_equal(load_image(source), GREY[..., None])
+
+
+@pytest.mark.parametrize("array", [np.zeros((6, 8)), np.zeros((6, 8, 5), np.uint8), np.zeros((0, 8), np.uint8)])
+def test_other_arrays_are_refused(array):
+    with pytest.raises(IRError, match="is no image"):
+        load_image(array)
+
+
+@pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
+def test_the_way_back_to_pixels(layout):
+    rgb = np.stack([GREY, GREY // 2, GREY // 3], -1)
+    image = ImageFormat(layout, 3, None, "BGR", MEAN, SCALE)
+    np.testing.assert_array_equal(image.pixels(image.tensor(rgb)), rgb)
 
 
 def test_what_is_transparent_is_white():

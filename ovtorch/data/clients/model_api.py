@@ -37,6 +37,11 @@ def numbers(text: object) -> tuple[float, ...]:
     return tuple(map(float, _NUMBER.findall(text))) if isinstance(text, str) else ()
 
 
+def describes_images(info: Mapping[str, Any]) -> bool:
+    """Whether the file was set up for Model API. A model_type that stands alone may be no more than a label."""
+    return "model_type" in info and bool(image_entries(info) or str(info["model_type"]).lower() in _DEFAULTS_BY_TYPE)
+
+
 def with_defaults(info: Mapping[str, Any]) -> dict[str, Any]:
     """With what Model API takes for the entries that are missing, which depends on the model_type."""
     return _DEFAULTS | _DEFAULTS_BY_TYPE.get(str(info["model_type"]).lower(), {}) | dict(info)
@@ -45,7 +50,7 @@ def with_defaults(info: Mapping[str, Any]) -> dict[str, Any]:
 def geometry(info: Mapping[str, Any]) -> dict[str, Any]:
     settings: dict[str, Any] = {}
     if resize := RESIZE_TYPES.get(str(info.get("resize_type"))):
-        settings |= {"resize": resize, "resizer": "model_api", "crop_fraction": None}
+        settings |= {"resize": resize, "resizer": "model_api", "interpolation": "linear", "crop_fraction": None}
     if (mode := str(info.get("interpolation_mode")).lower()) in _INTERPOLATIONS and resize != "crop":
         settings["interpolation"] = mode  # its crop is always linear
     if pad := numbers(info.get("pad_value")):

@@ -54,7 +54,7 @@ def settings(config: Mapping[str, Any]) -> dict[str, Any]:
 def _values(config: Mapping[str, Any], family: str) -> dict[str, Any]:
     flips = config.get("do_flip_channel_order", False)
     color = {"color": "BGR" if flips else "RGB"}
-    mean, std = (0.0,), (1.0,)
+    mean, std = _floats(0), _floats(1)
     if config.get("do_normalize", True):
         if family != "ViT" and not {"image_mean", "image_std"} <= config.keys():
             return color
@@ -82,7 +82,7 @@ def _geometry(config: Mapping[str, Any], family: str) -> dict[str, Any]:
             return {"edges": (edge, size.get("longest_edge") and _side(size["longest_edge"]))}
         return {"size": crop, "resize": "crop", "crop_fraction": max(crop) / int(edge / share)}
     if (sides := _sides(size)) is None:
-        return {"size": crop} if crop else {}
+        return {"size": crop, "resize": "crop", "only_crops": True} if crop else {}
     if crop and family == "PoolFormer":
         return {"size": crop, "resize": "crop", "crop_fraction": max(crop) / int(max(sides) / share)}
     return {"size": crop or sides, "resize": "stretch", "crop_fraction": crop[0] / sides[0] if crop else None}
