@@ -65,7 +65,7 @@ def contents(folder: Path | str) -> tuple[list[str], list[str]]:
 
 def walk(folder: Path) -> Iterator[tuple[str, list[str]]]:
     """Each folder at any depth with the names of its files. Links are followed, unless they lead back up."""
-    pending = [(str(folder), (os.path.realpath(folder),))]
+    pending: list[tuple[str, tuple[str, ...]]] = [(str(folder), (os.path.realpath(folder),))]
     while pending:
         parent, above = pending.pop()
         folders, files = contents(parent)
@@ -80,7 +80,8 @@ def walk(folder: Path) -> Iterator[tuple[str, list[str]]]:
 def images_in(folder: Path) -> list[str]:
     """At any depth, in an order that extensions don't change. Strings take far less memory than paths."""
     paths = sorted(os.path.join(parent, name) for parent, files in walk(folder) for name in files if is_image(name))
-    paths.sort(key=lambda path: natural(stem(path)))
+    start = len(str(folder))
+    paths.sort(key=lambda path: natural(stem(path[start:])))
     return paths
 
 

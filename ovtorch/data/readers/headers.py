@@ -36,8 +36,8 @@ class Header(NamedTuple):
 def read_header(path: Path, images: ImageIndex, targets: Sequence[str]) -> Header:
     """The delimiter is the one that sets the names of the images apart."""
     tables = {mark: list(islice(read_rows(path, mark, strict=False), _FIRST_ROWS)) for mark in _DELIMITERS}
-    # A .txt is more often a list of classes, whose numbers could pass for images.
-    needs_extension = path.suffix.lower() == ".txt"
+    # The numbers in a list of classes could pass for images.
+    needs_extension = path.suffix.lower() == ".txt" or bool({"classes", "categories"}.intersection(words(path.stem)))
     candidates: list[tuple[tuple[int, ...], Header]] = []
     for delimiter, rows in tables.items():
         for column in range(width := max((len(row.cells) for row in rows), default=0)):
@@ -54,7 +54,9 @@ def read_header(path: Path, images: ImageIndex, targets: Sequence[str]) -> Heade
                 # A number or a class can be an image's name by chance, so an extension or the header counts first.
                 candidates.append(((any(map(is_image, named)), width > 1, hint, len(named)), header))
     if not any(score[-1] for score, _ in candidates):
-        names_images = any(is_image(cell) for rows in tables.values() for row in rows for cell in row.cells)
+        names_images = any(
+            is_image(word) for rows in tables.values() for row in rows for word in " ".join(row.cells).split()
+        )
         raise (NoImagesError if names_images else UnrelatedTableError)(
             f"{str(path)!r}: no column names images in its folder or below. Put the table beside its images, with "
             "commas, semicolons or tabs between its cells and 'image' above their names."

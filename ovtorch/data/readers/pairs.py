@@ -23,8 +23,8 @@ class Pairing(NamedTuple):
     could_be_classes: bool = False
 
 
-_IMAGES = "images image imgs img jpegimages"
-_MASKS = "masks mask labels label annotations annotation ann segmentationclass segmentations trimaps"
+_IMAGES = "images image imgs img imgdir jpegimages"
+_MASKS = "masks mask labels label annotations annotation ann anndir segmentationclass segmentations trimaps"
 _CLEAN = "clean clear sharp gt groundtruth original target"
 _PAIRINGS = (
     Pairing(f"{_IMAGES} input inputs", _MASKS, "masks"),

@@ -2,10 +2,11 @@
 
 import hashlib
 import os
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+
+import numpy as np
 
 from ovtorch.data.readers.files import folded, some
 from ovtorch.data.readers.listing import Column, Listing, NoTargetsError
@@ -66,20 +67,20 @@ def without_leaks(parts: Parts) -> Parts:
     """An image that is also in a later part would flatter that part's score. A copy is known by its name and bytes."""
     if len(parts) == 1:
         return parts
-    outlines = {split: [_outline(path) for path in part.inputs[0]] for split, part in parts.items()}
-    occurrences = Counter(outline for own in outlines.values() for outline in set(own))
+    outlines = {split: np.fromiter(map(_outline, part.inputs[0]), np.int64) for split, part in parts.items()}
+    distinct, counts = np.unique(np.concatenate([np.unique(own) for own in outlines.values()]), return_counts=True)
     owners: dict[object, tuple[str, str]] = {}
     kept: Parts = {}
     for split, part in reversed(parts.items()):
         copies: dict[int, tuple[str, str]] = {}
-        for row, (path, outline) in enumerate(zip(part.inputs[0], outlines[split], strict=True)):
-            if occurrences[outline] > 1:
-                other_split, _ = owners.setdefault(os.path.realpath(path), (split, path))
-                if other_split != split:
-                    raise IRError(f"{path!r} is in two splits, {split} and {other_split}. Keep it in one of them.")
-                if (digest := _digest(path)) and (owner := owners.setdefault((outline, digest), (split, path)))[
-                    0
-                ] != split:
+        for row in np.flatnonzero(np.isin(outlines[split], distinct[counts > 1])).tolist():
+            path = part.inputs[0][row]
+            other_split, _ = owners.setdefault(os.path.realpath(path), (split, path))
+            if other_split != split:
+                raise IRError(f"{path!r} is in two splits, {split} and {other_split}. Keep it in one of them.")
+            if digest := _digest(path):
+                owner = owners.setdefault((outlines[split][row], digest), (split, path))
+                if owner[0] != split:
                     copies[row] = owner
         kept[split] = _without(part, split, copies) if copies else part
     return {split: kept[split] for split in parts}

@@ -45,8 +45,8 @@ def find_splits(paths: Sequence[Path]) -> dict[str, list[Path]]:
         if split:
             families.setdefault(_telling(others), {}).setdefault(split, []).append(path)
     found: dict[str, list[Path]] = {}
-    for others, family in families.items():
-        if not others or len(family) > 1:
+    for shared, family in families.items():
+        if not shared or len(family) > 1:
             for split, members in family.items():
                 found.setdefault(split, []).extend(members)
     return {split: found[split] for split in SPLITS if split in found}

@@ -19,7 +19,8 @@ _LIST_WORDS = {"gt", "labels", "label", "annotations", "annotation"}  # in the n
 
 def tables_in(folder: Path) -> list[Path]:
     """Its .csv and .tsv files, or else those .txt files that are named as lists of examples."""
-    files = [name for name in contents(folder)[1] if not name.startswith("~$")]  # Excel's lock files
+    # Excel leaves lock files, and a competition's sample submission has made-up targets.
+    files = [name for name in contents(folder)[1] if not name.startswith("~$") and "submission" not in name.lower()]
     names = [name for name in files if name.lower().endswith(_SUFFIXES)]
     if not names and (lists := list(filter(_is_list, files))):
         annotated = set(map(stem, filter(is_image, files)))
@@ -50,7 +51,8 @@ def read_tables(folder: Path, columns: Sequence[str]) -> Parts | None:
         except (NoImagesError, EncodingError) as error:
             failures[table] = error
     usable = [table for table in tables if table not in failures]
-    if not usable and tables[0].suffix.lower() == ".txt":
+    # Class folders often come with a train.txt that repeats them.
+    if not usable and all(table.suffix.lower() == ".txt" and parse_split(table.stem)[0] for table in tables):
         raise UnrelatedTableError(str(failures[tables[0]]))
     if not usable:
         raise min(failures.values(), key=lambda error: isinstance(error, UnrelatedTableError))

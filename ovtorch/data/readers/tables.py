@@ -1,6 +1,7 @@
 """A table with an image and its targets in each row."""
 
 import os
+import re
 import sys
 from array import array
 from collections.abc import Sequence
@@ -23,6 +24,7 @@ from ovtorch.ir.errors import IRError, located, suggest
 
 _SPLIT_HEADERS = ("split", "splits", "subset", "set", "partition", "phase", "stage", "usage", "data set", "dataset")
 _NAME_WORDS = {"id", "name", "file", "filename", "image", "img"}
+_BOXES = re.compile(r"""\[\s*(\[\s*\d.*,|\{\s*["'])""")
 _SERIAL_HEADERS = ("id", "index", "idx", "row", "no", "nr", "#", "unnamed: 0")
 
 
@@ -52,16 +54,19 @@ def read_table(path: Path, images: ImageIndex, wanted: Sequence[str] = (), split
     named = f"the targets {some([column.name for column in columns])}" if any(table.names) else "targets without names"
     found = f"the table {path.name!r} with {named}"
     cells = table.columns[table.header.image_column]
-    seen: dict[str, int] = {}
+    seen: set[str] = set()
 
     def read(rows: Sequence[int]) -> Listing:
         if all(is_missing(table.columns[index][row]) for index in chosen for row in rows) and splits[rows[0]] == "test":
             raise NoTargetsError(f"{table.place(rows[0])}: the test part has no targets. Add them.")
-        paths = []
         for row in rows:
-            paths.append(image := _image(table, row, cells[row], images, splits[row]))
-            if (first := seen.setdefault(image, row)) != row:
+            image = _image(table, row, cells[row], images, splits[row])
+            if image in seen:
+                first = next(other for other in chain(*rows_of.values()) if other != row and cells[other] == image)
                 raise _repeated(table, cells[row], (first, row), splits)
+            seen.add(image)
+            cells[row] = image  # in place, so that a million names aren't held beside their paths
+        paths = [cells[row] for row in rows]
         targets = tuple(column.select(rows) for column in columns)
         for column in targets:
             if column.kind in ("masks", "images"):
@@ -178,6 +183,11 @@ def _distinct(table: _Table, chosen: list[int]) -> list[int]:
 
 def _column(table: _Table, index: int, images: ImageIndex, splits: list[str | None], mark: str | None) -> Column:
     name, cells, source = table.names[index], table.columns[index], str(table.path)
+    if (row := next((row for row, cell in enumerate(cells) if _BOXES.match(cell)), None)) is not None:
+        raise IRError(
+            f"{table.place(row)} holds a list of boxes or points, and data for detection cannot be read. "
+            "Give each number a column of its own, or name the columns of the targets with --columns."
+        )
     if any(cells) and all(is_image(cell) for cell in cells if cell):
         paths = [cell and _image(table, row, cell, images, splits[row]) for row, cell in enumerate(cells)]
         are_masks = any(word in folded(f"{name} {cells[0]}") for word in ("mask", "label", "seg", "annot"))
@@ -206,5 +216,5 @@ def _split_by_folders(listing: Listing, images: ImageIndex) -> Parts:
     splits = [images.split_of(path) for path in listing.inputs[0]]
     if None in splits or len(set(splits)) < 2:
         return {"all": listing}
-    rows_of = {split: [row for row, own in enumerate(splits) if own == split] for split in SPLITS}
+    rows_of = {split: array("q", (row for row, own in enumerate(splits) if own == split)) for split in SPLITS}
     return {split: listing.select(rows) for split, rows in rows_of.items() if rows}

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import pytest
 
 from ovtorch import IRError
@@ -188,4 +190,4 @@ def test_a_link_that_leads_back_up_is_not_followed(tmp_path):
 
 def test_natural_order():
     names = ["0", "9", "10", "a", "A2", "a010", "a11", "a b", "b"]
-    assert sorted(names[::-1], key=natural) == names
+    assert all(natural(first) < natural(second) for first, second in pairwise(names))

@@ -75,15 +75,31 @@ def test_quotes_that_a_spreadsheet_added_are_no_text(table):
     assert column.texts() == ['a "b"', "007"]
 
 
-def test_a_list_of_classes_is_no_table(tmp_path):
-    write(tmp_path, "cat/0.png dog/1.png", {"labels.txt": "0\tdog\n1\tcat"})
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"labels.txt": "0\tdog\n1\tcat"},
+        {"classes.csv": "id,name\n0,dog\n1,cat"},
+        {"sample_submission.csv": "id,label\n0,0\n1,0"},
+        {"train.txt": "cat/0.png 0\ndog/1.png 1"},
+    ],
+)
+def test_stray_tables_leave_class_folders_as_they_are(files, tmp_path):
+    write(tmp_path, "cat/0.png dog/1.png", files)
     assert examples(tmp_path) == {"all": ["cat/0.png cat", "dog/1.png dog"]}
 
 
-def test_a_table_that_lost_its_images_does_not_make_classes_of_folders(tmp_path):
-    write(tmp_path, "batch1/1.png batch2/2.png", {"t.csv": "file,x\nold/1.png,1\nold/2.png,2"})
-    with pytest.raises(IRError, match="line 2: there is no image"):
-        read(tmp_path)
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"t.csv": "file,x\nold/1.png,1\nold/2.png,2"}, "line 2: there is no image"),
+        ({"gt.txt": "old/1.png\tone\nold/2.png\ttwo"}, "no column names images"),
+        ({"labels.txt": "batch1/1.png one\nbatch2/2.png two"}, "tabs between its cells"),
+    ],
+)
+def test_a_table_that_cannot_be_read_does_not_make_classes_of_folders(files, message, tmp_path):
+    with pytest.raises(IRError, match=message):
+        read(write(tmp_path, "batch1/1.png batch2/2.png", files))
 
 
 def test_a_column_of_masks(tmp_path):
@@ -134,6 +150,7 @@ def test_a_missing_class_is_named(table):
         ("file,x\n1.png,1\n2.JPG,1\nimages/1.png,2", "line 4: 'images/1.png' is also in line 2.*boxes.*detection"),
         ("file,x,split\n1.png,1,train\n1.png,1,val", "in two splits, train and validation"),
         ("file,x,split\n1.png,1,train\n2.JPG,1,", "line 3: '' in 'split' is no split"),
+        ('file,x\n1.png,"[[1, 2, 3, 4]]"', "line 2 holds a list of boxes.*detection"),
         ("file,x,x\n1.png,1,2", "two targets named 'x'"),
         ("file\n1.png", "no targets"),
         ("a,b\nc,d", "no column names images"),
