@@ -20,7 +20,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 import ovtorch
-from ovtorch.train.workflow import DataOptions, finetune_file
+from ovtorch.train.workflow import Job, finetune_file
 from tests import pretrained
 from tests.conversion import convert
 from tests.oracle import compiled
@@ -103,7 +103,7 @@ def published(folder: Path, scratch: Path) -> None:
 
     def tune(name: str, x: Tensor, y: Tensor) -> dict[str, float]:
         np.savez(scratch / "data.npz", x=x.numpy(), y=y.numpy())
-        summary = finetune_file(files / f"{name}.xml", DataOptions(scratch / "data.npz"), tuned, progress=False)
+        summary = finetune_file(Job(files / f"{name}.xml", scratch / "data.npz", tuned), progress=False)
         assert summary and summary["matches_runtime"]
         return summary["before"]
 

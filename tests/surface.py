@@ -10,7 +10,7 @@ import typer
 import ovtorch
 from ovtorch.cli import app
 from ovtorch.graph.interface import TensorSpec
-from ovtorch.train.finetuning import FinetuneResult
+from ovtorch.train.finetune import FinetuneResult
 from ovtorch.verify.causes import Cause
 from ovtorch.verify.layer_diff import LayerResult
 from ovtorch.verify.outputs import OutputResult

@@ -5,6 +5,7 @@ from typing import Literal, get_args
 
 from torch import nn
 
+from ovtorch.graph.edits.batch.file_shapes import with_file_shapes
 from ovtorch.graph.edits.batchnorm import fold_batchnorm
 from ovtorch.graph.edits.refit import refit
 from ovtorch.graph.edits.storage import bound_to_16_bits, compress, erased_by_rounding, widen
@@ -35,7 +36,7 @@ def save(model: nn.Module, path: PathLike, *, precision: Precision = "auto", int
         IRError: the IR can't express the model as it now is, or the files can't be written.
     """
     graph, notices = graph_to_save(model, precision, into)
-    write_graph(graph, path)
+    write_graph(with_file_shapes(graph), path)
     if notices:
         warnings.warn(" ".join(notices), stacklevel=2)
 

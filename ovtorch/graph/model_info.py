@@ -20,15 +20,15 @@ def read_metadata(graph: Graph) -> dict[str, Any]:
     metadata: dict[str, Any] = {}
     for section in graph.extras:
         if section.tag in ("rt_info", "meta_data"):
-            metadata |= _tree(section)
+            metadata |= as_tree(section)
         elif section.tag == "quantization_parameters":
-            metadata[section.tag] = _tree(section)
+            metadata[section.tag] = as_tree(section)
     return metadata
 
 
-def _tree(element: Element) -> dict[str, Any]:
+def as_tree(element: Element) -> dict[str, Any]:
     return {
-        child.attrs.get("name", child.tag): _tree(child) if child.children else child.attrs.get("value", child.text)
+        child.attrs.get("name", child.tag): as_tree(child) if child.children else child.attrs.get("value", child.text)
         for child in element.children
     }
 
@@ -62,7 +62,7 @@ def with_entries(graph: Graph, section: str, entries: Mapping[str, str | None]) 
         return graph
     root = Element("net", children=graph.extras)
     if not any(element.tag == "rt_info" for element in graph.extras):
-        root = replace(root, children=(*graph.extras, _as_rt_info(graph.extras)))
+        root = replace(root, children=(*graph.extras, as_rt_info(graph.extras)))
     for key, text in changes.items():
         root = _with_entry(root, ("rt_info", section, key), None if text is None else Element(key, {"value": text}))
     return replace(graph, extras=root.children)
@@ -93,7 +93,7 @@ def with_assumptions_of(before: Graph, after: Graph) -> Graph:
     return after if was == looks_like_imagenet(after) else with_record(after, {"imagenet": str(was)})
 
 
-def _as_rt_info(sections: Iterable[Element]) -> Element:
+def as_rt_info(sections: Iterable[Element]) -> Element:
     """An older file's converter record as rt_info. The runtime reads the original only while there is no rt_info."""
     children: list[Element] = []
     for section in sections:

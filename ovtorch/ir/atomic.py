@@ -36,7 +36,7 @@ def replacing(path: PathLike, *companions: str) -> Iterator[Path]:
         IRError: for any OSError, also from the block. What was there before is then still there.
     """
     target = Path(path)
-    try:
+    with _explaining(target):
         names = [*companions, target.name]
         targets = _through_links([target.parent / name for name in names])
         with _staging(targets) as staging:
@@ -45,6 +45,21 @@ def replacing(path: PathLike, *companions: str) -> Iterator[Path]:
                 if (draft := staging / "new" / name).exists():
                     _finish(draft.replace(draft.with_name(place.name)), place)
             _swap_in(staging, targets)
+
+
+def require_writable(path: Path, *companions: str, size: int = 0) -> None:
+    """Raise now the IRError that `replacing` would raise later, for files of `size` bytes in all."""
+    with _explaining(path):
+        targets = _through_links([path.parent / name for name in (*companions, path.name)])
+        with _staging(targets) as staging:
+            if shutil.disk_usage(staging).free < size:
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+
+@contextmanager
+def _explaining(target: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise IRError(f"cannot write {str(target)!r}: {error.strerror or error}. {remedy_for(error)}") from error
 

@@ -1,6 +1,6 @@
 """Training data in its usual forms, as batches of inputs and targets."""
 
-from collections.abc import Mapping, Sized
+from collections.abc import Callable, Mapping, Sized
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from torch.utils.data import DataLoader, Dataset, IterableDataset
 from ovtorch.ir.errors import IRError
 from ovtorch.kernels.devices import dtype_on
 from ovtorch.nn.module import IRModule
+from ovtorch.train.examples import Examples
 
 TARGET_KEYS = ("y", "labels", "label", "targets", "target")
 _FORMS = "Pass a Dataset or DataLoader of (inputs, target) pairs, or tensors as (inputs, targets)."
@@ -43,6 +44,11 @@ class Batch(NamedTuple):
     def rows(self) -> int:
         return len(pytree.tree_leaves((self.args, self.kwargs))[0])
 
+    def first_rows(self, count: int) -> "Batch":
+        """The inputs of so many examples. If there are fewer, the last is repeated."""
+        picks = torch.arange(count).clamp(max=self.rows - 1)
+        return pytree.tree_map_only(Tensor, lambda x: x[picks], self._replace(target=None))
+
     def to(self, device: torch.device) -> "Batch":
         def move(tensor: Tensor) -> Tensor:
             # Only a copy to an accelerator is safe to leave running.
@@ -56,20 +62,20 @@ class Rows(Dataset[Any]):
 
     def __init__(self, data: Any) -> None:
         arrays, self._structure = pytree.tree_flatten(_with_plain_dicts(data))
-        self._arrays = [array.detach() if isinstance(array, Tensor) else np.asanyarray(array) for array in arrays]
-        if any(isinstance(array, np.ndarray) and array.dtype.kind not in "biuf" for array in self._arrays):
+        self.arrays = [array.detach() if isinstance(array, Tensor) else np.asanyarray(array) for array in arrays]
+        if any(isinstance(array, np.ndarray) and array.dtype.kind not in "biuf" for array in self.arrays):
             raise IRError("the data holds something other than numbers. Turn text and class names into ids.")
-        lengths = [len(array) if array.ndim else None for array in self._arrays]
+        lengths = [len(array) if array.ndim else None for array in self.arrays]
         if None in lengths:
             raise IRError(f"the data holds single numbers. Make one tensor of each list. {_FORMS}")
         if len(set(lengths)) != 1:
             raise IRError(f"the tensors have {lengths} rows. Give each one row for every example.")
 
     def __len__(self) -> int:
-        return len(self._arrays[0])
+        return len(self.arrays[0])
 
     def __getitems__(self, indices: list[int]) -> Any:
-        return pytree.tree_unflatten([torch.as_tensor(array[indices]) for array in self._arrays], self._structure)
+        return pytree.tree_unflatten([torch.as_tensor(array[indices]) for array in self.arrays], self._structure)
 
 
 def _with_plain_dicts(data: Any) -> Any:
@@ -81,7 +87,9 @@ def _unchanged(batch: Any) -> Any:
     return batch
 
 
-def as_loader(data: Any, batch_size: int, *, shuffle: bool, num_workers: int = 0) -> DataLoader[Any]:
+def as_loader(
+    data: Any, batch_size: int, *, shuffle: bool, num_workers: int = 0, collate_fn: Callable[..., Any] | None = None
+) -> DataLoader[Any]:
     """A DataLoader is used as it is."""
     is_tensors = isinstance(data, tuple | Mapping) or (
         isinstance(data, list) and bool(data) and isinstance(data[-1], Tensor | np.ndarray)
@@ -95,12 +103,18 @@ def as_loader(data: Any, batch_size: int, *, shuffle: bool, num_workers: int = 0
         raise IRError("the data has no length, which the schedule needs. Give its dataset a __len__.") from None
     if not length:
         raise IRError("the data is empty. Check its path and any filter on it.")
+    if collate_fn and isinstance(source, DataLoader | Rows | Examples):
+        raise IRError("collate_fn= is for a Dataset or a list of examples. Leave it out, or pass one of those.")
     if isinstance(source, DataLoader):
         return source
+    if isinstance(source, Examples):
+        collate_fn = source.collate
+        if shuffle and (sampler := source.tasks[0].batch_sampler(source.values_of(), batch_size)):
+            return DataLoader(source, batch_sampler=sampler, num_workers=num_workers, collate_fn=collate_fn)
     return DataLoader(
         source,  # type: ignore[arg-type]
         batch_size,
         shuffle=shuffle and not isinstance(source, IterableDataset),
         num_workers=0 if is_tensors else num_workers,
-        collate_fn=_unchanged if is_tensors else None,
+        collate_fn=_unchanged if is_tensors else collate_fn,
     )

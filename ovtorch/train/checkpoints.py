@@ -13,7 +13,7 @@ from torch import Tensor
 from ovtorch.ir.atomic import replacing
 from ovtorch.ir.errors import IRError
 
-FORMAT = 1
+FORMAT = 2  # format 1 lacks `identity`
 FILE_NAME = "checkpoint.pt"
 
 
@@ -24,9 +24,9 @@ class Progress:
     history: list[dict[str, float]] = field(default_factory=list)  # a record for each finished epoch
     baseline: dict[str, float] = field(default_factory=dict)
     batches: int = 0  # those done in the current epoch
-    loss_sum: float = 0.0  # over their rows
-    rows: int = 0
-    best_epoch: int | None = None
+    loss_sum: float = 0.0  # over their targets
+    rows: int = 0  # the number of those targets
+    best_epoch: int | None = None  # 0 is the starting weights
     best_weights: dict[str, Tensor] = field(default_factory=dict)
 
 

@@ -1,4 +1,4 @@
-"""What a run borrows from its process: the random generators and Ctrl-C."""
+"""What a run borrows from its process: the random generators and the signals that stop it."""
 
 import random
 import signal
@@ -41,19 +41,22 @@ def own_randomness(device: torch.device) -> Iterator[None]:
 
 @contextmanager
 def deferred_interrupt() -> Iterator[threading.Event]:
-    """The first Ctrl-C only sets the event, so that the current step can finish. A second one raises as usual."""
-    pressed = threading.Event()
+    """Ctrl-C, SIGTERM and SIGHUP only set the event, so that the current step can finish. A second Ctrl-C raises."""
+    asked = threading.Event()
     if threading.current_thread() is not threading.main_thread():
-        yield pressed
+        yield asked
         return
 
-    def handle(*_: object) -> None:
-        if pressed.is_set():
+    def handle(number: int, _: object) -> None:
+        if asked.is_set() and number == signal.SIGINT:
             raise KeyboardInterrupt
-        pressed.set()
+        asked.set()
 
-    previous = signal.signal(signal.SIGINT, handle)
+    numbers = (number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP"))
+    # An ignored signal stays so: that is how nohup works.
+    previous = {n: signal.signal(n, handle) for n in numbers if signal.getsignal(n) is not signal.SIG_IGN}
     try:
-        yield pressed
+        yield asked
     finally:
-        signal.signal(signal.SIGINT, previous)
+        for number, handler in previous.items():
+            signal.signal(number, handler)

@@ -11,7 +11,9 @@ def can_draw() -> bool:
     return find_spec("matplotlib") is not None
 
 
-def draw_curves(path: Path, history: Sequence[Mapping[str, float]], baseline: Mapping[str, float], best: int) -> None:
+def draw_curves(
+    path: Path, history: Sequence[Mapping[str, float]], baseline: Mapping[str, float], best: int | None
+) -> None:
     """The losses and each metric by epoch. Epoch 0 is the model before training."""
     from matplotlib.figure import Figure
     from matplotlib.ticker import MaxNLocator
@@ -25,7 +27,8 @@ def draw_curves(path: Path, history: Sequence[Mapping[str, float]], baseline: Ma
             epochs, values = zip(*((record["epoch"], record[key]) for record in records if key in record), strict=True)
             label, color = ("training", "C0") if key == "train_loss" else ("validation", "C1")
             axes.plot(epochs, values, ".-", color=color, label=label)
-        axes.axvline(best, color="0.6", linestyle=":", label="saved")
+        if best is not None:
+            axes.axvline(best, color="0.6", linestyle=":", label="saved")
         axes.set_title(title, parse_math=False)
         axes.set_xlabel("epoch")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))

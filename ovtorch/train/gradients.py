@@ -1,6 +1,7 @@
 """Why an output can't be trained."""
 
 from collections import deque
+from collections.abc import Sequence
 
 from torch import Tensor, nn
 
@@ -9,6 +10,7 @@ from ovtorch.ir.graph import Graph, Node, Value
 from ovtorch.nn.introspection import blueprint_of, tapped
 from ovtorch.nn.module import IRModule
 from ovtorch.train.batches import Batch
+from ovtorch.train.network import fixed_batch
 
 
 def require_no_selection(model: nn.Module, outputs: list[int]) -> None:
@@ -24,8 +26,8 @@ def require_no_selection(model: nn.Module, outputs: list[int]) -> None:
                 raise _stopped_by(node, model, output, node.inputs[:2])
 
 
-def missing_gradient(model: nn.Module, batch: Batch, outputs: list[int]) -> IRError:
-    """The error for a loss that reaches no parameter through these outputs."""
+def missing_gradient(model: nn.Module, batch: Batch, outputs: Sequence[int] = ()) -> IRError:
+    """The error for a loss that reaches no parameter through these outputs, or through any."""
     if isinstance(model, IRModule):
         flowing: set[Value] = set()
 
@@ -34,10 +36,11 @@ def missing_gradient(model: nn.Module, batch: Batch, outputs: list[int]) -> IREr
                 flowing.add(Value(node.id, port))
             return tensor
 
+        batch = batch.first_rows(fixed_batch(model) or batch.rows)
         with tapped(model, record):
             model(*batch.args, **batch.kwargs)
         graph = blueprint_of(model).graph
-        for output in outputs:
+        for output in outputs or range(len(model.outputs)):
             if node := _last_reader(graph, graph.results[output].inputs[0], flowing):
                 return _stopped_by(node, model, output, [value for value in node.inputs if value in flowing])
     return IRError(

@@ -14,6 +14,7 @@ from ovtorch.nn.introspection import blueprint_of
 from ovtorch.nn.module import IRModule
 from ovtorch.nn.rebuild import parameter_of, rebuild
 from ovtorch.nn.snapshot import snapshot, unwrap
+from ovtorch.tasks.head import with_head_records
 
 
 def replace_head(
@@ -43,7 +44,12 @@ def replace_head(
     # Beside other heads, the labels may be theirs. A segmenter's leave out the background.
     if labels is not None or is_only_head or old_count - len(labels_in(read_metadata(graph))) in (0, 1):
         graph = with_classes(graph, labels)
-    graph = with_assumptions_of(before, graph)
+    renewed = [
+        spec.name
+        for spec, result in zip(old.outputs, graph.results, strict=True)
+        if head.id in graph.upstream([result.id])
+    ]
+    graph = with_head_records(with_assumptions_of(before, graph), dict.fromkeys(renewed))
     new, written = rebuild(old, graph), read_metadata(graph)
     for section in ("model_info", OWN_SECTION):
         if section in written or section in new.metadata:

@@ -1,7 +1,8 @@
 """The training loop."""
 
 import math
-from collections.abc import Iterator
+import warnings
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import islice
@@ -10,19 +11,20 @@ from threading import Event
 from typing import Any
 
 import torch
-from accelerate import PartialState
+from accelerate import Accelerator
 from accelerate.data_loader import prepare_data_loader
-from accelerate.utils import gather_object, reduce
-from torch import Tensor, nn
-from torch.nn.parallel import DistributedDataParallel
+from accelerate.utils import broadcast, gather_object
+from torch import Tensor
 from torch.utils.data import DataLoader, DistributedSampler
 
 from ovtorch.ir.errors import IRError
 from ovtorch.train.batches import Batch
 from ovtorch.train.checkpoints import FILE_NAME, Progress, write_checkpoint
 from ovtorch.train.control import derive_seed, reseed
+from ovtorch.train.identity import Identity
 from ovtorch.train.learner import Learner
 from ovtorch.train.reporting import Reporter
+from ovtorch.train.scoring import Evaluation, tally
 
 _WARM_UP = 0.1  # of all steps
 
@@ -33,10 +35,11 @@ class Settings:
     lr: float
     weight_decay: float
     max_grad_norm: float | None
-    accumulation: int
     patience: int | None
     seed: int
     checkpoint_dir: Path | None
+    identity: Identity | None  # of the run, if it has checkpoints
+    metric: Callable[..., Any] | None
 
 
 def schedule(step: int, steps: int) -> float:
@@ -50,7 +53,7 @@ def is_shared_out(loader: DataLoader[Any]) -> bool:
     return isinstance(loader.sampler, DistributedSampler) or hasattr(loader, "total_batch_size")
 
 
-def shard(loader: DataLoader[Any], processes: PartialState) -> DataLoader[Any]:
+def shard(loader: DataLoader[Any], processes: Accelerator) -> DataLoader[Any]:
     """This process's share of the batches. All get equally many."""
     if processes.num_processes == 1 or is_shared_out(loader):
         return loader
@@ -64,67 +67,73 @@ class Loop:
         train: DataLoader[Any],
         validation: DataLoader[Any] | None,
         settings: Settings,
-        processes: PartialState,
+        accelerator: Accelerator,
         reporter: Reporter,
     ) -> None:
-        self.learner, self.train, self.validation = learner, train, validation
-        self.settings, self.processes, self.reporter = settings, processes, reporter
+        self.learner, self.model, self.train, self.validation = learner, learner.network.model, train, validation
+        self.settings, self.accelerator, self.reporter = settings, accelerator, reporter
         self.progress = Progress()
-        self.parameters = {name: p for name, p in learner.model.named_parameters() if p.requires_grad}
+        self.parameters = {name: p for name, p in self.model.named_parameters() if p.requires_grad}
         matrices = [p for p in self.parameters.values() if p.squeeze().ndim > 1]
         vectors = [p for p in self.parameters.values() if p.squeeze().ndim <= 1]  # biases and norm scales
         groups = [{"params": matrices, "weight_decay": settings.weight_decay}, {"params": vectors, "weight_decay": 0.0}]
-        self.optimizer = torch.optim.AdamW(groups, settings.lr, fused=learner.device.type in ("cpu", "cuda") or None)
-        self.scaler = torch.amp.GradScaler(learner.device.type, enabled=learner.autocast == torch.float16)
-        self.replica: nn.Module = learner
-        if processes.num_processes > 1:
-            self.replica = DistributedDataParallel(learner, find_unused_parameters=True)
-        self.epoch_steps = math.ceil(len(train) / settings.accumulation)
+        optimizer = torch.optim.AdamW(groups, settings.lr, fused=learner.device.type in ("cpu", "cuda") or None)
+        self.replica, self.optimizer = accelerator.prepare(learner, optimizer)
+        self.accumulation: int = accelerator.gradient_accumulation_steps
+        self.epoch_steps = math.ceil(len(train) / self.accumulation)
 
     def run(self, interrupt: Event) -> str:
-        """Train, and tell why that ended. The model is left with the best epoch's weights."""
+        """Train, and tell why that ended. The model is left with the best weights, which may be its first."""
         progress, steps = self.progress, self.epoch_steps * self.settings.epochs
         if self.validation and not progress.baseline:
-            progress.baseline = self._validate()
+            progress.baseline, progress.best_epoch = self._validate(), 0
+            progress.best_weights = self._changing_weights()
             self.reporter.scores("before", progress.baseline)
         try:
             with self.reporter.bar(self._step_number(), steps):
                 while not (ending := self._ending()):
                     self._train_epoch(interrupt)
                     self._finish_epoch()
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, RuntimeError) as error:  # the signal ends a DataLoader's workers too
+            if isinstance(error, RuntimeError) and not interrupt.is_set():
+                raise
             ending = "interrupted"
             self._write_checkpoint()
-        if progress.best_weights:
-            self.learner.model.load_state_dict(progress.best_weights, strict=False)
+            if self.validation and progress.batches and self._is_best(self._validate()):
+                progress.best_epoch, progress.best_weights = None, {}
+        self.model.load_state_dict(progress.best_weights, strict=False)
         return ending
 
     def _ending(self) -> str | None:
         done, best, patience = len(self.progress.history), self.progress.best_epoch, self.settings.patience
         if done >= self.settings.epochs:
             return "finished"
-        return "early" if best and patience and done - best >= patience else None
+        return "early" if best is not None and patience and done - best >= patience else None
 
     def _step_number(self) -> int:
         done = len(self.progress.history) * self.epoch_steps
-        return done + math.ceil(self.progress.batches / self.settings.accumulation)
+        return done + math.ceil(self.progress.batches / self.accumulation)
 
     def _train_epoch(self, interrupt: Event) -> None:
         progress = self.progress
         self.learner.train()
         batches = islice(self._batches(len(progress.history)), progress.batches, None)
-        while group := list(islice(batches, self.settings.accumulation)):
-            totals = [*self._accumulate(group), interrupt.is_set()]
-            if self.processes.num_processes > 1:  # all must agree on what follows
-                totals = reduce(torch.tensor(totals, device=self.learner.device), "sum").tolist()
-            loss_sum, rows, interrupted = totals
-            self._step(loss_sum / rows)
+        while group := list(islice(batches, self.accumulation)):
+            counts = self._summed(sum(map(self.learner.objective.counts, group), torch.zeros(())))
+            own = torch.stack([self._accumulate(group, counts), counts.new_tensor(interrupt.is_set())])
+            loss, interrupted = self._summed(own).tolist()  # all processes must agree on what follows
+            self._step(loss)
             progress.batches += len(group)
-            progress.loss_sum += loss_sum
-            progress.rows += int(rows)
-            self.reporter.step(len(progress.history) + 1, progress.loss_sum / progress.rows)
+            progress.loss_sum += loss * int(counts[0])
+            progress.rows += int(counts[0])
+            self.reporter.step(len(progress.history) + 1, progress.loss_sum / max(progress.rows, 1))
             if interrupted:
                 raise KeyboardInterrupt
+
+    def _summed(self, values: Tensor) -> Tensor:
+        """Over the processes."""
+        values = values.to(self.learner.device)
+        return values if self.accelerator.num_processes == 1 else self.accelerator.reduce(values, "sum")
 
     def _batches(self, epoch: int) -> Iterator[Batch]:
         """The same batches, and the same randomness in the steps on them, whenever this epoch is run."""
@@ -137,33 +146,31 @@ class Loop:
                     generator.manual_seed(derive_seed(seed, epoch))
         reseed(device, seed, epoch)
         for index, batch in enumerate(loader):
-            reseed(device, seed, epoch, index, self.processes.process_index, 0)
-            yield Batch.of(batch, self.learner.model)
-            reseed(device, seed, epoch, index, self.processes.process_index, 1)
+            reseed(device, seed, epoch, index, self.accelerator.process_index, 0)
+            yield self.learner.augmented(Batch.of(batch, self.model).to(device))
+            reseed(device, seed, epoch, index, self.accelerator.process_index, 1)
 
-    def _accumulate(self, group: list[Batch]) -> tuple[float, int]:
-        """Take the gradient of the mean loss over all rows. Returns the summed loss and the rows."""
+    def _accumulate(self, group: list[Batch], counts: Tensor) -> Tensor:
+        """Take the gradient of the mean loss over all targets of a step. Returns this process's share of that loss."""
         self.optimizer.zero_grad()
-        sizes, losses = [batch.rows for batch in group], []
-        for batch, size in zip(group, sizes, strict=True):
-            waits = batch is not group[-1] and isinstance(self.replica, DistributedDataParallel)
-            with self.replica.no_sync() if waits else nullcontext():  # type: ignore[operator]
-                loss = self.replica(batch)
-                self.scaler.scale(loss if len(group) == 1 else loss * (size / sum(sizes))).backward()
-            losses.append(loss.detach())
-        return sum(loss.item() * size for loss, size in zip(losses, sizes, strict=True)), sum(sizes)
+        total = counts.new_zeros(())
+        for batch in group:
+            with nullcontext() if batch is group[-1] else self.accelerator.no_sync(self.replica):
+                share = (self.replica(batch) / counts.clamp_min(1)).sum()
+                # Accelerate averages over batches and processes, but these shares are to be added.
+                self.accelerator.backward(share * (self.accumulation * self.accelerator.num_processes))
+            total += share.detach()
+        return total
 
     def _step(self, loss: float) -> None:
         if not math.isfinite(loss):
             raise self._diverged(f"the loss became {loss}")
-        self.scaler.unscale_(self.optimizer)
-        norm = nn.utils.clip_grad_norm_(self.parameters.values(), self.settings.max_grad_norm or math.inf)
-        if not (self.scaler.is_enabled() or norm.isfinite()):  # the scaler skips such a step, and tries a lower scale
+        norm = self.accelerator.clip_grad_norm_(self.parameters.values(), self.settings.max_grad_norm or math.inf)
+        if not (self.accelerator.scaler or norm.isfinite()):  # the scaler skips such a step, and tries a lower scale
             raise self._diverged(f"the gradient became {norm.item()}")
         for group in self.optimizer.param_groups:
             group["lr"] = self.settings.lr * schedule(self._step_number(), self.epoch_steps * self.settings.epochs)
-        self.scaler.step(self.optimizer)
-        self.scaler.update()
+        self.optimizer.step()
 
     def _diverged(self, what: str) -> IRError:
         folder = self.settings.checkpoint_dir
@@ -171,7 +178,7 @@ class Loop:
         return IRError(
             f"{what} in epoch {len(self.progress.history) + 1}, at step {self._step_number() + 1}. Look for NaN or "
             "infinity in the data, check that the inputs are scaled as the model expects, or try a lower lr, such as "
-            f"{self.settings.lr / 10:.1g}{', or no mixed precision' if self.learner.autocast else ''}."
+            f"{self.settings.lr / 10:.1g}{', or no mixed precision' if self.accelerator.native_amp else ''}."
             + (f" The last good checkpoint is in {str(folder)!r}; it can be resumed with another lr." if kept else "")
         )
 
@@ -181,31 +188,53 @@ class Loop:
         record = {"epoch": epoch, "train_loss": progress.loss_sum / max(progress.rows, 1)}
         if self.validation:
             record |= self._validate()
-            if progress.best_epoch is None or rank(record) > rank(progress.history[progress.best_epoch - 1]):
+            if self._is_best(record):
                 progress.best_epoch, progress.best_weights = epoch, self._changing_weights()
         progress.history.append(record)
         progress.batches, progress.loss_sum, progress.rows = 0, 0.0, 0
-        self.reporter.scores(f"epoch {epoch}/{self.settings.epochs}", record, "best" * (progress.best_epoch == epoch))
+        self.reporter.scores(
+            f"epoch {epoch}/{self.settings.epochs}", record, "best" if progress.best_epoch == epoch else ""
+        )
         self._write_checkpoint()
 
     def _validate(self) -> dict[str, float]:
         assert self.validation is not None
-        count, index = self.processes.num_processes, self.processes.process_index
-        if count > 1:
-            for buffer in self._statistics().values():  # each process has followed its own batches
-                torch.distributed.broadcast(buffer, 0)
-        reseed(self.learner.device, self.settings.seed)
-        share = self.validation if is_shared_out(self.validation) else islice(self.validation, index, None, count)
-        scores = self.learner.scores(gather_object([self.learner.tally(share)]))
+        learner = self.learner.eval()
+        metric: Any = self.settings.metric
+        count, index = self.accelerator.num_processes, self.accelerator.process_index
+        broadcast(list(self._statistics().values()))  # each process has followed its own batches
+        reseed(learner.device, self.settings.seed)
+        share: Any = enumerate(self.validation)
+        share = share if is_shared_out(self.validation) else islice(share, index, None, count)
+        batches = ((place, Batch.of(batch, self.model).to(learner.device)) for place, batch in share)
+        keeps_state = hasattr(metric, "compute")  # a Metric of torchmetrics
+        tallies = tally(learner.network, learner.objective, batches, metric.update if keeps_state else metric)
+        scores = Evaluation.of(learner.network.tasks, gather_object(tallies)).summary()
+        if keeps_state:
+            scores["metric"] = float(metric.compute())
+            metric.reset()
         if not math.isfinite(scores["loss"]):
             raise self._diverged(f"the validation loss became {scores['loss']}")
         return {f"val_{name}": value for name, value in scores.items()}
 
+    def _is_best(self, scores: dict[str, float]) -> bool:
+        best = self.progress.best_epoch
+        return best is None or self._rank(scores) > self._rank([self.progress.baseline, *self.progress.history][best])
+
+    def _rank(self, scores: dict[str, float]) -> tuple[float, float]:
+        """Higher is better: by the user's metric or that of a single task, and then by the loss."""
+        tasks, value = self.learner.network.tasks, 0.0
+        if "val_metric" in scores:
+            is_error = getattr(self.settings.metric, "higher_is_better", True) is False
+            value = -scores["val_metric"] if is_error else scores["val_metric"]
+        elif len(tasks) == 1 and (value := scores.get(f"val_{tasks[0].metric}", 0.0)) and tasks[0].lower_is_better:
+            value = -value
+        return value, -scores["val_loss"]
+
     def _statistics(self) -> dict[str, Tensor]:
-        model = self.learner.model
         return {
             f"{path}.{name}".lstrip("."): buffer
-            for path, module in model.named_modules()
+            for path, module in self.model.named_modules()
             if getattr(module, "track_running_stats", False)
             for name, buffer in module.named_buffers(recurse=False)
         }
@@ -217,19 +246,24 @@ class Loop:
 
     def _order(self) -> dict[str, int]:
         """What decides which examples an epoch has already seen."""
-        return {"seed": self.settings.seed, "batches": len(self.train), "processes": self.processes.num_processes}
+        return {"seed": self.settings.seed, "batches": len(self.train), "processes": self.accelerator.num_processes}
 
     def _write_checkpoint(self) -> None:
-        if self.settings.checkpoint_dir and self.processes.is_main_process:
+        if self.settings.checkpoint_dir and self.accelerator.is_main_process:
             state = self.optimizer.state
             contents = {
                 "weights": self._changing_weights(),
                 "optimizer": {name: state[p] for name, p in self.parameters.items() if p in state},
-                "scaler": self.scaler.state_dict(),
+                "scaler": self.accelerator.scaler.state_dict() if self.accelerator.scaler else {},
+                "identity": self.settings.identity and vars(self.settings.identity),
                 "progress": vars(self.progress),
                 "order": self._order(),
             }
-            write_checkpoint(self.settings.checkpoint_dir, contents)
+            try:
+                write_checkpoint(self.settings.checkpoint_dir, contents)
+            except IRError as error:  # the weights are still in memory, and the next attempt may succeed
+                self.reporter.say("checkpoint", f"{error} Training goes on.")
+                warnings.warn(f"A checkpoint was not written: {error}", stacklevel=5)
 
     def resume(self, checkpoint: dict[str, Any]) -> None:
         """The rate, the decay and the number of epochs may differ from those of the earlier run."""
@@ -242,25 +276,23 @@ class Loop:
                 f"the checkpoint is from another model, or froze other layers: they differ in "
                 f"{min(expected ^ stored)[0]!r}. Resume with the earlier run's model and options, or use a new folder."
             )
+        if self.settings.identity and checkpoint.get("identity"):
+            self.settings.identity.require_same(Identity(**checkpoint["identity"]))
         self.progress = Progress(**checkpoint["progress"])
+        if self.progress.baseline and self._is_best(self.progress.baseline):  # format 1 didn't let the start compete
+            self.progress.best_epoch, self.progress.best_weights = 0, self._changing_weights()
         if self.progress.batches and checkpoint["order"] != self._order():
             raise IRError(
                 f"the checkpoint stopped inside an epoch with {checkpoint['order']}, but this run has {self._order()}. "
                 "Resume with the same data, batch size, seed and number of processes."
             )
-        self.learner.model.load_state_dict(checkpoint["weights"], strict=False)
+        self.model.load_state_dict(checkpoint["weights"], strict=False)
         names = {parameter: name for name, parameter in self.parameters.items()}
         in_order = [names[p] for group in self.optimizer.param_groups for p in group["params"]]
         moments = {
             i: checkpoint["optimizer"][name] for i, name in enumerate(in_order) if name in checkpoint["optimizer"]
         }
         self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
-        if checkpoint["scaler"]:
-            self.scaler.load_state_dict(checkpoint["scaler"])
+        if checkpoint["scaler"] and self.accelerator.scaler:
+            self.accelerator.scaler.load_state_dict(checkpoint["scaler"])
         self.reporter.say("resuming", f"after step {self._step_number()}")
-
-
-def rank(scores: dict[str, float]) -> tuple[float, float]:
-    """Higher is better: by the metric if there is a single one, and then by the loss."""
-    metric = scores.get("val_accuracy", scores.get("val_mean_iou", -scores.get("val_mean_absolute_error", 0.0)))
-    return metric, -scores["val_loss"]

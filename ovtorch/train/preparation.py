@@ -2,53 +2,102 @@
 
 import copy
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import ExitStack
+from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
+from ovtorch.graph.edits.batch.file_shapes import remembering_shapes
+from ovtorch.graph.edits.batch.free import free_batch_axis
 from ovtorch.graph.edits.batchnorm import is_restored
+from ovtorch.graph.edits.head import heads_before
 from ovtorch.graph.query import QUANTIZERS
 from ovtorch.graph.roles import matches_glob
 from ovtorch.ir.errors import IRError, suggest
 from ovtorch.layers.quantized import is_packed
+from ovtorch.nn.customization import is_plain
+from ovtorch.nn.dry_run import dry_run
 from ovtorch.nn.introspection import blueprint_of, require_editable
 from ovtorch.nn.module import IRModule
 from ovtorch.nn.quantization_summary import describe_quantization
-from ovtorch.nn.rebuild import free_batch, rebuild
+from ovtorch.nn.rebuild import parameter_of, rebuild
+from ovtorch.nn.snapshot import snapshot
 from ovtorch.nn.trainable import with_parents
+from ovtorch.tasks.head import answering, heads_of
 from ovtorch.train.batches import Batch
 from ovtorch.train.batchnorm import folded_convolutions, restore_batchnorm
-from ovtorch.train.learner import fixed_batch
+from ovtorch.train.network import Network, fixed_batch, loaded_in
 
 Note = Callable[[str, str], None]
 """Takes a topic and what was chosen about it."""
 
-_LEAST_BATCHNORM_ROWS = 8
-_LARGEST_LR = 1e-3
+LEAST_BATCHNORM_ROWS = 8
+_LARGEST_LR, _LARGEST_HEAD_LR = 1e-3, 5e-3
 
 
-def trainable_copy(model: nn.Module, rows: int, note: Note) -> nn.Module:
+def editable_in(model: nn.Module) -> list[IRModule]:
+    """The loaded models in `model` that can be built again: nothing has changed their code, or shares their weights."""
+    uses = [id(parameter) for _, parameter in model.named_parameters(remove_duplicate=False)]
+
+    def is_shared(inner: IRModule) -> bool:
+        own = [id(parameter) for _, parameter in inner.named_parameters(remove_duplicate=False)]
+        return sum(map(set(own).__contains__, uses)) > len(own)
+
+    for inner in loaded_in(model):
+        require_editable(inner)
+    return [inner for inner in loaded_in(model) if is_plain(inner) and not is_shared(inner)]
+
+
+def trainable_copy(model: nn.Module, editable: Collection[IRModule], rows: int, note: Note) -> nn.Module:
     """A copy that takes batches of `rows` and whose weights can take small steps."""
-    given = model
-    if isinstance(model, IRModule):
-        require_editable(model)
-    if isinstance(model, IRModule) and is_packed(model):
-        model = rebuild(model, quantized="trainable")
-        note("quantization", "training through the quantizers; the weights are saved in the file's form again")
-    if isinstance(model, IRModule) and (size := fixed_batch(model)) and (size, rows) != (1, 1):
-        try:
-            model = free_batch(model)
-            note("batch", f"freed from the file's size of {size}")
-        except IRError as error:
-            if size != 1:
-                raise
-            note("batch", f"run one example at a time, since {error}")
-    model = copy.deepcopy(model) if model is given else model
+    replacements: dict[int, Any] = {}
+    for inner in editable:
+        new, parameters = inner, list(inner.parameters())
+        is_backbone = inner is not model and parameters and not any(p.requires_grad for p in parameters)
+        if is_packed(inner) and not is_backbone:
+            new = rebuild(new, quantized="trainable")
+            note("quantization", "training through the quantizers; the weights are saved in the file's form again")
+        if (size := fixed_batch(inner)) and (size, rows) != (1, 1):
+            try:
+                new = with_free_batch(new)
+                note("batch", f"freed from the file's size of {size}")
+            except IRError as error:
+                note("batch", f"run {'one example' if size == 1 else f'{size} examples'} at a time, since {error}")
+        replacements |= {id(inner): new} if new is not inner else {}
+    model = copy.deepcopy(model, replacements)
     if any(p.requires_grad and p.dtype in (torch.float16, torch.bfloat16) for p in model.parameters()):
         model.float()
         note("weights", "cast to float32, since 16 bits would lose the updates; mixed_precision computes in 16 bits")
     return model
+
+
+def with_free_batch(model: IRModule) -> IRModule:
+    """A copy that takes any batch size, and is saved with the old one."""
+    graph = snapshot(model)
+    return rebuild(model, remembering_shapes(graph, free_batch_axis(graph, blueprint_of(model).view.registry)))
+
+
+def spare_other_heads(model: nn.Module, trained: Collection[int], note: Note) -> bool:
+    """Freeze what the outputs without targets depend on, if they have heads of their own. Tells whether any has."""
+    if not isinstance(model, IRModule) or not trained:
+        return False
+    graph = blueprint_of(model).graph
+    ends = [result.inputs[0] for result in graph.results]
+    ours = graph.upstream(ends[index].node for index in trained)
+    others = [
+        head
+        for head in answering(heads_of(model))
+        if head.index not in trained and any(layer.id not in ours for layer in heads_before(graph, [ends[head.index]]))
+    ]
+    for node_id in graph.upstream(ends[head.index].node for head in others):
+        if (parameter := parameter_of(model, graph.nodes[node_id])) is not None:
+            parameter.requires_grad_(False)
+    if others:
+        names = ", ".join(repr(head.name) for head in others)
+        note("frozen", f"the layers that {names} use, so that their answers stay; freeze='!*' trains them too")
+    return bool(others)
 
 
 def has_quantized_weights(model: IRModule) -> bool:
@@ -59,13 +108,20 @@ def freeze_matching(model: nn.Module, globs: Sequence[str], note: Note) -> None:
     """A glob matches a parameter's name or a module above it. One that starts with "!" thaws again."""
     parameters = dict(model.named_parameters(remove_duplicate=False))
     paths = {name: with_parents(name) for name in parameters}
+    constructed = {
+        parameter_of(inner, node)
+        for inner in loaded_in(model)
+        for node, binding in blueprint_of(inner).bindings.items()
+        if binding.frozen
+    }
     for glob in globs:
         pattern = glob.removeprefix("!")
-        if not (names := [name for name in parameters if any(matches_glob(path, pattern) for path in paths[name])]):
+        if not (found := [p for name, p in parameters.items() if any(matches_glob(x, pattern) for x in paths[name])]):
             known = (path for above in paths.values() for path in above)
             raise IRError(f"cannot freeze {glob!r}: it matches no parameter or module. {suggest(pattern, known)}")
-        for name in names:
-            parameters[name].requires_grad_(glob != pattern)
+        # A glob that takes in learned weights doesn't mean those that the original never trained.
+        for parameter in [p for p in found if glob == pattern or p not in constructed] or found:
+            parameter.requires_grad_(glob != pattern)
     if not (trained := _count(model)):
         remedy = "Its weights are packed: load it with quantized='trainable'." if is_packed(model) else "Freeze less."
         raise IRError(f"the model has nothing to train. {remedy}")
@@ -77,40 +133,42 @@ def _count(model: nn.Module) -> int:
     return sum(parameter.numel() for parameter in model.parameters() if parameter.requires_grad)
 
 
-def needs_batchnorm(model: nn.Module, sample: Batch) -> bool:
-    """Whether the model looks like a network that was trained with BatchNorm, and these batches can feed that."""
-    if not isinstance(model, IRModule) or fixed_batch(model) or sample.rows < _LEAST_BATCHNORM_ROWS:
-        return False
-    graph = blueprint_of(model).graph
-    types = {node.type for node in graph}
-    if has_quantized_weights(model) or types & {*QUANTIZERS, "MVN", "GroupNormalization"}:
+def lacks_batchnorm(model: IRModule) -> bool:
+    """Whether the model looks like a network that was trained with BatchNorm."""
+    types = {node.type for node in blueprint_of(model).graph}
+    if fixed_batch(model) or has_quantized_weights(model) or types & {*QUANTIZERS, "MVN", "GroupNormalization"}:
         return False  # it has norms of its own, or quantizer ranges that are made for folded weights
-    target = sample.target
-    if isinstance(target, Tensor) and target.is_floating_point() and target.ndim == 4 and min(target.shape[2:]) > 1:
-        return False  # networks that make images are trained without it
     return not _has_restored_batchnorm(model) and len(folded_convolutions(model)) > 1
 
 
-def with_batchnorm(model: nn.Module, batches: Iterable[Batch], note: Note) -> nn.Module:
-    model = restore_batchnorm(model, [batch.kwargs or batch.args for batch in batches])
-    count = sum(is_restored(node) for node in blueprint_of(model).graph)
+def with_batchnorm(network: Network, inner: IRModule, batches: Iterable[Batch], note: Note) -> nn.Module:
+    """The network's model, in which `inner` has BatchNorm again."""
+    model, inputs = network.model, []
+    with ExitStack() as hooks, dry_run(model):
+        hook = inner.register_forward_pre_hook(lambda _, args, named: inputs.append(named or args), with_kwargs=True)
+        hooks.enter_context(hook)
+        for batch in batches:
+            network(batch)
+    restored = restore_batchnorm(inner, inputs)
+    count = sum(map(is_restored, blueprint_of(restored).graph))
     note("BatchNorm", f"restored behind {count} convolutions; saving folds it in again")
-    return model
+    for path in [path for path, module in model.named_modules(remove_duplicate=False) if path and module is inner]:
+        model.set_submodule(path, restored)
+    return restored if inner is model else model
 
 
 def _has_restored_batchnorm(model: nn.Module) -> bool:
-    loaded = (module for module in model.modules() if isinstance(module, IRModule))
-    return any(is_restored(node) for module in loaded for node in blueprint_of(module).graph)
+    return any(is_restored(node) for module in loaded_in(model) for node in blueprint_of(module).graph)
 
 
-def default_lr(model: nn.Module) -> float:
+def default_lr(model: nn.Module, *, heads_only: bool) -> float:
     """BatchNorm makes a network indifferent to the scale of its weights. Without it, larger ones need smaller steps.
 
     The rule gives the rates that are customary for BERT (5e-5), MiniLM (1e-4) and adapters (1e-3).
     """
     if _has_restored_batchnorm(model):
         return _LARGEST_LR
-    return float(f"{min(_LARGEST_LR, 0.5 / math.sqrt(_count(model))):.1g}")
+    return float(f"{min(_LARGEST_HEAD_LR if heads_only else _LARGEST_LR, 0.5 / math.sqrt(_count(model))):.1g}")
 
 
 def default_epochs(steps_per_epoch: int) -> int:

@@ -1,7 +1,7 @@
 """What a run shows while it works, on standard error."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
@@ -16,11 +16,18 @@ class Reporter:
         columns = TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
         visible = enabled and (self._console.is_terminal or self._console.is_jupyter)
         self._bar = Progress(*columns, console=self._console, transient=True, disable=not visible)
+        self.choices: dict[str, str] = {}
         self._task = self._bar.add_task("")
 
     def say(self, topic: str, text: str) -> None:
         """`text` may hold names from a file."""
-        self._console.print(Text.assemble((f"{topic:<13} ", "bold"), plain(text)))
+        with suppress(OSError):  # a terminal that has closed must not end the run
+            self._console.print(Text.assemble((f"{topic:<13} ", "bold"), plain(text)))
+
+    def note(self, topic: str, choice: str) -> None:
+        """Say what was chosen, and keep it for the result."""
+        self.choices[topic] = f"{self.choices[topic]}; {choice}" if topic in self.choices else choice
+        self.say(topic, choice)
 
     def scores(self, topic: str, record: Mapping[str, float], remark: str = "") -> None:
         shown = (f"{key.replace('_', ' ')} {value:.4f}" for key, value in record.items() if key not in ("epoch", "lr"))
@@ -32,8 +39,12 @@ class Reporter:
         if self._bar.disable:
             yield
             return
-        with self._bar:
+        self._bar.start()
+        try:
             yield
+        finally:
+            with suppress(OSError):
+                self._bar.stop()
 
     def step(self, epoch: int, loss: float) -> None:
         self._bar.update(self._task, advance=1, description=f"epoch {epoch}  loss {loss:.4f}")

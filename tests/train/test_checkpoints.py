@@ -68,9 +68,11 @@ def test_ctrl_c_and_resuming_give_the_unbroken_run(make_data, call, options, tmp
     torch.testing.assert_close(resumed.model.state_dict(), unbroken.model.state_dict(), rtol=0, atol=0)
 
 
-def test_ctrl_c_returns_the_work_so_far():
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_returns_the_work_so_far(number):
     model, (x, y) = ovtorch.load(DIGITS), digits(160)
-    result = finetune(model, (x, y), epochs=1, loss=Trap(4))
+    result = finetune(model, (x, y), epochs=1, loss=Trap(4, partial(signal.raise_signal, number)))
+    assert result.stopped == "interrupted"
     assert F.cross_entropy(result.model(x), y) < F.cross_entropy(model(x), y)
 
 
@@ -89,15 +91,15 @@ def test_a_nan_gradient_is_not_applied():
         finetune(ovtorch.load(DIGITS), digits(8), loss=lambda scores, _: (scores * 0).sqrt().sum())
 
 
-def test_a_full_disk_leaves_the_old_checkpoint(tmp_path):
+def test_a_full_disk_leaves_the_old_checkpoint_and_the_run_goes_on(tmp_path):
     train = partial(finetune, ovtorch.load(DIGITS), digits(16), checkpoint_dir=tmp_path, resume=True)
     train(epochs=1)
     old = (tmp_path / "checkpoint.pt").read_bytes()
 
     def go_on():
         limit(file_bytes=10_000)
-        with pytest.raises(IRError, match=r"cannot write .*checkpoint.pt.*Free some space"):
-            train(epochs=2)
+        with pytest.warns(UserWarning, match=r"cannot write .*checkpoint.pt.*Free some space"):
+            assert len(train(epochs=3).history) == 3
 
     assert in_child(go_on) == 0
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [old]
@@ -121,17 +123,28 @@ def test_other_checkpoints_are_refused_and_kept(tmp_path):
         train(resume=True)
 
 
+def test_resuming_refuses_other_weights_and_other_data(tmp_path):
+    model, (x, y) = ovtorch.load(DIGITS), digits(32)
+    train = partial(finetune, epochs=1, checkpoint_dir=tmp_path, resume=True, batchnorm=False)
+    other = train(model, (x, y)).model
+    with pytest.raises(IRError, match="from another model"):
+        train(other, (x, y))
+    with pytest.raises(IRError, match="other training data"):
+        train(model, (x, y.flip(0)))
+
+
 def stored_run(folder, **options):
-    """The run that wrote stored/checkpoint-1 when it was stopped after five steps."""
+    """The run that wrote each stored checkpoint when it was stopped after five steps."""
     model = ovtorch.load(DIGITS)
     train, validation = digits(48), digits(20)
     settings = {"epochs": 3, "lr": 1e-3, "batch_size": 16, "batchnorm": True, "freeze": ["block[23]", "*er.weight"]}
     return finetune(model, train, validation, checkpoint_dir=folder, **settings, **options)
 
 
-def test_the_stored_checkpoint_of_format_1_resumes(tmp_path):
-    """Never write that file again: users hold checkpoints like it."""
-    shutil.copytree(Path(__file__).parents[1] / "stored" / "checkpoint-1", tmp_path / "stored")
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_checkpoint_resumes(version, tmp_path):
+    """Never write those files again: users hold checkpoints like them."""
+    shutil.copytree(Path(__file__).parents[1] / "stored" / f"checkpoint-{version}", tmp_path / "stored")
     counter = Trap(1000)
     resumed = stored_run(tmp_path / "stored", resume=True, loss=counter)
     assert counter.remaining == 1000 - 1 - 4

@@ -5,7 +5,7 @@ from unittest import mock
 import torch
 
 from ovtorch.kernels import devices
-from ovtorch.train import finetuning
+from ovtorch.train import processes
 from ovtorch.train.batches import Batch
 from ovtorch.train.control import derive_seed, reseed
 
@@ -28,6 +28,6 @@ def test_accelerate_launch_cpu_keeps_off_the_gpu(monkeypatch):
     monkeypatch.setattr(torch.accelerator, "is_available", lambda: True)
     for flag in (True, False):
         monkeypatch.setenv("ACCELERATE_USE_CPU", str(flag))
-        with mock.patch.object(finetuning, "PartialState") as state:
-            finetuning.join_processes(None)
+        with mock.patch.object(processes, "PartialState") as state:
+            processes.join_processes(None)
         state.assert_called_once_with(cpu=flag)

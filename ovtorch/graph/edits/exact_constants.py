@@ -66,7 +66,7 @@ def with_exact_constants(graph: Graph, registry: Registry) -> Graph:
 
 def _repairs(view: GraphView) -> dict[tuple[Node, Value], float]:
     """The true value of each rounded constant, by the layer that reads it and that input."""
-    repairs = {}
+    repairs: dict[tuple[Node, Value], float] = {}
     for node in view.graph if any(node.type in _TELLTALES for node in view.graph) else ():
         if node.type == "Multiply" and (found := match(_ACTIVATIONS, view, node)):
             for name in filter(found.__contains__, _CONSTANTS):

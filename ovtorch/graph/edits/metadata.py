@@ -7,7 +7,7 @@ from numbers import Number
 from os import PathLike
 from typing import Any
 
-from ovtorch.graph.model_info import _as_rt_info, _tree, as_label, read_metadata
+from ovtorch.graph.model_info import as_label, as_rt_info, as_tree, read_metadata
 from ovtorch.ir.errors import IRError
 from ovtorch.ir.graph import Element, Graph
 
@@ -24,11 +24,11 @@ def with_metadata(graph: Graph, metadata: Mapping[str, Any]) -> Graph:
         return graph
     sections = list(graph.extras)
     if not any(section.tag == "rt_info" for section in sections):
-        sections.append(_as_rt_info(sections))
+        sections.append(as_rt_info(sections))
     extras = []
     for section in sections:
         if section.tag in ("rt_info", "meta_data"):
-            entries = _tree(section) | {key: new.get(key) if section.tag == "rt_info" else None for key in changed}
+            entries = as_tree(section) | {key: new.get(key) if section.tag == "rt_info" else None for key in changed}
             extras.append(_with_entries(section, {key: value for key, value in entries.items() if value is not None}))
         elif section.tag not in changed:
             extras.append(section)
@@ -36,7 +36,7 @@ def with_metadata(graph: Graph, metadata: Mapping[str, Any]) -> Graph:
 
 
 def _with_entries(parent: Element, entries: Mapping[str, Any]) -> Element:
-    present, old = {child.attrs.get("name", child.tag): child for child in parent.children}, _tree(parent)
+    present, old = {child.attrs.get("name", child.tag): child for child in parent.children}, as_tree(parent)
     children = []
     for key, value in entries.items():
         # OpenVINO's own spelling for a key that is no XML tag.

@@ -7,6 +7,7 @@ import pytest
 import torch
 from torch import nn
 from torch.nn import functional as F
+from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import DataLoader, IterableDataset, TensorDataset
 
 import ovtorch
@@ -114,17 +115,51 @@ def test_frozen_layers_stay(model):
 
 def test_the_best_epoch_is_kept_and_patience_stops(model):
     x, y = digits(96)
-    result = finetune(model, (x, (y + 1) % 10), (x, y), epochs=20, lr=3e-3, patience=2)
-    assert (result.stopped, len(result.history)) == ("early", result.best_epoch + 2)
-    assert F.cross_entropy(result.model(x), y).item() == pytest.approx(result.history[-3]["val_loss"], rel=1e-5)
+    scores = iter([0, 1, 3, 2, 1])
+    result = finetune(model, (x, y), (x, y), epochs=20, batch_size=96, patience=2, metric=lambda *_: next(scores))
+    assert (result.stopped, result.best_epoch, len(result.history)) == ("early", 2, 4)
+    assert F.cross_entropy(result.model(x), y).item() == pytest.approx(result.history[1]["val_loss"], rel=1e-5)
 
 
-@pytest.mark.parametrize(("precision", "dtype"), [("bf16", torch.bfloat16), ("fp16", torch.float16)])
-def test_mixed_precision_computes_in_16_bits_and_keeps_32(precision, dtype):
+def test_training_that_only_harms_gives_the_starting_weights_back(model):
+    x, y = digits(96)
+    result = finetune(model, (x, (y + 1) % 10), (x, y), epochs=2, lr=1e-2, batchnorm=False)
+    assert result.best_epoch == 0
+    assert_same_weights(result.model, model)
+
+
+def test_a_metric_of_torchmetrics_picks_the_epoch(model):
+    from torchmetrics.classification import MulticlassHingeLoss
+
+    (x, y), hinge = digits(96), MulticlassHingeLoss(10)
+    result = finetune(model, (x, y), (x, y), epochs=3, metric=hinge)
+    assert hinge(result.model(x), y).item() == pytest.approx(min(each["val_metric"] for each in result.history))
+
+
+def test_collate_fn_makes_the_batches():
+    def pad(examples):
+        tokens, tags = zip(*examples, strict=True)
+        return pad_sequence(tokens, True), pad_sequence(tags, True, -100)
+
+    torch.manual_seed(0)
+    tagger, data = nn.Embedding(5, 3), [(torch.arange(n) % 5, torch.arange(n) % 3) for n in (2, 9, 4, 1, 7)]
+    result = finetune(tagger, data, data, epochs=1, batch_size=2, collate_fn=pad)
+    tokens, tags = (torch.cat(side) for side in zip(*data, strict=True))
+    assert result.baseline["val_loss"] == pytest.approx(F.cross_entropy(tagger(tokens), tags).item())
+
+
+def test_a_wrapper_changes_nothing(tmp_path):
+    model = ovtorch.load(samples.classifier(tmp_path, ending=lambda y: ops.softmax(y, 1), batch=1))
+    bare, wrapped = (finetune(each, colors(), colors(), epochs=2) for each in (model, nn.Sequential(model)))
+    assert (bare.history, bare.choices) == (wrapped.history, wrapped.choices)
+
+
+@pytest.mark.parametrize(("precision", "dtype"), [("bf16", torch.bfloat16), ("fp16", torch.float32)])
+def test_a_cpu_computes_in_bf16_but_not_fp16_and_keeps_32_bits(precision, dtype):
     layer, seen = nn.Linear(4, 1), set()
-    layer.register_forward_hook(lambda module, args, output: seen.add(output.dtype))
+    layer.register_forward_hook(lambda module, args, output: seen.add(output.dtype) if module.training else None)
     x = torch.linspace(-1, 1, 64).view(16, 4)
-    result = finetune(layer, (x, x.sum(1)), epochs=30, lr=0.1, mixed_precision=precision)
+    result = finetune(layer, (x, x.sum(1)), epochs=30, lr=0.1, mixed_precision=precision, device="cpu")
     assert (seen, result.model.weight.dtype) == ({dtype}, torch.float32)
     assert result.history[-1]["train_loss"] < result.history[0]["train_loss"] / 4
 
@@ -145,6 +180,8 @@ def test_a_baked_batch_is_freed(tmp_path):
     result = finetune(ovtorch.load(samples.classifier(tmp_path, batch=1)), colors(), epochs=1)
     assert result.choices["batch"] == "freed from the file's size of 1"
     assert result.model(colors()[0]).shape == (48, 3)
+    ovtorch.save(result.model, tmp_path / "tuned.xml")
+    assert ovtorch.load(tmp_path / "tuned.xml").inputs[0].shape == (1, 3, 8, 8)
 
 
 def test_a_model_that_mixes_rows_runs_them_one_by_one(tmp_path):
@@ -201,13 +238,21 @@ def test_each_output_has_its_own_loss(tmp_path):
         finetune(model, (images, classes))
 
 
-@pytest.mark.parametrize("loss", [None, lambda scores, target: scores.float().mean()])
-def test_an_output_without_gradient_names_the_layer_and_the_cut(loss, tmp_path):
-    def best_class(y):
-        return ops.convert(named(ops.topk(samples.output(y, "scores"), 1, 1, "max", "value"), "best").output(1), "i64")
+def best_class(y):
+    return ops.convert(named(ops.topk(samples.output(y, "scores"), 1, 1, "max", "value"), "best").output(1), "i64")
 
+
+def test_a_file_that_ends_in_argmax_trains_below_it_and_is_saved_whole(tmp_path):
+    images, classes = colors()
+    result = finetune(ovtorch.load(samples.classifier(tmp_path, ending=best_class)), colors(), epochs=20, lr=0.03)
+    ovtorch.save(result.model, tmp_path / "tuned.xml")
+    assert run_runtime(tmp_path / "tuned.xml", [images])[0].ravel().tolist() == classes.tolist()
+
+
+def test_a_loss_without_gradient_names_the_layer_and_the_cut(tmp_path):
+    model = ovtorch.load(samples.classifier(tmp_path, ending=best_class))
     with pytest.raises(IRError, match=r"layer 'best' \(TopK\) stops it.*outputs=\['scores'\]"):
-        finetune(ovtorch.load(samples.classifier(tmp_path, ending=best_class)), colors(), loss=loss)
+        finetune(model, colors(), loss=lambda classes, _: classes.float().mean())
 
 
 def test_a_detector_says_where_to_cut():

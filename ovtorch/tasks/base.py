@@ -1,0 +1,259 @@
+"""What every task offers. `finetune`, `evaluate` and `predict` know tasks only through this class."""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from ovtorch.data.augment import Augmentation, Warp
+from ovtorch.data.drawing import captioned
+from ovtorch.data.image_format import ImageFormat, Placement
+from ovtorch.data.readers.listing import Column
+from ovtorch.graph.interface import TensorSpec
+from ovtorch.ir.errors import IRError
+from ovtorch.tasks.charts import Chart
+from ovtorch.tasks.head import Head
+
+IGNORED = -100  # as a class, it marks an example, pixel or token without a target
+Values = Sequence[Any] | np.ndarray
+"""Something small for each example, from which a task makes its target."""
+Prediction = dict[str, Any]
+"""Its fields suit JSON, but for a `mask` or an `image`, which are arrays for a file of their own."""
+Records = dict[str, Tensor]
+"""What the metrics need of each example, on the first axis. It is kept for the whole data set, so it is small."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """Data on disk, for a task to fit to an output.
+
+    Attributes:
+        parts: the target columns of each part of the data. The first part is the one that is trained on or scored.
+        new_head: True demands a new head, False forbids one, and None leaves that to the task.
+        asked: the user or the file has named this task, so it should accept all that it can read.
+        training: if not, the model is only scored, and the data must mean what the file's labels say.
+    """
+
+    head: Head
+    parts: Sequence[Sequence[Column]]
+    image: ImageFormat | None
+    new_head: bool | None = None
+    asked: bool = False
+    training: bool = True
+
+    @property
+    def columns(self) -> Sequence[Column]:
+        return self.parts[0]
+
+    def renews(self, needed: bool, data: str) -> bool:
+        """Whether the head is replaced. `data` says what `needed` follows from, such as "3 classes"."""
+        if needed and self.new_head is False:
+            remedy = "Leave out --keep-head." if self.training else "Use the model that was tuned on such data."
+            raise IRError(f"{self.head} doesn't suit the data's {data}. {remedy}")
+        return needed or bool(self.new_head)
+
+
+class TensorTargets:
+    """The targets of one output, given as tensors. A question that one batch can't settle reads them all, once."""
+
+    def __init__(self, logits: Tensor, first: Tensor, everything: Callable[[], Iterable[Tensor]]) -> None:
+        """`logits` and `first` are those of one batch."""
+        self.logits, self.first, self._everything = logits, first, everything
+
+    @property
+    def have_its_shape(self) -> bool:
+        return same_shape(self.logits, self.first)
+
+    @property
+    def are_binary(self) -> bool:
+        return self._kind != "numbers"
+
+    @property
+    def are_one_hot(self) -> bool:
+        return self._kind == "one-hot"
+
+    @property
+    def axis(self) -> int:
+        """Where the classes are, if the targets have the shape of the logits."""
+        return -1 if self.logits.ndim == 3 else min(1, self.logits.ndim - 1)
+
+    @cached_property
+    def _kind(self) -> str:
+        shape = self.logits.shape[1:]
+        one_hot = bool(shape) and self.logits.size(self.axis) > 1
+        for target in self._everything():
+            if not ((target == 0) | (target == 1)).all():
+                return "numbers"
+            rows = target.reshape(len(target), *shape) if target[0].numel() == shape.numel() else target
+            one_hot = one_hot and bool((rows.sum(self.axis) == 1).all())
+        return "one-hot" if one_hot else "binary"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    """How one output is trained, scored and read. Everything here computes on logits, with the batch on axis 0.
+
+    Attributes:
+        head: the output as it was when the task was chosen, before any new head.
+        labels: the names of the classes, if they are known.
+        found: what the data's targets are, in words.
+        new_outputs: the width of the new head that the data needs, if the old one won't do.
+    """
+
+    head: Head
+    labels: tuple[str, ...] = ()
+    found: str = ""
+    new_outputs: int | None = None
+
+    name: ClassVar[str]
+    wants: ClassVar[str]  # the data that it takes, for error messages
+    loss_name: ClassVar[str]
+    metric: ClassVar[str]  # the one that picks the best epoch
+    lower_is_better: ClassVar[bool] = False
+    proportions: ClassVar[tuple[str, ...]] = ()  # the metrics that are a share of the examples
+    augmentation: ClassVar[Augmentation | None] = None
+    augments_by_default: ClassVar[bool] = False
+    suits_batchnorm: ClassVar[bool] = True
+
+    # Recognising the task. Each gives None if this isn't it.
+
+    @classmethod
+    def from_model(cls, head: Head, image: ImageFormat | None, *, asked: bool) -> Self | None:
+        """From the file alone. Unless this task was `asked` for, the file must leave no doubt."""
+        return None
+
+    @classmethod
+    def from_columns(cls, request: Request) -> Self | None:
+        """From data on disk. Raises IRError if the data is of this task's kind, but faulty."""
+        return None
+
+    @classmethod
+    def from_tensors(cls, head: Head, targets: TensorTargets) -> Self | None:
+        return None
+
+    # Data.
+
+    def read(self, columns: Sequence[Column]) -> Values:
+        raise NotImplementedError
+
+    def target(self, value: Any, placement: Placement | None) -> Tensor:
+        """`placement` says where the example's image lands in the input."""
+        return torch.as_tensor(value)
+
+    def collate(self, targets: list[Tensor]) -> Tensor:
+        return torch.stack(targets)
+
+    def hold_out(self, values: Sequence[Any], share: float, generator: np.random.Generator) -> list[int]:
+        """The examples to validate on. Each of the task's groups gives that share of its own."""
+        groups: dict[Hashable, list[int]] = {}
+        for index in generator.permutation(len(values)).tolist():
+            groups.setdefault(self.group(values[index]), []).append(index)
+        parts = (group[: max(round(share * len(group)), 1)] for group in groups.values() if len(group) > 1)
+        return [index for part in parts for index in part]
+
+    def group(self, value: Any) -> Hashable:
+        return None
+
+    def batch_sampler(self, values: Sequence[Any], batch_size: int) -> Iterable[list[int]] | None:
+        """The training batches, with a length, if plain shuffling won't do. It draws from torch's generator."""
+        return None
+
+    def feed(self, images: Tensor, inputs: Sequence[TensorSpec]) -> Sequence[Tensor] | None:
+        """All inputs of a model that takes more than the images, if the task can make the others."""
+        return None
+
+    def augment(self, target: Tensor, warp: Warp) -> Tensor:
+        """The targets of images that `warp` has moved."""
+        return target
+
+    # Training and scoring.
+
+    def arrange(self, logits: Tensor) -> Tensor:
+        """The logits of one call of the model, with the batch first."""
+        return logits
+
+    def losses(self, logits: Tensor, target: Tensor) -> Tensor:
+        """For each example, the sum of the losses of its targets."""
+        raise NotImplementedError
+
+    def counts(self, target: Tensor) -> Tensor:
+        """For each example, how many targets it has. The loss is the mean over all of them."""
+        return torch.full([len(target)], target[0].numel(), device=target.device)
+
+    def record(self, logits: Tensor, target: Tensor) -> Records:
+        raise NotImplementedError
+
+    def conclude(self, records: Records) -> Records:
+        """Once all examples are there. Afterwards any selection of the records can be scored by itself."""
+        return records
+
+    def score(self, records: Records) -> dict[str, float]:
+        raise NotImplementedError
+
+    def by_class(self, records: Records) -> list[dict[str, Any]]:
+        """A row for each class or column, with its `label`, its `examples` and its metrics."""
+        return []
+
+    def charts(self, records: Records) -> list[Chart]:
+        return []
+
+    # Predictions.
+
+    def decode(self, logits: Tensor, placement: Placement | None) -> Prediction:
+        """The prediction for one example, whose logits have a batch of 1."""
+        raise NotImplementedError
+
+    def truth(self, target: Tensor, placement: Placement | None) -> Prediction:
+        """What a perfect model would predict for one example, as far as `caption` and `draw` need it."""
+        raise NotImplementedError
+
+    def caption(self, prediction: Prediction) -> str:
+        """The prediction in one line."""
+        values = prediction["values"]
+        return " ".join([*(f"{value:.4g}" for value in values[:8]), *([f"... ({len(values)})"] if values[8:] else [])])
+
+    def draw(self, picture: Image.Image, prediction: Prediction) -> Image.Image:
+        """`picture` is the original image, in RGB."""
+        return captioned(picture, self.caption(prediction))
+
+    # The saved file.
+
+    def settings(self) -> dict[str, Any]:
+        """What `from_model` will need again. It finds that in `head.record`."""
+        return {}
+
+    def model_info(self) -> Mapping[str, str | None]:
+        """The entries by which Model API deploys a model that has only this head."""
+        return {}
+
+    def label(self, index: int) -> str:
+        return self.labels[index] if index < len(self.labels) else str(index)
+
+
+def same_shape(logits: Tensor, target: Tensor) -> bool:
+    """Apart from axes of size 1, and from rows that list a whole image."""
+    return logits.numel() == target.numel() and (logits.squeeze().shape == target.squeeze().shape or target.ndim <= 2)
+
+
+def shaped_like(logits: Tensor, target: Tensor) -> Tensor:
+    if not same_shape(logits, target):
+        raise misfit(logits, target)
+    return target.reshape(logits.shape).to(logits.dtype)
+
+
+def misfit(logits: Tensor, target: Tensor) -> IRError:
+    return IRError(
+        f"targets of shape {list(target.shape)} don't fit an output of shape {list(logits.shape)}. Give a class index "
+        "for each example, token or pixel, or numbers in the output's shape. For other targets, change the output "
+        "with ovtorch.replace_head or pass a loss."
+    )
+
+
+def per_example(values: Tensor) -> Tensor:
+    """A row for each example."""
+    return values.reshape(len(values), -1)

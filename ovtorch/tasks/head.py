@@ -1,0 +1,113 @@
+"""One output of a model, as tasks see it."""
+
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from ovtorch.graph.model_info import labels_in, read_metadata, section_of, with_record
+from ovtorch.graph.sidecars import recorded
+from ovtorch.ir.errors import IRError, suggest
+from ovtorch.ir.graph import Graph
+from ovtorch.ir.types import Shape
+from ovtorch.nn.introspection import blueprint_of
+from ovtorch.nn.module import IRModule
+from ovtorch.tasks.endings import Ending, find_ending
+
+_RECORDS = "heads"  # in ovtorch's section of the rt_info
+_EXPLANATIONS = ("saliency_map", "feature_vector")  # outputs that Geti adds beside the answer
+
+
+@dataclass(frozen=True)
+class Head:
+    """What the file says about an output. For a module that is no IR, only the first three are known.
+
+    Attributes:
+        shape: that of its logits; None is any size.
+        record: what ovtorch noted about it when it was tuned: its `task`, and that task's `settings`.
+        selects_boxes: it is a detector's, and comes from DetectionOutput, NMS or their kin.
+    """
+
+    index: int
+    name: str
+    shape: Shape
+    names: tuple[str, ...] = ()
+    ending: Ending | None = None
+    layout: str | None = None
+    record: Mapping[str, Any] = field(default_factory=dict)
+    model_info: Mapping[str, Any] = field(default_factory=dict)
+    selects_boxes: bool = False
+
+    @property
+    def ends_in(self) -> str | None:
+        return self.ending.name if self.ending else None
+
+    @property
+    def size(self) -> int | None:
+        """The numbers that it has for each example."""
+        return None if None in self.shape[1:] else math.prod(size or 0 for size in self.shape[1:])
+
+    @property
+    def class_axis(self) -> int:
+        if len(self.shape) != 4 or self.ends_in == "ArgMax":
+            return 1 if self.ends_in == "ArgMax" or (len(self.shape) == 3 and self.shape[2] == 1) else -1
+        _, first, second, last = self.shape
+        has_few_last = last is not None and (first is None or second is None or 1 < last < min(first, second) // 4)
+        is_last = self.layout == "NHWC" or (self.layout != "NCHW" and (first == second != last or has_few_last))
+        return -1 if is_last else 1
+
+    @property
+    def width(self) -> int | None:
+        """The classes that it scores, or its channels."""
+        return self.shape[self.class_axis] if len(self.shape) > 1 else 1
+
+    @property
+    def is_map(self) -> bool:
+        """Whether it has values for each pixel."""
+        return len(self.shape) == 4 and (self.size is None or self.size != self.width)
+
+    @property
+    def map_size(self) -> tuple[int, int] | None:
+        height, width = self.shape[2:] if self.class_axis == 1 else self.shape[1:3]
+        return (height, width) if height and width else None
+
+    @property
+    def labels(self) -> list[str]:
+        """The file's names for classes. With several heads they may be another's, so compare their number."""
+        return list(self.record.get("labels") or labels_in({"model_info": self.model_info}))
+
+    def __str__(self) -> str:
+        return f"the output {self.name!r} [{', '.join('?' if size is None else str(size) for size in self.shape)}]"
+
+
+def heads_of(model: IRModule) -> list[Head]:
+    """One for each output."""
+    view, info = blueprint_of(model).view, section_of(model.metadata, "model_info")
+    records, heads = recorded(model.metadata, _RECORDS), []
+    for index, (result, spec) in enumerate(zip(view.graph.results, model.outputs, strict=True)):
+        ending, above = find_ending(view, result.inputs[0]), view.graph.upstream([result.id])
+        shape = ending.shape if ending and ending.is_decoder else spec.shape or ()
+        boxes = any(view.op_class(view.graph.nodes[node_id]).selects_boxes for node_id in above)
+        record = records.get(spec.name, {})
+        heads.append(Head(index, spec.name, shape, spec.names, ending, spec.layout, record, info, boxes))
+    return heads
+
+
+def with_head_records(graph: Graph, changes: Mapping[str, Mapping[str, Any] | None]) -> Graph:
+    """`graph` with these records, by output name. None removes one."""
+    old = recorded(read_metadata(graph), _RECORDS)
+    new = {name: record for name, record in (old | dict(changes)).items() if record is not None}
+    return graph if new == old else with_record(graph, {_RECORDS: json.dumps(new) if new else None})
+
+
+def answering(heads: list[Head]) -> list[Head]:
+    """The heads but for those that only explain another's answer."""
+    return [head for head in heads if head.name not in _EXPLANATIONS] or heads
+
+
+def head_named(heads: list[Head], name: str) -> Head:
+    by_name = {alias: head for head in heads for alias in (*head.names, head.name)}
+    if name not in by_name:
+        raise IRError(f"there is no output {name!r}. {suggest(str(name), by_name)}")
+    return by_name[name]

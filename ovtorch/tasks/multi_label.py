@@ -1,0 +1,159 @@
+"""Any number of classes for each example: a yes or no for each."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+from torch import Tensor
+from torch.nn import functional as F
+
+from ovtorch.data.image_format import ImageFormat, Placement
+from ovtorch.data.readers.listing import Column
+from ovtorch.graph.model_info import as_label
+from ovtorch.ir.errors import IRError
+from ovtorch.tasks.base import Prediction, Records, Request, Task, TensorTargets, Values, per_example, shaped_like
+from ovtorch.tasks.charts import Chart, Plot
+from ovtorch.tasks.classes import place_classes
+from ovtorch.tasks.classification import Classification, in_places, numbers_in, ranked
+from ovtorch.tasks.head import Head
+
+_MOST_RECORDED = 4096  # flags of one example; those of a whole map are only counted
+_CURVES = 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class MultiLabel(Task):
+    places: Mapping[str, int] = field(default_factory=dict)  # the index of each class name in the data
+
+    name = "multi-label"
+    wants = "a table with a column of 0 and 1 for each class, or with one column that lists classes as in 'cat;dog'"
+    loss_name = "binary cross-entropy"
+    metric = "accuracy"
+    augmentation = Classification.augmentation
+
+    @classmethod
+    def from_model(cls, head: Head, image: ImageFormat | None, *, asked: bool) -> Self | None:
+        labels = head.labels if len(head.labels) == head.width else []
+        is_told = str(head.model_info.get("multilabel")).lower() == "true"
+        is_likely = head.ends_in == "Sigmoid" and len(labels) > 1 and "model_type" not in head.model_info
+        return (
+            cls(head=head, labels=tuple(labels))
+            if head.size == head.width and (asked or is_told or is_likely)
+            else None
+        )
+
+    @classmethod
+    def from_columns(cls, request: Request) -> Self | None:
+        head, columns = request.head, request.columns
+        if head.size != head.width or (names := _class_names(request)) is None:
+            return None
+        if head.ends_in in ("Softmax", "ArgMax"):
+            raise IRError(
+                f"the data gives an example several classes or none, but {head} ends in {head.ends_in}, which picks "
+                "one. Give each example one class, or use a model that ends in Sigmoid or in logits."
+            )
+        if all(name for part in names for name in part) and (columns[1:] or columns[0].kind == "names"):
+            places, labels, new_outputs, found = place_classes(request, names, least=1)
+            return cls(head=head, labels=labels, found=f"any of {found}", new_outputs=new_outputs, places=places)
+        count = numbers_in(columns).shape[1]
+        renews = request.renews(count != head.width, f"{count} flags")
+        labels = () if renews or len(head.labels) != count else tuple(head.labels)
+        return cls(head=head, labels=labels, found=f"{count} flags each", new_outputs=count if renews else None)
+
+    @classmethod
+    def from_tensors(cls, head: Head, targets: TensorTargets) -> Self | None:
+        return cls(head=head) if targets.have_its_shape and targets.are_binary else None
+
+    def read(self, columns: Sequence[Column]) -> Values:
+        if columns[0].kind != "names":
+            return in_places(self, self.places, columns)
+        flags = np.zeros((len(columns[0].values), self.new_outputs or self.head.width or 0), np.float32)
+        for row, names in enumerate(_lists(columns[0])):
+            flags[row, [self.places[name] for name in names]] = 1
+        return flags
+
+    def losses(self, logits: Tensor, target: Tensor) -> Tensor:
+        losses = F.binary_cross_entropy_with_logits(logits, shaped_like(logits, target), reduction="none")
+        return per_example(losses).sum(1)
+
+    def record(self, logits: Tensor, target: Tensor) -> Records:
+        predicted, actual = per_example(logits > 0), per_example(shaped_like(logits, target) > 0.5)
+        flags = (
+            {"predicted": predicted, "actual": actual, "logits": per_example(logits)}
+            if actual.size(1) <= _MOST_RECORDED
+            else {}
+        )
+        return {"share": (predicted == actual).float().mean(1), **flags}
+
+    def score(self, records: Records) -> dict[str, float]:
+        """`accuracy` counts each flag by itself, and `f1` is the mean over the classes that occur."""
+        if "actual" not in records:
+            return {"accuracy": float(records["share"].mean())}
+        occur = (records["actual"] | records["predicted"]).any(0)
+        return {"accuracy": float(records["share"].mean()), "f1": float(_f1(records)[occur].mean().nan_to_num(1))}
+
+    def by_class(self, records: Records) -> list[dict[str, Any]]:
+        if "actual" not in records:
+            return []
+        hits = (records["predicted"] == records["actual"]).float().mean(0)
+        columns = zip(records["actual"].sum(0).tolist(), hits.tolist(), _f1(records).tolist(), strict=True)
+        return [
+            {"label": self.label(index), "examples": count, "accuracy": accuracy, "f1": f1}
+            for index, (count, accuracy, f1) in enumerate(columns)
+        ]
+
+    def charts(self, records: Records) -> list[Chart]:
+        from torchmetrics.functional.classification import binary_precision_recall_curve  # importing it takes seconds
+
+        if "actual" not in records:
+            return []
+        counts, series = records["actual"].sum(0), {}
+        for index in counts.argsort(descending=True, stable=True)[: min(int(counts.count_nonzero()), _CURVES)].tolist():
+            scores, actual = records["logits"][:, index].sigmoid(), records["actual"][:, index].long()
+            precision, recall, _ = binary_precision_recall_curve(scores, actual)
+            series[self.label(index)] = recall, precision
+        return [Plot("Precision and recall of the commonest classes", "recall", "precision", series)]
+
+    def decode(self, logits: Tensor, placement: Placement | None) -> Prediction:
+        """`labels` lists every class that is likelier than not."""
+        scores = logits.flatten().sigmoid()
+        chosen = [index for index in scores.argsort(descending=True).tolist() if scores[index] > 0.5]
+        return ranked(self, scores) | {"labels": [self.label(index) for index in chosen]}
+
+    def truth(self, target: Tensor, placement: Placement | None) -> Prediction:
+        return {"labels": [self.label(index) for index in (target.flatten() > 0.5).nonzero().flatten().tolist()]}
+
+    def caption(self, prediction: Prediction) -> str:
+        return ", ".join(prediction["labels"]) or "(none)"
+
+    def model_info(self) -> Mapping[str, str | None]:
+        labels = {"labels": " ".join(map(as_label, self.labels))} if self.labels else {}
+        return {"model_type": "Classification", "multilabel": "True", **labels}
+
+
+def _class_names(request: Request) -> list[list[str]] | None:
+    """The classes that each part of the data names, or None if it has no flags. Unnamed columns give empty names."""
+    columns = request.columns
+    if all(column.kind in ("numbers", "array") for column in columns):
+        are_flags = all(np.isin(numbers_in(part), (0, 1)).all() for part in request.parts)
+        is_two_classes = numbers_in(columns).shape[1] == 1 != request.head.width and not request.asked
+        return [[column.name for column in columns]] if are_flags and not is_two_classes else None
+    if columns[1:] or columns[0].kind != "names":
+        return None
+    lists = [_lists(part[0]) for part in request.parts]
+    lists_several = any(len(names) > 1 for part in lists for names in part)
+    return [[name for names in part for name in names] for part in lists] if request.asked or lists_several else None
+
+
+def _lists(column: Column) -> list[list[str]]:
+    """Commas and spaces may be part of a name, as in "tabby, tabby cat", so they separate none."""
+    return [[name for part in re.split("[;|]", text) if (name := part.strip())] for text in column.values]
+
+
+def _f1(records: Records) -> Tensor:
+    from torchmetrics.functional.classification import binary_f1_score  # importing it takes seconds
+
+    predicted, actual = records["predicted"].T, records["actual"].T
+    return binary_f1_score(predicted, actual, multidim_average="samplewise", validate_args=False).reshape(-1)

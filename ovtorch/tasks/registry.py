@@ -1,0 +1,82 @@
+"""The tasks, and how one is chosen for an output."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ovtorch.data.image_format import ImageFormat
+from ovtorch.graph.model_info import read_metadata, section_of, with_classes, with_entries
+from ovtorch.ir.errors import IRError, suggest
+from ovtorch.ir.graph import Graph
+from ovtorch.tasks.base import Request, Task, TensorTargets, misfit
+from ovtorch.tasks.classification import Classification, SoftClassification, TokenClassification
+from ovtorch.tasks.head import Head, with_head_records
+from ovtorch.tasks.multi_label import MultiLabel
+from ovtorch.tasks.regression import Landmarks, Regression
+from ovtorch.tasks.segmentation import Segmentation
+
+TASKS: tuple[type[Task], ...] = (  # the first that recognises a model and its data gets them
+    Segmentation,
+    SoftClassification,
+    MultiLabel,
+    Classification,
+    TokenClassification,
+    Landmarks,
+    Regression,
+)
+
+
+def task_of_model(head: Head, image: ImageFormat | None, name: str | None = None) -> Task | None:
+    """The task that `name` asks for, or that the file records or shows. None if the file alone can't tell."""
+    wanted = name or head.record.get("task")
+    found = (each.from_model(head, image, asked=bool(wanted)) for each in _candidates(wanted))
+    task = None if head.selects_boxes else next(filter(None, found), None)
+    if name and not task:
+        raise IRError(f"{head} doesn't suit the task {name!r}. Name another task, or another output with --head.")
+    return task
+
+
+def task_of_columns(request: Request, found: str, name: str | None = None) -> Task:
+    """`found` says what the data has. A task that the file records is tried first."""
+    head, recorded = request.head, request.head.record.get("task")
+    if head.selects_boxes:
+        raise IRError(f"{head} is a detector's, and detection has no task yet. Cut the graph and train it in Python.")
+    attempts = [(each, True) for each in _candidates(name or recorded)] if name or recorded else []
+    attempts += [] if name else [(each, False) for each in TASKS]
+    if task := next(filter(None, (each.from_columns(replace(request, asked=asked)) for each, asked in attempts)), None):
+        return task
+    suitable = [each for each in _candidates(name) if each.from_model(head, request.image, asked=True)]
+    wishes = "".join(dict.fromkeys(f"\n  {each.name}: {each.wants}" for each in suitable or _candidates(name)))
+    raise IRError(f"the data has {found}, which doesn't suit {head}. What would work:{wishes}")
+
+
+def task_of_tensors(head: Head, targets: TensorTargets, name: str | None = None) -> Task:
+    wanted = name or head.record.get("task")
+    candidates = (*_candidates(wanted), *(() if name else TASKS)) if wanted else TASKS
+    if task := next(filter(None, (each.from_tensors(head, targets) for each in candidates)), None):
+        return task
+    raise misfit(targets.logits, targets.first)
+
+
+def with_tasks(graph: Graph, tasks: Sequence[Task], *, is_only_head: bool) -> Graph:
+    """`graph` with a record of these tasks, and for a single head, with what Model API needs to deploy it."""
+    records = {}
+    for task in tasks:
+        labels = {"labels": task.labels} if task.labels and not (is_only_head and task.model_info()) else {}
+        records[task.head.name] = {"task": task.name, **labels, **task.settings()}
+    graph = with_head_records(graph, records)
+    if not is_only_head or not (entries := dict(tasks[0].model_info())):
+        return graph
+    info = section_of(read_metadata(graph), "model_info")
+    if "model_type" in info:  # another client's name for it, such as Ultralytics'
+        entries.pop("model_type", None)
+    if entries.get("labels", info.get("labels")) != info.get("labels"):
+        graph = with_classes(graph, str(entries["labels"]).split())
+    return with_entries(graph, "model_info", entries)
+
+
+def _candidates(name: str | None) -> Sequence[type[Task]]:
+    if name is None:
+        return TASKS
+    if not (named := [each for each in TASKS if each.name == name.lower()]):
+        raise IRError(f"there is no task {name!r}. {suggest(name, (each.name for each in TASKS))}")
+    return named

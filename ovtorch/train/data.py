@@ -1,0 +1,215 @@
+"""From the path of a data set to its tasks and examples, for one model."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ovtorch.data.image_format import ImageFormat
+from ovtorch.data.images import open_image
+from ovtorch.data.readers.files import folded, some
+from ovtorch.data.readers.layouts import read_data
+from ovtorch.data.readers.listing import Column, Listing
+from ovtorch.data.summary import image_lines
+from ovtorch.ir.errors import IRError
+from ovtorch.nn.module import IRModule
+from ovtorch.tasks.base import Request, Task
+from ovtorch.tasks.head import Head, answering, head_named, heads_of
+from ovtorch.tasks.registry import task_of_columns
+from ovtorch.train.examples import Examples
+
+_HELD_OUT, _MOST_HELD_OUT = 0.2, 5000
+_USUAL_SIZE = (224, 224)
+_LARGEST_OWN_SIDE = 512
+_SPLITS = {"train": "train", "training": "train", "val": "validation", "valid": "validation"}
+
+
+@dataclass(frozen=True)
+class DataOptions:
+    """What the user may say about the data. Each has its option on the command line."""
+
+    columns: Sequence[str] = ()
+    head: str | None = None  # the output to train or score
+    task: str | None = None
+    new_head: bool | None = None
+    image: Mapping[str, Any] = field(default_factory=dict)  # settings of an ImageFormat
+
+
+@dataclass(frozen=True)
+class TaskData:
+    """`parts` are under "train", "validation" and "test". `notes` say in words, by topic, what was found."""
+
+    tasks: Sequence[Task]
+    image: ImageFormat | None
+    parts: Mapping[str, Examples]
+    notes: Sequence[tuple[str, str]] = ()
+    held_out: bool = False  # the validation part was taken from the training data
+
+
+def training_data(
+    model: IRModule, path: Path, options: DataOptions, *, validation: Path | None, test: Path | None, seed: int
+) -> TaskData:
+    """Without validation data, a share of the training data is held out. Test data is never used for that."""
+    found = _read(model, path, options)
+    if not (train := found.pop("train", None) or found.pop("all", None)):
+        raise IRError(f"{str(path)!r} has only {' and '.join(found)} data. Add a training part.")
+    listings = {"train": train, **found}
+    for split, other in (("validation", validation), ("test", test)):
+        listings |= {split: _part(_read(model, other, options), other, split)} if other else {}
+    data = _fitted(model, listings, options, training=True)
+    if "validation" not in data.parts:
+        whole = data.parts["train"]
+        share = min(_HELD_OUT, _MOST_HELD_OUT / len(whole))
+        if not (held := sorted(data.tasks[0].hold_out(whole.values_of(), share, np.random.default_rng(seed)))):
+            raise IRError(
+                "there are too few examples to hold any out for validation. Add more, or give some with --val."
+            )
+        parts = {"train": whole.subset(np.setdiff1d(np.arange(len(whole)), held)), "validation": whole.subset(held)}
+        data = replace(data, parts={**data.parts, **parts}, held_out=True)
+    counts = {split: len(part) for split, part in data.parts.items()}
+    summary = f"{counts['train']} examples to train on and {counts['validation']} "
+    summary += "held out for validation" if data.held_out else "for validation"
+    summary += f"; {counts['test']} for a test, which picks nothing" if "test" in counts else ""
+    return replace(data, notes=[("data", summary), *data.notes])
+
+
+def scoring_data(model: IRModule, path: Path, options: DataOptions, split: str | None) -> tuple[str, TaskData]:
+    """The name of a split, and the data with that part alone. By default it is the one least used in training."""
+    found = _read(model, path, options)
+    if split is None:
+        split = next(name for name in ("test", "validation", "all", "train") if name in found)
+    elif (split := _SPLITS.get(split.lower(), split.lower())) not in found:
+        has = "no splits" if "all" in found else f"the splits {some(list(found))}"
+        raise IRError(f"{str(path)!r} has {has}, and no {split!r}. Name one of its own, or none.")
+    data = _fitted(model, {split: found.pop(split)}, replace(options, new_head=False), training=False, beside=found)
+    return split, data
+
+
+def image_format(model: IRModule, options: Mapping[str, Any]) -> ImageFormat | None:
+    """That of the model's first input, if it takes images."""
+    return ImageFormat.of(model, model.inputs[0], **options) if model.inputs else None
+
+
+def _read(model: IRModule, path: Path, options: DataOptions) -> dict[str, Listing]:
+    if not model.inputs:
+        raise IRError("the model has no input, so it can't be given data.")
+    return read_data(path, model.inputs, model.outputs, options.columns)
+
+
+def _part(found: dict[str, Listing], path: Path, split: str) -> Listing:
+    if listing := found.get(split) or found.get("all"):
+        return listing
+    raise IRError(f"{str(path)!r} has the splits {some(list(found))}, and none for {split}. Give the path of one part.")
+
+
+def _fitted(
+    model: IRModule,
+    listings: dict[str, Listing],
+    options: DataOptions,
+    *,
+    training: bool,
+    beside: Mapping[str, Listing] | None = None,
+) -> TaskData:
+    """The parts `beside` aren't used, but may have classes that the others lack."""
+    first, *others = [*listings.values(), *(beside or {}).values()]
+    columns = [first.targets, *(_like(first, other) for other in others)]
+    image, heads = _image_format(list(listings.values()), model, options.image), heads_of(model)
+    spans = _columns_by_head(heads, first, options.head)
+    tasks = []
+    for head, span in spans:
+        parts = [[part[index] for index in span] for part in columns]
+        tasks.append(
+            task_of_columns(Request(head, parts, image, options.new_head, training=training), first.found, options.task)
+        )
+    if len(first.inputs) < len(model.inputs) and all(type(task).feed is Task.feed for task in tasks):
+        raise _needs_arrays(model)
+    examples = {}
+    for (split, listing), part in zip(listings.items(), columns, strict=False):
+        values = [task.read([part[index] for index in span]) for task, (_, span) in zip(tasks, spans, strict=True)]
+        rows = np.arange(len(listing))
+        examples[split] = Examples(listing.inputs, model.inputs, image, tasks, values, rows, len(heads) > 1)
+    notes = [("task", f"{task.name}{f' for {task.head.name!r}' if heads[1:] else ''}: {task.found}") for task in tasks]
+    notes += [("note", remark) for remark in dict.fromkeys(r for each in listings.values() for r in each.remarks)]
+    return TaskData(tasks, image, examples, [*notes, *(image_lines(image.describe()) if image else ())])
+
+
+def _like(first: Listing, other: Listing) -> Sequence[Column]:
+    """The columns of `other` in the order of `first`."""
+    ours, theirs = ({folded(column.name): column for column in each.targets} for each in (first, other))
+    files = [{column.kind for column in each.targets} & {"masks", "images"} for each in (first, other)]
+    is_alike = len(first.targets) == len(other.targets) and (len(ours) == 1 or ours.keys() == theirs.keys())
+    if (
+        not is_alike
+        or files[0] != files[1]
+        or isinstance(first.inputs[0][0], str) != isinstance(other.inputs[0][0], str)
+    ):
+        raise IRError(f"one part of the data has {first.found}, but another {other.found}. Make them alike.")
+    return [theirs[name] for name in ours] if len(ours) == len(first.targets) > 1 else other.targets
+
+
+def _columns_by_head(heads: list[Head], listing: Listing, name: str | None) -> list[tuple[Head, Sequence[int]]]:
+    """Columns go to the outputs that they are named after, as `age` or `gaze_x`, or else fill them in order."""
+    columns, candidates = listing.targets, answering(heads)
+
+    def owner(column: Column) -> Head | None:
+        aliases = {folded(alias): head for head in heads for alias in (*head.names, head.name)}
+        return aliases.get(folded(column.name)) or aliases.get(folded(column.name).rpartition("_")[0])
+
+    owners = [owner(column) for column in columns]
+    if name is not None:
+        head = head_named(heads, name)
+        return [(head, [i for i, each in enumerate(owners) if each is head and all(owners)] or range(len(columns)))]
+    if len(candidates) == 1:
+        return [(candidates[0], range(len(columns)))]
+    if all(owners):
+        spans = [(head, [index for index, each in enumerate(owners) if each is head]) for head in heads]
+        return [(head, span) for head, span in spans if span]
+    sizes = [head.size or 0 for head in candidates]
+    if sum(sizes) == len(columns) and not any(owners) and all(column.kind == "numbers" for column in columns):
+        return [
+            (head, range(end - size, end)) for head, size, end in zip(candidates, sizes, accumulate(sizes), strict=True)
+        ]
+    raise IRError(
+        f"the data has {listing.found}, and the model the outputs {some([head.name for head in candidates])}. "
+        "Name the columns after the outputs, or name one output with --head."
+    )
+
+
+def _image_format(listings: Sequence[Listing], model: IRModule, options: Mapping[str, Any]) -> ImageFormat | None:
+    """The format for the listings' images, which are all read once. None if they hold the model's own inputs."""
+    first, image = listings[0].inputs[0], image_format(model, options)
+    if isinstance(first, np.ndarray):
+        if image and len(listings[0].inputs) == 1 and first.dtype in (np.uint8, np.uint16) and first.ndim in (3, 4):
+            return image
+        if given := [name for name, value in options.items() if value is not None]:
+            raise IRError(f"--{given[0]} is for images and their uint8 arrays. These arrays are fed as they are.")
+        return None
+    if image is None:
+        raise _needs_arrays(model)
+    sizes = _sizes(path for listing in listings for path in listing.inputs[0])
+    if image.size:
+        return image
+    own = sizes.pop()
+    return replace(image, size=_USUAL_SIZE if sizes or max(own) > _LARGEST_OWN_SIDE else own)
+
+
+def _needs_arrays(model: IRModule) -> IRError:
+    return IRError(
+        f"the data has one image for each example, but the model takes {', '.join(map(str, model.inputs))}. "
+        "Give an .npz with an array for each input."
+    )
+
+
+def _sizes(paths: Iterable[str]) -> set[tuple[int, int]]:
+    sizes, problems = set(), []
+    for path in paths:
+        try:
+            sizes.add(open_image(path).size[::-1])
+        except IRError as error:
+            problems.append(str(error))
+    if problems:
+        raise IRError("\n".join([*problems[:10], *([f"... and {len(problems) - 10} more."] if problems[10:] else [])]))
+    return sizes

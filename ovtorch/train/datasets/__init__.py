@@ -1,1 +1,0 @@
-"""Training data in files: folders of images, tables and arrays."""

@@ -1,0 +1,73 @@
+"""A listing as a dataset that reads one example at a time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import Dataset
+
+from ovtorch.data.image_format import ImageFormat, Placement
+from ovtorch.data.images import load_image
+from ovtorch.graph.interface import TensorSpec
+from ovtorch.tasks.base import Task, Values
+
+
+@dataclass(frozen=True)
+class Examples(Dataset[Any]):
+    """Its batches are `(inputs, target)`. The target is a mapping by output name if `names_outputs`.
+
+    Attributes:
+        sources: the paths of images, or an array for each input. With an `image` format, arrays hold images too.
+        values: for each task, what it has read for each example.
+        rows: the examples of those that this set has.
+    """
+
+    sources: Sequence[Any]
+    specs: Sequence[TensorSpec]
+    image: ImageFormat | None
+    tasks: Sequence[Task]
+    values: Sequence[Values]
+    rows: np.ndarray
+    names_outputs: bool
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, index: int) -> tuple[list[Tensor], list[Tensor]]:
+        row = self.rows[index]
+        inputs, placement = read_example([source[row] for source in self.sources], self.specs, self.image)
+        return inputs, [task.target(each[row], placement) for task, each in zip(self.tasks, self.values, strict=True)]
+
+    def collate(self, examples: list[Any]) -> tuple[list[Tensor], Any]:
+        inputs, targets = ([list(column) for column in zip(*side, strict=True)] for side in zip(*examples, strict=True))
+        by_name = {task.head.name: task.collate(each) for task, each in zip(self.tasks, targets, strict=True)}
+        return list(map(torch.stack, inputs)), by_name if self.names_outputs else by_name[self.tasks[0].head.name]
+
+    def subset(self, indices: Sequence[int] | np.ndarray) -> "Examples":
+        return replace(self, rows=self.rows[indices])
+
+    def values_of(self, task: int = 0) -> list[Any]:
+        return [self.values[task][row] for row in self.rows]
+
+    def name(self, index: int) -> str:
+        """The example's path, or its row in the arrays."""
+        source = self.sources[0][self.rows[index]]
+        return source if isinstance(source, str) else f"row {self.rows[index]}"
+
+
+def read_example(
+    sources: Sequence[Any], specs: Sequence[TensorSpec], image: ImageFormat | None
+) -> tuple[list[Tensor], Placement | None]:
+    """One example's inputs without their batch axis, and where its image lands in the first."""
+    if image:
+        pixels = load_image(sources[0])
+        return [image.tensor(pixels).to(specs[0].dtype)], image.placement(*pixels.shape[:2])
+    tensors = []
+    for source, spec in zip(sources, specs, strict=True):
+        tensor, sizes = torch.tensor(np.asarray(source)), (spec.shape or ())[1:]
+        lacks_channels = tensor.ndim == len(sizes) - 1 and 1 in sizes  # as grey images do
+        tensors.append(tensor.unsqueeze(sizes.index(1)) if lacks_channels else tensor)
+    return tensors, None

@@ -1,0 +1,144 @@
+"""A model as tasks use it: any number of examples in, and the logits of each task out."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.utils import _pytree as pytree
+
+from ovtorch.ir.errors import IRError
+from ovtorch.nn.block import module_of
+from ovtorch.nn.dry_run import as_list, dry_run
+from ovtorch.nn.module import IRModule
+from ovtorch.tasks.base import Task
+from ovtorch.tasks.head import Head, heads_of
+from ovtorch.train.batches import Batch
+
+
+class Forward(NamedTuple):
+    outputs: Any  # as the model returned them
+    logits: list[Tensor]  # for each task
+
+
+class Network(nn.Module):
+    """Runs a model on a batch, in parts if its batch size is fixed, and from a fresh state.
+
+    Attributes:
+        heads: one for each output. Where a module of the user's returns an IR's output as it is, this is the IR's head.
+        tasks: may be set once `heads` are known.
+    """
+
+    def __init__(self, model: nn.Module, sample: Batch | None = None, tasks: Sequence[Task] = ()) -> None:
+        """`sample` is needed unless `model` is an IRModule."""
+        super().__init__()
+        self.model, self.tasks = model, tuple(tasks)
+        self._loaded = loaded_in(model)
+        self._batch_size = min(filter(None, map(fixed_batch, self._loaded)), default=None)
+        self._tapped: dict[int, Tensor] = {}
+        self._owners: list[tuple[Head, IRModule | None]] = []
+        if isinstance(model, IRModule):
+            self._owners = [(head, model) for head in heads_of(model)]
+        elif sample:
+            self._owners = self._trace_heads(sample)
+        self.heads = [head for head, _ in self._owners]
+
+    def forward(self, batch: Batch) -> Forward:
+        size, rows = self._batch_size, batch.rows
+        if size in (None, rows):
+            return self._call(batch.args, batch.kwargs)
+        parts = []
+        for start in range(0, rows, size):
+            picks = torch.arange(start, start + size).clamp(max=rows - 1)  # the last row fills up the last part
+            parts.append(self._call(*pytree.tree_map(lambda x, picks=picks: x[picks], (batch.args, batch.kwargs))))
+        return pytree.tree_map(partial(_joined, rows, size), *parts)
+
+    def logits_of(self, outputs: Any) -> list[Tensor]:
+        """For each head, as well as they follow from the outputs."""
+        pairs = zip(self.heads, listed(outputs), strict=True)
+        return [head.ending.from_output(output) if head.ending else output for head, output in pairs]
+
+    @contextmanager
+    def tapping(self) -> Iterator[None]:
+        """Inside the block, logits are taken from inside the model. That may give an inline layer a module."""
+        with ExitStack() as hooks:
+            for task in self.tasks:
+                head, owner = self._owners[task.head.index]
+                if owner and head.ending and head.ending.tap and (layer := module_of(owner, head.ending.tap)):
+                    hooks.enter_context(layer.register_forward_pre_hook(partial(self._keep, head.index)))
+            yield
+
+    def _keep(self, index: int, _: nn.Module, args: tuple[Tensor, ...]) -> None:
+        self._tapped[index] = args[0]
+
+    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Forward:
+        if isinstance(self.model, IRModule) and len(args) == 1 < len(self.model.inputs):
+            fed = (task.feed(args[0], self.model.inputs) for task in self.tasks)
+            args = tuple(next(filter(None, fed), args))
+        outputs, logits = self.run(args, kwargs), []
+        for task in self.tasks:
+            ending, output = self.heads[task.head.index].ending, listed(outputs)[task.head.index]
+            if ending and (tapped := self._tapped.pop(task.head.index, None)) is not None:
+                output = ending.from_tap(tapped, output)
+            elif ending:
+                output = ending.from_output(output)
+            logits.append(task.arrange(output if output.dtype == torch.float64 else output.float()))
+        return Forward(outputs, logits)
+
+    def run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """One call of the model."""
+        for module in self._loaded:
+            module.reset_state()  # each example is a sequence of its own
+        return self.model(*args, **kwargs)
+
+    def _trace_heads(self, sample: Batch) -> list[tuple[Head, IRModule | None]]:
+        inner: dict[tuple[int, torch.Size], tuple[Head, IRModule, Tensor]] = {}
+
+        def note(module: Any, _: Any, outputs: Any) -> None:
+            for head, output in zip(heads_of(module), as_list(outputs), strict=True):
+                inner[output.data_ptr(), output.squeeze().shape] = head, module, output  # kept, so the address is too
+
+        with ExitStack() as hooks, dry_run(self.model):
+            for module in self._loaded:
+                hooks.enter_context(module.register_forward_hook(note))
+            first = sample.first_rows(self._batch_size) if self._batch_size else sample
+            outputs = self.run(first.args, first.kwargs)
+        names = list(outputs) if isinstance(outputs, Mapping) else range(len(listed(outputs)))
+        owners: list[tuple[Head, IRModule | None]] = []
+        for index, (name, output) in enumerate(zip(names, listed(outputs), strict=True)):
+            shape = (None, *output.shape[1:]) if isinstance(output, Tensor) else ()
+            if shape and (found := inner.get((output.data_ptr(), output.squeeze().shape))) and output._version == 0:
+                shape = found[0].shape if found[0].ending and found[0].ending.is_decoder else shape
+                owners.append(
+                    (replace(found[0], index=index, names=(str(name), *found[0].names), shape=shape), found[1])
+                )
+            else:
+                owners.append((Head(index, str(name), shape), None))
+        return owners
+
+
+def loaded_in(model: nn.Module) -> list[IRModule]:
+    return [module for module in model.modules() if isinstance(module, IRModule)]
+
+
+def fixed_batch(model: IRModule) -> int | None:
+    """The batch size that the first input is declared with, if any."""
+    return next((spec.shape[0] for spec in model.inputs if spec.shape), None)
+
+
+def listed(outputs: Any) -> Sequence[Any]:
+    if isinstance(outputs, Mapping):
+        return list(outputs.values())
+    return outputs if isinstance(outputs, tuple | list) else [outputs]
+
+
+def _joined(rows: int, size: int, *parts: Any) -> Any:
+    if not isinstance(parts[0], Tensor):
+        return parts[0]
+    whole = torch.cat([torch.atleast_1d(part) for part in parts])
+    if len(whole) != size * len(parts) and rows % size:
+        raise IRError(f"the model takes {size} examples at once. Give it a multiple of that, or load with any_batch.")
+    return whole[:rows] if rows % size else whole
