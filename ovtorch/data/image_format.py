@@ -128,7 +128,7 @@ class ImageFormat:
         return asdict(self)
 
     def candidates(self) -> list["ImageFormat"]:
-        """The other usual formats that differ only in an assumed colour order or scaling, marked as measured."""
+        """The other usual formats that differ only in an assumed colour order or scaling."""
         open_settings, found = self._open_settings(), []
         for color in _CHOICES["color"] if "color" in open_settings else (self.color,):
             order = -1 if color == "BGR" else 1
@@ -137,12 +137,8 @@ class ImageFormat:
                 scalings = [UNIT_RANGE, PLAIN_PIXELS, {"mean": (127.5,), "scale": (127.5,)}]
                 if self.channels == 3:
                     scalings.append({"mean": IMAGENET_MEAN[::order], "scale": IMAGENET_STD[::order]})
-            found += [replace(self.measured(), color=color, **scaling) for scaling in scalings]
+            found += [replace(self, color=color, **scaling) for scaling in scalings]
         return [candidate for candidate in found if candidate != self]
-
-    def measured(self) -> "ImageFormat":
-        """This format, once it has done better on the user's data than its `candidates`."""
-        return replace(self, sources=self.sources | dict.fromkeys(self._open_settings(), "measured"))
 
     def _open_settings(self) -> list[str]:
         groups = (("color",), ("mean", "scale"))

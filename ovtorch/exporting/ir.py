@@ -71,6 +71,8 @@ def _in_precision(graph: Graph, precision: Precision) -> tuple[Graph, list[str]]
         return graph, [f"{_loss_in(erased)}. Save with precision='auto' to keep it."]
     bound, notices = bound_to_16_bits(graph), []
     if lost := [node for node in erased if node in bound]:
+        if large := [node.name for node in lost if node.constant and node.constant.values().half().isinf().any()]:
+            raise IRError(f"this int8 file computes in f16, which can't hold {_some(large)}. Train with a lower lr.")
         notices.append(f"{_loss_in(lost)}, and this int8 file must compute in f16. Use a higher lr, or a float file.")
     if kept := [node for node in erased if node not in bound]:
         constants = {node.constant for node in kept if node.constant}

@@ -20,6 +20,7 @@ from ovtorch.tasks.base import Request, Task
 from ovtorch.tasks.head import Head, answering, head_named, heads_of
 from ovtorch.tasks.registry import task_of_columns
 from ovtorch.train.examples import Examples
+from ovtorch.train.image_trial import settle_image_format
 
 _HELD_OUT, _MOST_HELD_OUT = 0.2, 5000
 _USUAL_SIZE = (224, 224)
@@ -40,13 +41,18 @@ class DataOptions:
 
 @dataclass(frozen=True)
 class TaskData:
-    """`parts` are under "train", "validation" and "test". `notes` say in words, by topic, what was found."""
+    """`parts` are under "train", "validation" and "test"."""
 
     tasks: Sequence[Task]
     image: ImageFormat | None
     parts: Mapping[str, Examples]
-    notes: Sequence[tuple[str, str]] = ()
+    findings: Sequence[tuple[str, str]] = ()
     held_out: bool = False  # the validation part was taken from the training data
+
+    @property
+    def notes(self) -> list[tuple[str, str]]:
+        """What was found in the data and how its images are read, in words, by topic."""
+        return [*self.findings, *(image_lines(self.image.describe()) if self.image else ())]
 
 
 def training_data(
@@ -69,11 +75,13 @@ def training_data(
             )
         parts = {"train": whole.subset(np.setdiff1d(np.arange(len(whole)), held)), "validation": whole.subset(held)}
         data = replace(data, parts={**data.parts, **parts}, held_out=True)
+    image = settle_image_format(model, data.parts["train"])
+    data = replace(data, image=image, parts={split: replace(part, image=image) for split, part in data.parts.items()})
     counts = {split: len(part) for split, part in data.parts.items()}
     summary = f"{counts['train']} examples to train on and {counts['validation']} "
     summary += "held out for validation" if data.held_out else "for validation"
     summary += f"; {counts['test']} for a test, which picks nothing" if "test" in counts else ""
-    return replace(data, notes=[("data", summary), *data.notes])
+    return replace(data, findings=[("data", summary), *data.findings])
 
 
 def scoring_data(model: IRModule, path: Path, options: DataOptions, split: str | None) -> tuple[str, TaskData]:
@@ -133,7 +141,7 @@ def _fitted(
         examples[split] = Examples(listing.inputs, model.inputs, image, tasks, values, rows, len(heads) > 1)
     notes = [("task", f"{task.name}{f' for {task.head.name!r}' if heads[1:] else ''}: {task.found}") for task in tasks]
     notes += [("note", remark) for remark in dict.fromkeys(r for each in listings.values() for r in each.remarks)]
-    return TaskData(tasks, image, examples, [*notes, *(image_lines(image.describe()) if image else ())])
+    return TaskData(tasks, image, examples, notes)
 
 
 def _like(first: Listing, other: Listing) -> Sequence[Column]:

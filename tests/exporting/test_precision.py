@@ -181,6 +181,10 @@ def test_a_quantized_graph_in_f16_is_widened_only_if_its_codes_keep_their_meanin
 
     save_wider(model := trained(lambda x, w: ops.matmul(x, w, False, True), (4, 3)), saved)
     assert_keeps_training(model, tmp_path / "model.xml", saved, torch.ones(1, 4, 3, 3))
+    model = trained(lambda x, w: ops.convolution(x, w, [1, 1], [0, 0], [0, 0], [1, 1]), (4, 4, 3, 3))
     with pytest.warns(UserWarning, match="must compute in f16"):
-        ovtorch.save(trained(lambda x, w: ops.convolution(x, w, [1, 1], [0, 0], [0, 0], [1, 1]), (4, 4, 3, 3)), saved)
+        ovtorch.save(model, saved)
     assert wide_shapes(saved) == []
+    next(model.parameters()).data.fill_(1e6)
+    with pytest.raises(ovtorch.IRError, match="f16, which can't hold"):
+        ovtorch.save(model, saved)
