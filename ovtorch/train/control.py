@@ -5,10 +5,13 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from zlib import crc32
 
 import numpy as np
 import torch
+
+_INTERRUPT: ContextVar[threading.Event | None] = ContextVar("interrupt", default=None)
 
 
 def derive_seed(*position: int) -> int:
@@ -41,9 +44,12 @@ def own_randomness(device: torch.device) -> Iterator[None]:
 
 @contextmanager
 def deferred_interrupt() -> Iterator[threading.Event]:
-    """Ctrl-C, SIGTERM and SIGHUP only set the event, so that the current step can finish. A second Ctrl-C raises."""
-    asked = threading.Event()
-    if threading.current_thread() is not threading.main_thread():
+    """Ctrl-C, SIGTERM and SIGHUP only set the event, so that the current step can finish. A second Ctrl-C raises.
+
+    A block inside another shares its event.
+    """
+    asked = (outer := _INTERRUPT.get()) or threading.Event()
+    if outer or threading.current_thread() is not threading.main_thread():
         yield asked
         return
 
@@ -55,8 +61,10 @@ def deferred_interrupt() -> Iterator[threading.Event]:
     numbers = (number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP"))
     # An ignored signal stays so: that is how nohup works.
     previous = {n: signal.signal(n, handle) for n in numbers if signal.getsignal(n) is not signal.SIG_IGN}
+    token = _INTERRUPT.set(asked)
     try:
         yield asked
     finally:
+        _INTERRUPT.reset(token)
         for number, handler in previous.items():
             signal.signal(number, handler)

@@ -2,11 +2,9 @@
 
 import math
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import nullcontext
-from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
 from threading import Event
 from typing import Any
 
@@ -23,23 +21,11 @@ from ovtorch.train.checkpoints import FILE_NAME, Progress, write_checkpoint
 from ovtorch.train.control import derive_seed, reseed
 from ovtorch.train.identity import Identity
 from ovtorch.train.learner import Learner
+from ovtorch.train.recipe import Recipe
 from ovtorch.train.reporting import Reporter
 from ovtorch.train.scoring import Evaluation, tally
 
 _WARM_UP = 0.1  # of all steps
-
-
-@dataclass(frozen=True)
-class Settings:
-    epochs: int
-    lr: float
-    weight_decay: float
-    max_grad_norm: float | None
-    patience: int | None
-    seed: int
-    checkpoint_dir: Path | None
-    identity: Identity | None  # of the run, if it has checkpoints
-    metric: Callable[..., Any] | None
 
 
 def schedule(step: int, steps: int) -> float:
@@ -66,25 +52,37 @@ class Loop:
         learner: Learner,
         train: DataLoader[Any],
         validation: DataLoader[Any] | None,
-        settings: Settings,
+        recipe: Recipe,
+        identity: Identity | None,
         accelerator: Accelerator,
         reporter: Reporter,
     ) -> None:
         self.learner, self.model, self.train, self.validation = learner, learner.network.model, train, validation
-        self.settings, self.accelerator, self.reporter = settings, accelerator, reporter
-        self.progress = Progress()
+        self.recipe, self.accelerator, self.reporter = recipe, accelerator, reporter
+        assert recipe.epochs and recipe.lr is not None
+        self.epochs, self.lr, self.identity, self.progress = recipe.epochs, recipe.lr, identity, Progress()
         self.parameters = {name: p for name, p in self.model.named_parameters() if p.requires_grad}
         matrices = [p for p in self.parameters.values() if p.squeeze().ndim > 1]
         vectors = [p for p in self.parameters.values() if p.squeeze().ndim <= 1]  # biases and norm scales
-        groups = [{"params": matrices, "weight_decay": settings.weight_decay}, {"params": vectors, "weight_decay": 0.0}]
-        optimizer = torch.optim.AdamW(groups, settings.lr, fused=learner.device.type in ("cpu", "cuda") or None)
+        groups = [{"params": matrices, "weight_decay": recipe.weight_decay}, {"params": vectors, "weight_decay": 0.0}]
+        optimizer = torch.optim.AdamW(groups, self.lr, fused=learner.device.type in ("cpu", "cuda") or None)
         self.replica, self.optimizer = accelerator.prepare(learner, optimizer)
         self.accumulation: int = accelerator.gradient_accumulation_steps
         self.epoch_steps = math.ceil(len(train) / self.accumulation)
 
+    def announce(self) -> None:
+        learner, note, processes = self.learner, self.reporter.note, self.accelerator.num_processes
+        note("loss", learner.objective.describe())
+        if learner.augmentation:
+            note("augmentation", str(learner.augmentation))
+        if self.recipe.mixed_precision == "fp16" and not self.accelerator.native_amp:
+            note("precision", "float32, since fp16 needs an accelerator; a CPU can use bf16")
+        place = learner.device.type + (f" in {processes} processes" if processes > 1 else "")
+        note("schedule", f"{self.epochs} epochs of {self.epoch_steps} steps on {place}, AdamW at up to {self.lr:g}")
+
     def run(self, interrupt: Event) -> str:
         """Train, and tell why that ended. The model is left with the best weights, which may be its first."""
-        progress, steps = self.progress, self.epoch_steps * self.settings.epochs
+        progress, steps = self.progress, self.epoch_steps * self.epochs
         if self.validation and not progress.baseline:
             progress.baseline, progress.best_epoch = self._validate(), 0
             progress.best_weights = self._changing_weights()
@@ -105,8 +103,8 @@ class Loop:
         return ending
 
     def _ending(self) -> str | None:
-        done, best, patience = len(self.progress.history), self.progress.best_epoch, self.settings.patience
-        if done >= self.settings.epochs:
+        done, best, patience = len(self.progress.history), self.progress.best_epoch, self.recipe.patience
+        if done >= self.epochs:
             return "finished"
         return "early" if best is not None and patience and done - best >= patience else None
 
@@ -137,7 +135,7 @@ class Loop:
 
     def _batches(self, epoch: int) -> Iterator[Batch]:
         """The same batches, and the same randomness in the steps on them, whenever this epoch is run."""
-        loader, seed, device = self.train, self.settings.seed, self.learner.device
+        loader, seed, device = self.train, self.recipe.seed, self.learner.device
         for owner in (loader, loader.sampler):
             if hasattr(owner, "set_epoch"):
                 owner.set_epoch(epoch)
@@ -165,20 +163,20 @@ class Loop:
     def _step(self, loss: float) -> None:
         if not math.isfinite(loss):
             raise self._diverged(f"the loss became {loss}")
-        norm = self.accelerator.clip_grad_norm_(self.parameters.values(), self.settings.max_grad_norm or math.inf)
+        norm = self.accelerator.clip_grad_norm_(self.parameters.values(), self.recipe.max_grad_norm or math.inf)
         if not (self.accelerator.scaler or norm.isfinite()):  # the scaler skips such a step, and tries a lower scale
             raise self._diverged(f"the gradient became {norm.item()}")
         for group in self.optimizer.param_groups:
-            group["lr"] = self.settings.lr * schedule(self._step_number(), self.epoch_steps * self.settings.epochs)
+            group["lr"] = self.lr * schedule(self._step_number(), self.epoch_steps * self.epochs)
         self.optimizer.step()
 
     def _diverged(self, what: str) -> IRError:
-        folder = self.settings.checkpoint_dir
+        folder = self.recipe.checkpoint_dir
         kept = folder and (folder / FILE_NAME).exists()
         return IRError(
             f"{what} in epoch {len(self.progress.history) + 1}, at step {self._step_number() + 1}. Look for NaN or "
             "infinity in the data, check that the inputs are scaled as the model expects, or try a lower lr, such as "
-            f"{self.settings.lr / 10:.1g}{', or no mixed precision' if self.accelerator.native_amp else ''}."
+            f"{self.lr / 10:.1g}{', or no mixed precision' if self.accelerator.native_amp else ''}."
             + (f" The last good checkpoint is in {str(folder)!r}; it can be resumed with another lr." if kept else "")
         )
 
@@ -188,22 +186,20 @@ class Loop:
         record = {"epoch": epoch, "train_loss": progress.loss_sum / max(progress.rows, 1)}
         if self.validation:
             record |= self._validate()
-            if self._is_best(record):
+            if (self.recipe.picks_epoch or epoch == self.epochs) and self._is_best(record):
                 progress.best_epoch, progress.best_weights = epoch, self._changing_weights()
         progress.history.append(record)
         progress.batches, progress.loss_sum, progress.rows = 0, 0.0, 0
-        self.reporter.scores(
-            f"epoch {epoch}/{self.settings.epochs}", record, "best" if progress.best_epoch == epoch else ""
-        )
+        self.reporter.scores(f"epoch {epoch}/{self.epochs}", record, "best" if progress.best_epoch == epoch else "")
         self._write_checkpoint()
 
     def _validate(self) -> dict[str, float]:
         assert self.validation is not None
         learner = self.learner.eval()
-        metric: Any = self.settings.metric
+        metric: Any = self.recipe.metric
         count, index = self.accelerator.num_processes, self.accelerator.process_index
         broadcast(list(self._statistics().values()))  # each process has followed its own batches
-        reseed(learner.device, self.settings.seed)
+        reseed(learner.device, self.recipe.seed)
         share: Any = enumerate(self.validation)
         share = share if is_shared_out(self.validation) else islice(share, index, None, count)
         batches = ((place, Batch.of(batch, self.model).to(learner.device)) for place, batch in share)
@@ -225,7 +221,7 @@ class Loop:
         """Higher is better: by the user's metric or that of a single task, and then by the loss."""
         tasks, value = self.learner.network.tasks, 0.0
         if "val_metric" in scores:
-            is_error = getattr(self.settings.metric, "higher_is_better", True) is False
+            is_error = getattr(self.recipe.metric, "higher_is_better", True) is False
             value = -scores["val_metric"] if is_error else scores["val_metric"]
         elif len(tasks) == 1 and (value := scores.get(f"val_{tasks[0].metric}", 0.0)) and tasks[0].lower_is_better:
             value = -value
@@ -246,21 +242,21 @@ class Loop:
 
     def _order(self) -> dict[str, int]:
         """What decides which examples an epoch has already seen."""
-        return {"seed": self.settings.seed, "batches": len(self.train), "processes": self.accelerator.num_processes}
+        return {"seed": self.recipe.seed, "batches": len(self.train), "processes": self.accelerator.num_processes}
 
     def _write_checkpoint(self) -> None:
-        if self.settings.checkpoint_dir and self.accelerator.is_main_process:
+        if self.recipe.checkpoint_dir and self.accelerator.is_main_process:
             state = self.optimizer.state
             contents = {
                 "weights": self._changing_weights(),
                 "optimizer": {name: state[p] for name, p in self.parameters.items() if p in state},
                 "scaler": self.accelerator.scaler.state_dict() if self.accelerator.scaler else {},
-                "identity": self.settings.identity and vars(self.settings.identity),
+                "identity": self.identity and vars(self.identity),
                 "progress": vars(self.progress),
                 "order": self._order(),
             }
             try:
-                write_checkpoint(self.settings.checkpoint_dir, contents)
+                write_checkpoint(self.recipe.checkpoint_dir, contents)
             except IRError as error:  # the weights are still in memory, and the next attempt may succeed
                 self.reporter.say("checkpoint", f"{error} Training goes on.")
                 warnings.warn(f"A checkpoint was not written: {error}", stacklevel=5)
@@ -276,8 +272,8 @@ class Loop:
                 f"the checkpoint is from another model, or froze other layers: they differ in "
                 f"{min(expected ^ stored)[0]!r}. Resume with the earlier run's model and options, or use a new folder."
             )
-        if self.settings.identity and checkpoint.get("identity"):
-            self.settings.identity.require_same(Identity(**checkpoint["identity"]))
+        if self.identity and checkpoint.get("identity"):
+            self.identity.require_same(Identity(**checkpoint["identity"]))
         self.progress = Progress(**checkpoint["progress"])
         if self.progress.baseline and self._is_best(self.progress.baseline):  # format 1 didn't let the start compete
             self.progress.best_epoch, self.progress.best_weights = 0, self._changing_weights()

@@ -11,13 +11,18 @@ from ovtorch.ir.errors import plain
 
 
 class Reporter:
-    def __init__(self, enabled: bool) -> None:
+    def __init__(self, enabled: bool, *, takes_notes: bool = True) -> None:
+        self._takes_notes = takes_notes
         self._console = Console(stderr=True, quiet=not enabled, soft_wrap=True)
         columns = TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
         visible = enabled and (self._console.is_terminal or self._console.is_jupyter)
         self._bar = Progress(*columns, console=self._console, transient=True, disable=not visible)
         self.choices: dict[str, str] = {}
         self._task = self._bar.add_task("")
+
+    def without_notes(self) -> "Reporter":
+        """For a further run with the same choices."""
+        return Reporter(not self._console.quiet, takes_notes=False)
 
     def say(self, topic: str, text: str) -> None:
         """`text` may hold names from a file."""
@@ -26,8 +31,9 @@ class Reporter:
 
     def note(self, topic: str, choice: str) -> None:
         """Say what was chosen, and keep it for the result."""
-        self.choices[topic] = f"{self.choices[topic]}; {choice}" if topic in self.choices else choice
-        self.say(topic, choice)
+        if self._takes_notes:
+            self.choices[topic] = f"{self.choices[topic]}; {choice}" if topic in self.choices else choice
+            self.say(topic, choice)
 
     def scores(self, topic: str, record: Mapping[str, float], remark: str = "") -> None:
         shown = (f"{key.replace('_', ' ')} {value:.4f}" for key, value in record.items() if key not in ("epoch", "lr"))

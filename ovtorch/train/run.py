@@ -1,0 +1,157 @@
+"""One training run: a model is made fit for it, the open choices are settled, and the loop runs."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.utils.data import DataLoader
+
+from ovtorch.data.augment import Augmentation
+from ovtorch.ir.errors import IRError
+from ovtorch.nn.dry_run import dry_run
+from ovtorch.nn.module import IRModule
+from ovtorch.tasks.base import Task
+from ovtorch.train import preparation
+from ovtorch.train.batches import Batch, Rows, as_loader
+from ovtorch.train.checkpoints import Progress, open_checkpoint
+from ovtorch.train.control import deferred_interrupt, own_randomness, reseed
+from ovtorch.train.examples import Examples
+from ovtorch.train.identity import Identity
+from ovtorch.train.learner import Learner, channel_axis
+from ovtorch.train.loop import Loop, shard
+from ovtorch.train.network import Network
+from ovtorch.train.objective import Loss, Objective, takes_logits, tasks_for_tensors
+from ovtorch.train.processes import own_accelerator
+from ovtorch.train.recipe import Recipe
+from ovtorch.train.reporting import Reporter
+
+_CALIBRATION_BATCHES = 4
+_LEAST_AUGMENTED_SIDE = 24  # pixels; resampling blurs smaller images away
+
+
+@dataclass(frozen=True)
+class Run:
+    model: nn.Module
+    recipe: Recipe  # with the epochs and the learning rate that were chosen
+    progress: Progress
+    stopped: str
+
+
+def run_training(
+    model: nn.Module, train_data: Any, val_data: Any, recipe: Recipe, device: torch.device, reporter: Reporter
+) -> Run:
+    """`model` is left as it is. Its trained copy is on `device`, in eval mode."""
+    checkpoint, note = open_checkpoint(recipe.checkpoint_dir, recipe.resume), reporter.note
+    loader = partial(
+        as_loader, batch_size=recipe.batch_size, num_workers=recipe.num_workers, collate_fn=recipe.collate_fn
+    )
+    train, validation = loader(train_data, shuffle=True), None if val_data is None else loader(val_data, shuffle=False)
+    with (
+        own_randomness(device),
+        own_accelerator(device, recipe.mixed_precision, recipe.gradient_accumulation_steps) as accelerator,
+        torch.inference_mode(False),
+        torch.enable_grad(),
+    ):
+        reseed(device, recipe.seed)
+        samples = [Batch.of(batch, model).to(device) for batch in islice(train, _CALIBRATION_BATCHES)]
+        # A run of format 1 edited no model inside another, and chose what to train by other rules.
+        resumed_keys = set(checkpoint["weights"]) if checkpoint and checkpoint["format"] == 1 else set()
+
+        def editable(model: nn.Module) -> list[IRModule]:
+            return [inner for inner in preparation.editable_in(model) if inner is model or not resumed_keys]
+
+        model = preparation.trainable_copy(model, editable(model), samples[0].rows, note).to(device)
+        tasks = _tasks(model, samples[0], train, validation, recipe.loss, recipe.task)
+        heads_only = preparation.spare_other_heads(model, [task.head.index for task in tasks], note)
+        preparation.freeze_matching(model, recipe.freeze, note)
+        for name, parameter in model.named_parameters():
+            parameter.requires_grad_(parameter.requires_grad or name in resumed_keys)
+        identity = Identity.of(model, train, validation) if recipe.checkpoint_dir else None
+        for inner in _wanting_batchnorm(editable(model), recipe.batchnorm, samples[0], tasks):
+            model = preparation.with_batchnorm(Network(model, samples[0], tasks), inner, samples, note)
+
+        network = Network(model, samples[0], tasks)
+        learner = Learner(network, Objective(network, _on(device, recipe.loss)), samples[0], device)
+        learner.augmentation = _augmentation(recipe.augment, tasks, samples[0], train)
+        with network.tapping():
+            learner.require_gradient(samples[0])
+            del samples
+            train = shard(train, accelerator)
+            steps = math.ceil(len(train) / accelerator.gradient_accumulation_steps)
+            lr = (
+                preparation.default_lr(model, heads_only=heads_only and not recipe.freeze)
+                if recipe.lr is None
+                else recipe.lr
+            )
+            epochs = recipe.epochs or preparation.default_epochs(steps)
+            recipe = replace(recipe, epochs=epochs, lr=lr, metric=_on(device, recipe.metric))
+            loop = Loop(learner, train, validation, recipe, identity, accelerator, reporter)
+            loop.announce()
+            if checkpoint:
+                loop.resume(checkpoint)
+            with deferred_interrupt() as interrupt:
+                stopped = loop.run(interrupt)
+    model.zero_grad()
+    return Run(model.eval(), recipe, loop.progress, stopped)
+
+
+def _on(device: torch.device, function: Any) -> Any:
+    """A loss or metric may hold tensors."""
+    return function.to(device) if isinstance(function, nn.Module) else function
+
+
+def _tasks(
+    model: nn.Module,
+    sample: Batch,
+    train: DataLoader[Any],
+    validation: DataLoader[Any] | None,
+    loss: Loss | None,
+    name: str | None,
+) -> Sequence[Task]:
+    """Empty if a loss of the user's own is all that there is to go by."""
+    if isinstance(train.dataset, Examples):
+        return train.dataset.tasks
+
+    def everything() -> Iterator[Batch]:
+        return (Batch.of(batch, model) for loader in (train, validation or ()) for batch in loader)
+
+    if loss and not (takes_logits(loss) or name):
+        return ()
+    with dry_run(model):
+        return tasks_for_tensors(Network(model, sample), sample, everything, name)
+
+
+def _wanting_batchnorm(
+    models: Sequence[IRModule], wanted: bool | None, sample: Batch, tasks: Sequence[Task]
+) -> Sequence[IRModule]:
+    if wanted and not models:
+        raise IRError("BatchNorm can be restored only in a model from ovtorch.load whose layers are as they loaded.")
+    if wanted is not None:
+        return models if wanted else ()
+    target = sample.target
+    makes_images = isinstance(target, Tensor) and target.is_floating_point() and min(target.shape[2:] or [0]) > 1
+    if sample.rows < preparation.LEAST_BATCHNORM_ROWS or makes_images or not all(t.suits_batchnorm for t in tasks):
+        return ()
+    return [model for model in models if preparation.lacks_batchnorm(model)]
+
+
+def _augmentation(
+    wanted: bool | None, tasks: Sequence[Task], sample: Batch, train: DataLoader[Any]
+) -> Augmentation | None:
+    images, *others = (*sample.args, *sample.kwargs.values())
+    is_image = isinstance(images, Tensor) and images.ndim == 4 and images.size(channel_axis(images)) in (1, 3)
+    can = is_image and not others and bool(tasks) and all(task.augmentation for task in tasks)
+    if wanted and not can:
+        raise IRError(
+            "augmentation needs images as the only input, and targets that are known to stay or to move with them: "
+            "classes, masks, or points in columns such as x1, y1. Leave it off, or augment in a Dataset of your own."
+        )
+    if wanted is None and can and isinstance(train.dataset, Examples | Rows):
+        is_large = min(images.movedim(channel_axis(images), 1).shape[2:]) >= _LEAST_AUGMENTED_SIDE
+        wanted = is_large and all(task.augments_by_default for task in tasks)
+    return tasks[0].augmentation if wanted else None
