@@ -8,6 +8,7 @@ from rich.console import Console
 
 import ovtorch
 from ovtorch.cli.output import AsJson, ModelPath, print_json
+from ovtorch.cli.pages import write_page
 from ovtorch.ir.errors import IRError
 
 
@@ -55,7 +56,7 @@ def check(
     if not as_json:
         Console().print(report)
     if html:
-        _write_page(html, report.to_html())
+        write_page(html, report.to_html())
     if as_json:
         print_json(report.to_dict())
     raise typer.Exit(2 if report.error else 0 if report else 1)
@@ -66,13 +67,3 @@ def _setting(text: str) -> tuple[str, str]:
     if not equals:
         raise IRError(f"--runtime-config takes KEY=VALUE, such as INFERENCE_PRECISION_HINT=f32, not {text!r}.")
     return key.strip(), value.strip()
-
-
-def _write_page(path: Path, page: str) -> None:
-    if path.suffix.lower() in (".xml", ".bin", ".npy", ".npz"):
-        raise IRError(f"--html would overwrite {str(path)!r} with a web page. Give a path that ends in .html.")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(page, "utf-8")
-    except OSError as error:
-        raise IRError(f"cannot write {str(path)!r}: {error.strerror}. Choose another path.") from None

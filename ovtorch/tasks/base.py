@@ -202,6 +202,10 @@ class Task:
     def charts(self, records: Records) -> list[Chart]:
         return []
 
+    def is_comparable(self, other: "Task") -> bool:
+        """Whether another file's task takes the same data for the same targets, so that their scores compare."""
+        return other.name == self.name
+
     # Predictions.
 
     def decode(self, logits: Tensor, placement: Placement | None) -> Prediction:

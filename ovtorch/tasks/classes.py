@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ovtorch.data.readers.files import folded, natural, some
 from ovtorch.ir.errors import IRError
@@ -55,6 +55,14 @@ def place_classes(request: Request, parts: Sequence[Sequence[str]], *, least: in
     indices = {plain(name): index for index, name in enumerate(names)}
     found = found if renews else f"{found}, in the order {some(names)}"
     return Classes(places(indices), tuple(names), len(names) if renews else None, found)
+
+
+def same_classes(ours: Any, theirs: Any) -> bool:
+    """For two tasks with `places`. A class that the data only numbers may be quite another one in another file."""
+    if not (ours.head.labels and theirs.head.labels and ours.places and theirs.places):
+        return max(ours.head.width or 0, 2) == max(theirs.head.width or 0, 2)
+    shared = [name for name in ours.places.keys() & theirs.places.keys() if ours.places[name] >= 0]
+    return all(plain(ours.label(ours.places[name])) == plain(theirs.label(theirs.places[name])) for name in shared)
 
 
 def plain(label: str) -> str:

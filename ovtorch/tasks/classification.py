@@ -27,7 +27,7 @@ from ovtorch.tasks.base import (
     shaped_like,
 )
 from ovtorch.tasks.charts import Chart, Confusion
-from ovtorch.tasks.classes import place_classes
+from ovtorch.tasks.classes import place_classes, same_classes
 from ovtorch.tasks.head import Head
 
 _TOP = 5
@@ -141,6 +141,9 @@ class Classification(ClassIndices):
             return []
         counts = multiclass_confusion_matrix(predicted, actual, len(present))
         return [Confusion([self.label(index) for index in present.tolist()], counts)]
+
+    def is_comparable(self, other: Task) -> bool:
+        return super().is_comparable(other) and same_classes(self, other)
 
     def decode(self, logits: Tensor, placement: Placement | None) -> Prediction:
         scores = self.scores(logits).flatten()

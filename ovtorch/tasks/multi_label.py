@@ -15,7 +15,7 @@ from ovtorch.graph.model_info import as_label
 from ovtorch.ir.errors import IRError
 from ovtorch.tasks.base import Prediction, Records, Request, Task, TensorTargets, Values, per_example, shaped_like
 from ovtorch.tasks.charts import Chart, Plot
-from ovtorch.tasks.classes import place_classes
+from ovtorch.tasks.classes import place_classes, same_classes
 from ovtorch.tasks.classification import Classification, in_places, numbers_in, ranked
 from ovtorch.tasks.head import Head
 
@@ -115,6 +115,9 @@ class MultiLabel(Task):
             precision, recall, _ = binary_precision_recall_curve(scores, actual)
             series[self.label(index)] = recall, precision
         return [Plot("Precision and recall of the commonest classes", "recall", "precision", series)]
+
+    def is_comparable(self, other: Task) -> bool:
+        return super().is_comparable(other) and same_classes(self, other)
 
     def decode(self, logits: Tensor, placement: Placement | None) -> Prediction:
         """`labels` lists every class that is likelier than not."""

@@ -19,8 +19,9 @@ from ovtorch.data.readers.listing import Column
 from ovtorch.data.readers.masks import mask_value_name, mask_values
 from ovtorch.graph.model_info import as_label
 from ovtorch.ir.errors import IRError
-from ovtorch.tasks.base import IGNORED, Prediction, Records, Request, TensorTargets, Values
+from ovtorch.tasks.base import IGNORED, Prediction, Records, Request, Task, TensorTargets, Values
 from ovtorch.tasks.charts import Chart, Plot
+from ovtorch.tasks.classes import same_classes
 from ovtorch.tasks.classification import ClassIndices, class_axis
 from ovtorch.tasks.head import Head
 
@@ -125,6 +126,9 @@ class Segmentation(ClassIndices):
         ious = (records["both"] / records["either"]).nanmean(1).sort().values.nan_to_num(1)
         series = {"mean IoU": (torch.linspace(0, 1, len(ious)), ious)}
         return [Plot("Each image's score, from the worst to the best", "share of the images", "mean IoU", series)]
+
+    def is_comparable(self, other: Task) -> bool:
+        return super().is_comparable(other) and same_classes(self, other)
 
     def decode(self, logits: Tensor, placement: Placement | None) -> Prediction:
         return self.truth(self.scores(logits)[0].argmax(0), placement)

@@ -3,7 +3,7 @@
 import copy
 import os
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from torch import nn
 
 from ovtorch.ir.errors import IRError
 from ovtorch.ir.files import PathLike
+from ovtorch.nn.audit import wrappers_of
 from ovtorch.nn.dry_run import dry_run
 from ovtorch.nn.load import load
 from ovtorch.nn.module import IRModule
@@ -48,7 +49,7 @@ def evaluate(
     Raises:
         IRError: the data doesn't suit the model.
     """
-    model = model_or_path if isinstance(model_or_path, nn.Module) else load(model_or_path)
+    model = _without_wrappers(model_or_path) if isinstance(model_or_path, nn.Module) else load(model_or_path)
     if isinstance(data, str | os.PathLike):
         if not isinstance(model, IRModule):
             raise IRError("only a model from ovtorch.load can read data from a path. Give this module a Dataset.")
@@ -70,25 +71,53 @@ def evaluation_of(
     collate_fn: Callable[[list[Any]], Any] | None = None,
 ) -> Evaluation:
     """`runtime` is the model's file, or the model itself, for the OpenVINO runtime to run in its place."""
+    with scoring(model, data, batch_size, runtime=runtime, task=task, collate_fn=collate_fn) as (network, batches):
+        evaluation = Evaluation.of(network.tasks, tally(network, Objective(network), enumerate(batches)))
+    if runtime is not None and _decodes(network):
+        evaluation.loss = None
+    return evaluation
+
+
+@contextmanager
+def scoring(
+    model: nn.Module,
+    data: Any,
+    batch_size: int,
+    *,
+    runtime: nn.Module | PathLike | None = None,
+    task: str | None = None,
+    collate_fn: Callable[[list[Any]], Any] | None = None,
+) -> Iterator[tuple[Network, Iterator[Batch]]]:
+    """A network with the data's tasks, and the batches for it. Running it leaves no trace in `model`."""
+    if batch_size < 1:
+        raise IRError(f"the batch size must be at least 1, not {batch_size}.")
     loader = as_loader(data, batch_size, shuffle=False, collate_fn=collate_fn)
-    device = torch.device("cpu") if runtime else device_of(model)
+    device = device_of(model) if runtime is None else torch.device("cpu")
 
     def batches() -> Iterator[Batch]:
         return (Batch.of(batch, model).to(device) for batch in loader)
 
     with ExitStack() as stack:
+        stack.enter_context(dry_run(model))  # first, since even a loader that doesn't shuffle draws a random seed
         sample = next(batches())
-        if runtime is not None:
-            network = stack.enter_context(in_runtime(model, runtime))
-        else:
-            stack.enter_context(dry_run(model))
+        if runtime is None:
             network = Network(for_batches(model, sample.rows), sample)
+        else:
+            network = stack.enter_context(in_runtime(model, runtime))
         tasks = data.tasks if isinstance(data, Examples) else tasks_for_tensors(network, sample, batches, task)
         network.tasks = tuple(tasks)
-        has_decoder = any((ending := network.heads[each.head.index].ending) and ending.is_decoder for each in tasks)
-        if has_decoder and runtime is None:  # only a tap can see its logits, and that may add a module
-            network = Network(copy.deepcopy(network.model), sample, tasks)
+        if runtime is None and _decodes(network):  # only a tap can see those logits, and that may add a module
+            network = Network(copy.deepcopy(model) if network.model is model else network.model, sample, tasks)
             stack.enter_context(network.tapping())
-        evaluation = Evaluation.of(tasks, tally(network, Objective(network), enumerate(batches())))
-    evaluation.loss = None if has_decoder and runtime is not None else evaluation.loss
-    return evaluation
+        yield network, batches()
+
+
+def _decodes(network: Network) -> bool:
+    endings = (network.heads[task.head.index].ending for task in network.tasks)
+    return any(ending.is_decoder for ending in endings if ending)
+
+
+def _without_wrappers(model: nn.Module) -> nn.Module:
+    """Without those that don't change what it computes, such as `torch.compile`'s."""
+    *_, inner = wrappers_of(model)
+    return inner

@@ -1,9 +1,7 @@
-"""A model's scores on a data set, and how sure they are."""
+"""A model's scores on a data set."""
 
-import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from statistics import NormalDist
 from typing import Any
 
 import torch
@@ -11,11 +9,9 @@ from torch import Tensor
 
 from ovtorch.tasks.base import Records, Task
 from ovtorch.train.batches import Batch
+from ovtorch.train.intervals import Interval, loss_interval, metric_intervals
 from ovtorch.train.network import Network
 from ovtorch.train.objective import Objective
-
-CONFIDENCE = 0.95
-_RESAMPLES = 300
 
 
 class Scores(dict[str, float]):
@@ -30,7 +26,7 @@ class Scores(dict[str, float]):
 
     task: str | None
     examples: int
-    intervals: dict[str, tuple[float, float]]
+    intervals: dict[str, Interval]
     by_class: list[dict[str, Any]]
 
 
@@ -76,16 +72,13 @@ class Evaluation:
         scores.task, scores.examples = names.pop() if len(names) == 1 else None, self.examples
         scores.intervals, scores.by_class = {}, []
         for task, records in zip(self.tasks, self.records, strict=True):
-            values = task.score(records)
-            scores.update({self.name(task, key): value for key, value in values.items()})
-            intervals = _bootstrap(task.score, records)
-            intervals |= {key: _wilson(values[key], int((records["count"] > 0).sum())) for key in task.proportions}
-            scores.intervals |= {self.name(task, key): interval for key, interval in intervals.items()}
+            scores.update({self.name(task, key): value for key, value in task.score(records).items()})
+            scores.intervals |= {self.name(task, key): ends for key, ends in metric_intervals(task, records).items()}
             output = {"output": task.head.name} if self.tasks[1:] else {}
             scores.by_class += [output | row for row in task.by_class(records)]
         scores.update(({} if self.loss is None else {"loss": self.loss}) | self.extra)
-        if self.loss is not None and len(self.records) == 1:
-            scores.intervals |= _bootstrap(_mean_loss, {key: self.records[0][key] for key in ("loss", "count")})
+        if self.loss is not None and self.records:
+            scores.intervals["loss"] = loss_interval(self.loss, self.records)
         return scores
 
     def name(self, task: Task, metric: str) -> str:
@@ -114,24 +107,3 @@ def tally(
 
 def _joined(parts: list[Records]) -> Records:
     return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
-
-
-def _mean_loss(records: Records) -> dict[str, float]:
-    return {"loss": float(records["loss"].double().sum() / records["count"].sum().clamp_min(1))}
-
-
-def _bootstrap(score: Callable[[Records], dict[str, float]], records: Records) -> dict[str, tuple[float, float]]:
-    """The middle of the scores of data sets that are drawn from this one."""
-    count, generator = len(records["count"]), torch.Generator().manual_seed(0)
-    draws = (torch.randint(count, [count], generator=generator) for _ in range(_RESAMPLES))
-    samples = [score({name: values[rows] for name, values in records.items()}) for rows in draws]
-    ends = torch.tensor([1 - CONFIDENCE, 1 + CONFIDENCE], dtype=torch.float64) / 2
-    columns = {name: torch.tensor([sample[name] for sample in samples], dtype=torch.float64) for name in samples[0]}
-    return {name: tuple(column.nanquantile(ends).tolist()) for name, column in columns.items()}
-
-
-def _wilson(share: float, count: int) -> tuple[float, float]:
-    """Unlike a bootstrap, Wilson's interval admits that 20 right answers of 20 may have been luck."""
-    weight = NormalDist().inv_cdf((1 + CONFIDENCE) / 2) ** 2 / max(count, 1)
-    centre, reach = share + weight / 2, math.sqrt(weight * share * (1 - share) + weight**2 / 4)
-    return max((centre - reach) / (1 + weight), 0.0), min((centre + reach) / (1 + weight), 1.0)

@@ -9,6 +9,7 @@ import re
 import signal
 import sys
 import threading
+import time
 from typing import Any
 
 import numpy as np
@@ -112,6 +113,18 @@ class Worker:
                         results[-1].append(file.tell())
                         np.save(file, arrays[place])
         return results
+
+    def durations(self, values: list[np.ndarray], seconds: float) -> list[float]:
+        """Those of the calls that fill so many seconds, after one call to warm up."""
+        request, found = self.compiled.create_infer_request(), list[float]()
+        request.infer(values)
+        end = time.perf_counter() + seconds
+        while time.perf_counter() < end or not found:
+            request.reset_state()
+            start = time.perf_counter()
+            request.infer(share_outputs=True)
+            found.append(time.perf_counter() - start)
+        return found
 
 
 def _type(port: Any) -> str:

@@ -1,0 +1,1 @@
+"""What `ovtorch eval` shows: as JSON, in the terminal and on a page."""

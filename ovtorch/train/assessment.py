@@ -1,0 +1,187 @@
+"""From a model's file and the data's path to its scores, beside another file's: all that `ovtorch eval` finds out."""
+
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ovtorch.data.readers.files import some
+from ovtorch.data.readers.splits import split_named
+from ovtorch.data.synthetic import example_inputs
+from ovtorch.exporting.ir import save
+from ovtorch.ir.errors import IRError
+from ovtorch.ir.paths import find_bin, find_xml
+from ovtorch.nn.load import load
+from ovtorch.nn.module import IRModule
+from ovtorch.train.batches import Batch, as_loader
+from ovtorch.train.data import DataOptions, TaskData, image_format, scoring_data
+from ovtorch.train.evaluate import evaluation_of
+from ovtorch.train.examples import Examples
+from ovtorch.train.image_trial import settle_image_format
+from ovtorch.train.intervals import Difference, differences
+from ovtorch.train.latency import Call, latencies
+from ovtorch.train.network import fixed_batch
+from ovtorch.train.processes import join_processes
+from ovtorch.train.scoring import Evaluation, Scores
+from ovtorch.train.workflow import load_at_size
+from ovtorch.train.worst import Example, worst_examples
+
+
+@dataclass(frozen=True)
+class Job:
+    model: Path
+    data: Path
+    split: str | None = None
+    against: Path | None = None
+    options: DataOptions = field(default_factory=DataOptions)
+    runtime: bool = False
+    batch_size: int = 32
+    device: str | None = None
+
+
+@dataclass
+class Entrant:
+    """One file. If it can't be scored on the data, `problem` says why, and it has only its size and latency."""
+
+    xml: Path
+    model: IRModule
+    is_resized: bool  # by --size, so that the file itself doesn't take these inputs
+    data: TaskData | None = None
+    evaluation: Evaluation | None = None
+    scores: Scores | None = None
+    problem: str | None = None
+    better_image: Mapping[str, Any] = field(default_factory=dict)  # settings that beat the assumed ones on this data
+    seconds: float | None = None  # for one call
+
+    @classmethod
+    def load(cls, path: Path, options: DataOptions) -> "Entrant":
+        model = load_at_size(path, options)
+        is_resized = bool(options.image.get("size")) and model.inputs != load(path, device="meta").inputs
+        return cls(find_xml(path), model, is_resized)
+
+    @property
+    def size(self) -> int:
+        return sum(path.stat().st_size for path in (self.xml, find_bin(self.xml)) if path.is_file())
+
+    @property
+    def examples(self) -> Examples:
+        assert self.data is not None
+        return next(iter(self.data.parts.values()))
+
+    def source(self, job: Job) -> IRModule | Path | None:
+        """What the runtime runs, if it is to."""
+        return (self.model if self.is_resized else self.xml) if job.runtime else None
+
+    def score(self, job: Job, device: torch.device) -> None:
+        self.evaluation = evaluation_of(self.model.to(device), self.examples, job.batch_size, runtime=self.source(job))
+        self.scores = self.evaluation.scores()
+        # Only said, and not used: the scores are to be those of what `predict` does with the same options.
+        if (used := self.examples.image) and (best := settle_image_format(self.model, self.examples)) != used:
+            names = ("color", "mean", "scale")
+            self.better_image = {
+                name: getattr(best, name) for name in names if getattr(best, name) != getattr(used, name)
+            }
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """
+    Attributes:
+        split: the part of the data that was scored: "test", "validation", "train", or "all" if it has no parts.
+        role: the same, but for data without parts whose own path names one, as `photos/test` does.
+        differences: our metrics less those of the other file.
+        worst: for each task, if they were asked for.
+    """
+
+    job: Job
+    split: str
+    role: str
+    ours: Entrant
+    theirs: Entrant | None
+    differences: Mapping[str, Difference]
+    worst: Sequence[Sequence[Example]]
+
+
+def assess(job: Job, *, with_worst: bool = False) -> Assessment:
+    if job.runtime and job.device not in (None, "cpu"):
+        raise IRError("--device is PyTorch's, and --runtime scores on the CPU. Leave out one of them.")
+    _, device = join_processes("cpu" if job.runtime else job.device)
+    ours = Entrant.load(job.model, job.options)
+    split, ours.data = scoring_data(ours.model, job.data, job.options, job.split)
+    theirs = _rival(job.against, job, split, ours) if job.against else None
+    ours.score(job, device)
+    assert ours.evaluation is not None
+    worst = worst_examples(ours.model, ours.examples, ours.evaluation, ours.source(job)) if with_worst else []
+    gaps: dict[str, Difference] = {}
+    if theirs:
+        if theirs.data:
+            theirs.score(job, device)
+            gaps = _differences(ours.evaluation, theirs)
+        _time(ours, theirs)
+    own_name = job.data.resolve().name if job.data.is_dir() else job.data.stem
+    role = (split_named(own_name) or split) if split == "all" else split
+    return Assessment(job, split, role, ours, theirs, gaps, worst)
+
+
+def _rival(path: Path, job: Job, split: str, ours: Entrant) -> Entrant:
+    """The other file. The user's image options apply only to the settings that it doesn't state itself."""
+    stated = image_format(load(path, device="meta"), {})
+    given = {name: value for name, value in job.options.image.items() if stated and stated.sources[name] == "assumed"}
+    theirs = Entrant.load(path, options := replace(job.options, image=given))
+    try:
+        _, data = scoring_data(theirs.model, job.data, options, split)
+    except IRError as error:
+        theirs.problem = str(error)
+    else:
+        theirs.problem = _mismatch(ours.examples, data.parts[split])
+        theirs.data = None if theirs.problem else data
+    return theirs
+
+
+def _mismatch(ours: Examples, theirs: Examples) -> str | None:
+    if len(ours) != len(theirs) or len(ours.tasks) != len(theirs.tasks):
+        return "it takes other examples or targets from the data."
+    for task, other in zip(ours.tasks, theirs.tasks, strict=True):
+        if other.name != task.name:
+            return f"its task on this data is {other.name}, not {task.name}."
+        if not task.is_comparable(other):
+            known = f": {some(other.head.labels)}" if other.head.labels else ""
+            return f"it doesn't know the data's classes. It has {other.head.width} others{known}."
+    return None
+
+
+def _differences(ours: Evaluation, theirs: Entrant) -> dict[str, Difference]:
+    assert theirs.evaluation is not None
+    sides = (zip(each.tasks, each.records, strict=True) for each in (ours, theirs.evaluation))
+    pairs = zip(*sides, strict=True)
+    return {ours.name(own[0], name): gap for own, other in pairs for name, gap in differences(own, other).items()}
+
+
+def _time(ours: Entrant, theirs: Entrant) -> None:
+    own = _first_inputs(ours)
+    if theirs.data:
+        other = _first_inputs(theirs)
+    else:
+        is_alike = [spec.shape for spec in theirs.model.inputs] == [spec.shape for spec in ours.model.inputs]
+        other = own if is_alike else example_inputs(theirs.model)
+    with tempfile.TemporaryDirectory(prefix="ovtorch-") as folder:
+        calls = []
+        for index, (entrant, inputs) in enumerate([(ours, own), (theirs, other)]):
+            xml = Path(folder, f"{index}.xml") if entrant.is_resized else entrant.xml
+            if entrant.is_resized:
+                save(entrant.model, xml)
+            calls.append(Call(xml, entrant.model, inputs))
+        seconds = latencies(calls)
+    ours.seconds, theirs.seconds = seconds
+
+
+def _first_inputs(entrant: Entrant) -> list[Any]:
+    """Those of one call on the first example, which fills the batch if its size is fixed."""
+    model, examples = entrant.model, entrant.examples
+    batch = Batch.of(next(iter(as_loader(examples, 1, shuffle=False))), model)
+    inputs = batch.first_rows(fixed_batch(model) or 1).args
+    fed = (task.feed(inputs[0], model.inputs) for task in examples.tasks if len(inputs) < len(model.inputs))
+    return list(next(filter(None, fed), inputs))
