@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import typer
 
-from ovtorch.cli import check, export, finetune, info, ops, run
+from ovtorch.cli import check, eval, export, finetune, info, ops, run
 from ovtorch.cli.output import JSON_VERSION
 from ovtorch.ir.errors import IRError, gist, plain, remedy_for
 
@@ -16,7 +16,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for _command in (info.info, run.run, check.check, finetune.finetune, export.export, ops.ops):
+for _command in (info.info, run.run, check.check, finetune.finetune, eval.eval, export.export, ops.ops):
     app.command()(_command)
 
 

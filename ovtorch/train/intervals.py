@@ -82,7 +82,7 @@ def _bootstrap(score: Callable[..., dict[str, float]], parts: Sequence[Records])
 
 
 def _around(value: float, samples: Tensor, count: int, doubt: float = 0) -> Interval:
-    """From the spread of the samples. Their percentiles can miss `value`: a draw lacks rare classes, which biases F1."""
+    """From the samples' spread. Their percentiles can miss `value`: a draw lacks rare classes, which biases F1."""
     samples = samples[samples.isfinite()]
     if (freedom := min(count, len(samples)) - 1) < 1:
         return math.nan, math.nan
