@@ -44,3 +44,11 @@ def relative_l2(actual, expected):
     actual, expected = (to_numpy(value).astype(np.float64) for value in (actual, expected))
     assert actual.shape == expected.shape
     return np.linalg.norm(actual - expected) / max(np.linalg.norm(expected), 1e-30)
+
+
+def kernel_types(path):
+    """The types in which the runtime's convolutions and matrix products compute, in their order."""
+    executed = core().compile_model(path, "CPU", {"INFERENCE_PRECISION_HINT": "f32"}).get_runtime_model()
+    records = [op.get_rt_info() for op in executed.get_ordered_ops()]
+    kinds = ("Convolution", "Deconvolution", "FullyConnected", "MatMul")
+    return [record["runtimePrecision"].astype(str) for record in records if record["layerType"].astype(str) in kinds]

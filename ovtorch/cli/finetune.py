@@ -1,16 +1,21 @@
 """`ovtorch finetune`."""
 
 import shlex
+from collections.abc import Iterator
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from rich.filesize import decimal
 
 from ovtorch.cli.data import Columns, DataPath, Head, TaskName, column_names, data_option
 from ovtorch.cli.images import Color, Layout, Mean, Resize, Scale, Size, image_settings
 from ovtorch.cli.output import AsJson, ModelPath, plain, print_json, print_table
 from ovtorch.cli.scores import metric_name, shown, with_interval
+
+if TYPE_CHECKING:
+    from ovtorch.train.workflow import Job
 
 
 class Precision(StrEnum):
@@ -18,6 +23,7 @@ class Precision(StrEnum):
     keep = "keep"
     f32 = "f32"
     f16 = "f16"
+    int8 = "int8"
 
 
 def _training(description: str, *names: str) -> Any:
@@ -28,7 +34,10 @@ def finetune(
     model: ModelPath,
     data: DataPath,
     output: Annotated[Path, typer.Option("--output", "-o", help="The .xml to write.")],
-    precision: Annotated[Precision, typer.Option(help="How the saved file stores float weights.")] = Precision.auto,
+    precision: Annotated[
+        Precision,
+        typer.Option(help="How weights are stored; auto is as in MODEL. int8 keeps the float result as *.float.xml."),
+    ] = Precision.auto,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Allow OUTPUT to be MODEL itself.")] = False,
     val: Annotated[Path | None, data_option("Validation data. By default DATA's own, or else a fifth of DATA.")] = None,
     test: Annotated[
@@ -63,14 +72,22 @@ def finetune(
     device: Annotated[str | None, _training("The torch device. By default an accelerator if there is one.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Train a model on your data, save it, and check the saved file in the OpenVINO runtime."""
+    """Train a model on your data, save it, and check the saved file in the OpenVINO runtime.
+
+    Examples:
+      ovtorch finetune model.xml photos/ -o tuned.xml
+      ovtorch finetune model.xml train/ --test test/ -o tuned.xml
+      ovtorch finetune model.xml ages.csv --head age -o tuned.xml
+      ovtorch finetune model.xml photos/ -o small.xml --precision int8
+    """
     from ovtorch.train.data import DataOptions
     from ovtorch.train.workflow import Job, finetune_file
 
     image = image_settings(size, layout, color, mean, scale, resize)
     options = DataOptions(column_names(columns), head, task, new_head, image)
+    job = Job(model, data, output, val, test, options, precision.value, overwrite)
     summary = finetune_file(
-        Job(model, data, output, val, test, options, precision.value, overwrite),
+        job,
         epochs=epochs,
         lr=lr,
         batch_size=batch_size,
@@ -93,44 +110,78 @@ def finetune(
     if as_json:
         print_json(summary)
     else:
-        _print_summary(summary, data, model, checkpoint_dir)
+        _print_summary(summary, job, can_resume=checkpoint_dir is not None)
     raise typer.Exit(0 if summary["matches_runtime"] else 1)
 
 
-def _print_summary(summary: dict[str, Any], data: Path, model: Path, checkpoint_dir: Path | None) -> None:
-    before, after, counts, epoch = summary["before"], summary["after"], summary["examples"], summary["best_epoch"]
-    file, intervals = plain(summary["file"]), summary["intervals"]
+def _print_summary(summary: dict[str, Any], job: "Job", *, can_resume: bool) -> None:
     print()
-    print_table(
-        f"On {counts['validation']} validation examples, which picked the epoch and so flatter it",
-        ["", "before (new head)" if summary["new_head"] else "before", "after", "95% interval"],
-        [(metric_name(name), shown(name, before[name]), *with_interval(name, after, intervals)) for name in after],
-    )
-    if test := summary["test"]:
-        rows = [(metric_name(name), *with_interval(name, test["metrics"], test["intervals"])) for name in after]
-        print_table(f"On {counts['test']} test examples, which picked nothing", ["", "after", "95% interval"], rows)
-    for output, drift in summary["drift"].items():
-        moved = f"has moved by {drift:.2%} on the validation data" if drift else "is as it was"
-        print(f"The output {plain(repr(output))} was not trained, and {moved}.")
+    _print_scores(summary)
+    _print_drift(summary["drift"], is_quantized=bool(summary["int8"]))
+    epoch = summary["best_epoch"]
     if summary["stopped"] == "interrupted":
-        print("Interrupted. Add --resume to the same command to go on." if checkpoint_dir else "Interrupted.")
+        print("Interrupted. Add --resume to the same command to go on." if can_resume else "Interrupted.")
     elif epoch == 0:
         print("No epoch beat the starting weights. Check the image settings and the targets, or try a lower --lr.")
     origin = {None: "", 0: ", with the starting weights"}.get(epoch, f", from epoch {epoch}")
-    print(f"Saved {file}{origin}.")
-    for warning in summary["warnings"]:
-        print(plain(warning))
+    agrees = " The OpenVINO runtime gives the same outputs as PyTorch." if summary["matches_runtime"] else ""
+    lines = [f"Saved {summary['file']}{origin}.{agrees}"]
+    if int8 := summary["int8"]:
+        sizes = decimal(int8["bytes"]), decimal(int8["float_bytes"])
+        lines.append(f"Its int8 weights take {sizes[0]}. The float model is kept in {int8['float_file']} ({sizes[1]}).")
+        if int8["costs_much"]:
+            lines.append("Quantizing made it notably worse. Use the float model, or train the int8 one further.")
     if summary["curves"]:
-        print(f"Drew the learning curves in {plain(summary['curves'])}.")
-    if not summary["matches_runtime"]:
-        print(f"The OpenVINO runtime gives other outputs than PyTorch. `ovtorch check {file} --layers` shows where.")
-        return
-    print("The OpenVINO runtime loads it and gives the same outputs as PyTorch.")
-    against = [] if summary["new_head"] else ["--against", str(model)]
-    steps = {
-        "Try it on your own images:": ["predict", summary["file"], "IMAGES", "-o", "predictions"],
-        "Score it on data that it hasn't seen:": ["eval", summary["file"], str(data) if test else "DATA", *against],
-    }
+        lines.append(f"Drew the learning curves in {summary['curves']}.")
+    for line in filter(None, [*lines, summary["model_api"], *summary["warnings"]]):
+        print(plain(line))
+    if summary["matches_runtime"] is False:
+        print("The OpenVINO runtime gives other outputs than PyTorch.")
     print("\nNext")
-    for purpose, arguments in steps.items():
-        print(f"  {purpose}\n    ovtorch {plain(shlex.join(arguments))}")
+    for purpose, arguments in _next_steps(summary, job):
+        print(f"  {purpose}:\n    ovtorch {plain(shlex.join(map(str, arguments)))}")
+
+
+def _print_scores(summary: dict[str, Any]) -> None:
+    after, counts, int8 = summary["after"], summary["examples"], summary["int8"]
+    earlier = {"before (new head)" if summary["new_head"] else "before": summary["before"]}
+    earlier |= {"float": int8["float"]} if int8 else {}
+    last = ["int8" if int8 else "after", "95% interval"]
+    rows = [
+        (
+            metric_name(name),
+            *(shown(name, scores[name]) for scores in earlier.values()),
+            *with_interval(name, after, summary["intervals"]),
+        )
+        for name in after
+    ]
+    title = f"Validation: {counts['validation']} examples. They picked the epoch, so new data may score worse."
+    print_table(title, ["", *earlier, *last], rows)
+    if test := summary["test"]:
+        rows = [(metric_name(name), *with_interval(name, test["metrics"], test["intervals"])) for name in after]
+        print_table(f"Test: {counts['test']} examples. They picked nothing.", ["", *last], rows)
+
+
+def _print_drift(drift: dict[str, float], *, is_quantized: bool) -> None:
+    if same := [repr(output) for output, moved in drift.items() if not moved]:
+        print(plain(f"Not trained, and unchanged: {', '.join(same)}."))
+    if changed := [f"{output!r} by {moved:.2%}" for output, moved in drift.items() if moved]:
+        cause = "quantizing" if is_quantized else "shared layers"
+        print(plain(f"Not trained, but changed through {cause}: {', '.join(changed)}."))
+
+
+def _next_steps(summary: dict[str, Any], job: "Job") -> Iterator[tuple[str, list[object]]]:
+    file, int8 = summary["file"], summary["int8"]
+    if not summary["matches_runtime"]:
+        yield "Find out why", ["check", file, "--layers"]
+        return
+    head = ["--head", job.options.head] if job.options.head else []
+    yield "Try it", ["predict", file, *(["IMAGES", "-o", "predictions"] if summary["image"] else ["INPUTS"]), *head]
+    scoring = ["eval", file, (job.test or job.data) if summary["test"] else "NEW_DATA", *head]
+    scoring += ["--columns", ",".join(job.options.columns)] if job.options.columns else []
+    if int8:
+        yield "Compare its score and speed with the float model's", [*scoring, "--against", int8["float_file"]]
+    elif summary["new_head"] or job.overwrite:
+        yield "See where it goes wrong", [*scoring, "--html", "report.html"]
+    else:
+        yield "Compare it with the original", [*scoring, "--against", job.model]

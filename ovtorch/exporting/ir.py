@@ -7,6 +7,7 @@ from torch import nn
 
 from ovtorch.graph.edits.batch.file_shapes import with_file_shapes
 from ovtorch.graph.edits.batchnorm import fold_batchnorm
+from ovtorch.graph.edits.int8_head import with_int8_heads
 from ovtorch.graph.edits.refit import refit
 from ovtorch.graph.edits.storage import bound_to_16_bits, compress, erased_by_rounding, widen
 from ovtorch.ir.errors import IRError, located
@@ -29,6 +30,7 @@ def save(model: nn.Module, path: PathLike, *, precision: Precision = "auto", int
         path: the .xml to write.
         precision: how float weights are stored. "keep" is as in the loaded file, "f32" widens and "f16" compresses
             them. "auto" is "keep", but widens each weight whose training would be lost to rounding, with a warning.
+            A new head in the place of a quantized one gets 8-bit weights, unless this is "f32".
         into: the IR that the model was cut from with `inputs=` or `outputs=`. That whole IR is then written, with the
             model in place of its part.
 
@@ -52,7 +54,7 @@ def graph_to_save(
         part, graph = graph, read_graph(into)
         with located(f"into={str(into)!r}"):
             graph = refit(graph, part, Registry(blueprint_of(module).options.ops))
-    graph, notices = _in_precision(graph, precision)
+    graph, notices = _in_precision(with_int8_heads(graph, as_floats=precision == "f32"), precision)
     if merged := float_weights_in_quantizers(module):
         notices.append(
             f"Quantizing would erase the adapters merged into {_some(merged)}, so the file has floats there."

@@ -37,4 +37,4 @@ def draw_curves(
     try:
         figure.savefig(path, dpi=120)
     except OSError as error:
-        raise IRError(f"cannot write {str(path)!r}: {error.strerror}. The model itself is saved.") from None
+        raise IRError(f"cannot write {str(path)!r}: {error.strerror}.") from None

@@ -160,7 +160,8 @@ def finetune(
         raise IRError(f"{'patience' if patience else 'metric'}= goes by the validation score. Pass val_data too.")
     else:
         run = run_training(model, train_data, val_data, recipe, target, reporter)
-    test, done = evaluation_of(run.model, test_data, batch_size).scores() if test_data else None, run.progress
+    with deferred_interrupt():  # the trained model is returned all the same
+        test, done = evaluation_of(run.model, test_data, batch_size).scores() if test_data else None, run.progress
     return FinetuneResult(
         run.model.to(home), done.history, done.baseline, done.best_epoch, run.stopped, reporter.choices, test, held_out
     )

@@ -23,6 +23,7 @@ def replace_head(
     """A copy of `model` whose last Linear or convolutional layer is new and has `num_outputs` outputs.
 
     What follows the head, such as Reshape, Softmax or Sigmoid, stays. The head is initialised as PyTorch's layers are.
+    In the place of a quantized head it trains as floats, and `save` gives it 8-bit weights.
 
     Args:
         model: a model from `load`.

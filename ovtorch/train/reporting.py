@@ -10,10 +10,16 @@ from rich.text import Text
 from ovtorch.ir.errors import plain
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Rich would end the process, as when Ctrl-C has also stopped the `tee` that reads the output."""
+        self.quiet = True
+
+
 class Reporter:
     def __init__(self, enabled: bool, *, takes_notes: bool = True) -> None:
         self._takes_notes = takes_notes
-        self._console = Console(stderr=True, quiet=not enabled, soft_wrap=True)
+        self._console = _Console(stderr=True, quiet=not enabled, soft_wrap=True)
         columns = TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
         visible = enabled and (self._console.is_terminal or self._console.is_jupyter)
         self._bar = Progress(*columns, console=self._console, transient=True, disable=not visible)

@@ -1,36 +1,32 @@
 """From a model's file and the data's path to a tuned file: all that `ovtorch finetune` does."""
 
-import tempfile
 import warnings
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import torch
 
-from ovtorch.exporting.ir import save
-from ovtorch.ir.atomic import require_writable
-from ovtorch.ir.errors import IRError
-from ovtorch.ir.paths import find_bin, find_xml, sibling
+from ovtorch.data.clients import model_api
+from ovtorch.exporting.ir import Precision
+from ovtorch.graph.model_info import section_of
+from ovtorch.ir.errors import IRError, gist
+from ovtorch.ir.paths import find_bin
 from ovtorch.nn.load import load
 from ovtorch.nn.module import IRModule
-from ovtorch.tasks.head import answering, heads_of
-from ovtorch.train import curves
-from ovtorch.train.batches import Batch, as_loader
+from ovtorch.train import curves, int8
 from ovtorch.train.control import deferred_interrupt
 from ovtorch.train.data import DataOptions, TaskData, image_format, training_data
+from ovtorch.train.drift import drift
 from ovtorch.train.evaluate import evaluation_of
-from ovtorch.train.finetune import finetune
+from ovtorch.train.finetune import FinetuneResult, finetune
 from ovtorch.train.fitting import fit_to_tasks
-from ovtorch.train.inference import device_of, for_batches
-from ovtorch.train.network import Network, fixed_batch, listed
+from ovtorch.train.keeping import require_room, save_somewhere
 from ovtorch.train.processes import join_processes
 from ovtorch.train.reporting import Reporter
-from ovtorch.train.scoring import Scores
 from ovtorch.verify.checking import check
-
-_DRIFT_EXAMPLES = 256
 
 
 @dataclass(frozen=True)
@@ -41,18 +37,26 @@ class Job:
     validation: Path | None = None
     test: Path | None = None
     options: DataOptions = field(default_factory=DataOptions)
-    precision: Any = "auto"
+    precision: Precision | Literal["int8"] = "auto"
     overwrite: bool = False
 
 
 def finetune_file(job: Job, **training: Any) -> dict[str, Any] | None:
     """The fields of `ovtorch finetune --json`; None in all processes but the first. `training` goes to `finetune`."""
-    _require_room(job)
+    require_room(job.model, [job.output], overwrite=job.overwrite)
     processes, device = join_processes(training.get("device"))
     reporter, seed = Reporter(training.get("progress", True) and processes.is_main_process), training.get("seed", 0)
     if seed < 0:
         raise IRError(f"seed must be a whole number from 0 up, not {seed}.")
     original = load_at_size(job.model, job.options)
+    # What training gives is saved first, so that it is there whatever quantizing does.
+    quantizes = job.precision == "int8" and not int8.is_quantized(original)
+    trained = job.output.with_suffix(".float.xml") if quantizes else job.output
+    if quantizes:
+        int8.require_nncf()
+        require_room(job.model, [job.output, trained], overwrite=job.overwrite)
+    elif job.precision == "int8":
+        reporter.say("int8", "the file is quantized already, and keeps its form")
     data = training_data(original, job.data, job.options, validation=job.validation, test=job.test, seed=seed)
     for topic, text in data.notes:
         reporter.say(topic, text)
@@ -61,38 +65,25 @@ def finetune_file(job: Job, **training: Any) -> dict[str, Any] | None:
     if not processes.is_main_process:
         return None
 
-    with deferred_interrupt(), warnings.catch_warnings(record=True, action="always") as caught:
-        _save_somewhere(result.model, job)
-    saved, batch_size = load(job.output, device=device), training.get("batch_size", 32)
-
-    def scores(model: IRModule, split: str) -> Scores:
-        return evaluation_of(model, data.parts[split], batch_size).scores()
-
-    before, after = scores(start.to(device), "validation"), scores(saved, "validation")
-    plot = job.output.with_suffix(".curves.png") if result.history and curves.can_draw() else None
-    if plot:
-        curves.draw_curves(plot, result.history, result.baseline, result.best_epoch)
-    task, test = data.tasks[0], scores(saved, "test") if "test" in data.parts else None
-    return {
-        "file": str(job.output),
-        "curves": plot and str(plot),
-        "task": after.task,
-        "examples": {split: len(part) for split, part in data.parts.items()},
-        "image": data.image and data.image.describe(),
-        "new_head": task.new_outputs,
-        "labels": list(task.labels) if task.labels and list(task.labels) != task.head.labels else None,
-        "choices": result.choices,
-        "before": before,
-        "after": after,
-        "intervals": after.intervals,
-        "test": test and {"metrics": test, "intervals": test.intervals},
-        "drift": _drift(original.to(device), saved, data),
-        "history": result.history,
-        "best_epoch": result.best_epoch,
-        "stopped": result.stopped,
-        "warnings": [str(warning.message) for warning in caught if warning.category is UserWarning],
-        "matches_runtime": check(job.output, _inputs(saved, data)).ok,
-    }
+    with deferred_interrupt():
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            save_somewhere(result.model, trained, "auto" if job.precision == "int8" else job.precision)
+        notices = [str(warning.message) for warning in caught if warning.category is UserWarning]
+        reporter.say("saved", f"{trained}; now {'quantizing' if quantizes else 'scoring'} it")
+        with _telling_where(trained):
+            if quantizes:
+                int8.quantize_file(load(trained), trained, job.output, data.parts["train"], seed)
+            saved, size = load(job.output, device=device), training.get("batch_size", 32)
+            return {
+                "file": str(job.output),
+                "curves": _draw(result, job.output.with_suffix(".curves.png"), notices),
+                **_described(data, result),
+                **_scored(start.to(device), saved, data, size, device, (trained, job.output) if quantizes else None),
+                "drift": drift(original.to(device), saved, data),
+                "model_api": _model_api_limit(original, saved, data),
+                "matches_runtime": _matches_runtime(saved, job.output, data, notices),
+                "warnings": notices,
+            }
 
 
 def load_at_size(path: Path, options: DataOptions) -> IRModule:
@@ -105,57 +96,98 @@ def load_at_size(path: Path, options: DataOptions) -> IRModule:
     return model if shape == spec.shape else load(path, shapes={spec.name: [size or -1 for size in shape]})
 
 
-def _require_room(job: Job) -> None:
-    """Now, and not after hours of training."""
-    output, source = job.output, find_xml(job.model)
-    if output.suffix.lower() != ".xml" or output.is_dir():
-        raise IRError(f"cannot save to {str(output)!r}: give the path of a file that ends in .xml.")
-    pairs = (output, source), (sibling(output, ".bin"), find_bin(source))
-    if not job.overwrite and any(new.exists() and old.exists() and new.samefile(old) for new, old in pairs):
-        raise IRError(f"{str(output)!r} is the model itself. Choose another name, or add --overwrite to replace it.")
-    size = sum(old.stat().st_size for _, old in pairs if old.is_file())
-    require_writable(output, sibling(output, ".bin").name, size=size)
-
-
-def _save_somewhere(model: IRModule, job: Job) -> None:
-    """If the file can't be written after all, the training is kept elsewhere."""
+@contextmanager
+def _telling_where(file: Path) -> Iterator[None]:
+    """Whatever goes wrong once the file is saved, the user learns that it is."""
+    where = f"The training is not lost: it is saved in {str(file)!r}."
     try:
-        return save(model, job.output, precision=job.precision)
-    except IRError as error:
-        problem = error
-    for place in (None, Path.cwd(), Path.home()):
-        with suppress(IRError, OSError):
-            spare = Path(tempfile.mkdtemp(prefix="ovtorch-tuned-", dir=place), job.output.name)
-            save(model, spare, precision=job.precision)
-            break
-    else:
-        raise problem
-    raise IRError(f"{problem} The tuned model is kept in {str(spare)!r}: move it and its .bin from there.")
+        yield
+    except KeyboardInterrupt:
+        raise IRError(f"interrupted. {where}") from None
+    except (IRError, OSError, MemoryError) as error:
+        raise IRError(f"{str(error).rstrip('.') or 'there is not enough memory'}. {where}") from error
+    except Exception as error:
+        error.add_note(where)
+        raise
 
 
-def _inputs(model: IRModule, data: TaskData) -> list[torch.Tensor]:
-    """Those of one call, from the validation data."""
-    batch = Batch.of(next(iter(as_loader(data.parts["validation"], 2, shuffle=False))), model)
-    inputs = batch.first_rows(fixed_batch(model) or batch.rows).args
-    fed = (task.feed(inputs[0], model.inputs) for task in data.tasks if len(inputs) < len(model.inputs))
-    return list(next(filter(None, fed), inputs))
-
-
-@torch.no_grad()
-def _drift(original: IRModule, tuned: IRModule, data: TaskData) -> dict[str, float]:
-    """For each output that wasn't trained, how far it has moved on the validation data, in relative L2."""
-    trained = {task.head.index for task in data.tasks}
-    if not (others := [head for head in answering(heads_of(original)) if head.index not in trained]):
-        return {}
-    examples = data.parts["validation"].subset(range(min(len(data.parts["validation"]), _DRIFT_EXAMPLES)))
-    networks = [Network(for_batches(model, len(examples)), tasks=data.tasks) for model in (original, tuned)]
-    squares = torch.zeros(len(others), 2)
-    for item in as_loader(examples, 16, shuffle=False):
-        batch = Batch.of(item, tuned).to(device_of(tuned))
-        old, new = (listed(network(batch).outputs) for network in networks)
-        for row, head in zip(squares, others, strict=True):
-            if (was := old[head.index].float()).shape == new[head.index].shape:  # else it shared the replaced head
-                row += torch.stack([(new[head.index] - was).square().sum(), was.square().sum()]).cpu()
+def _described(data: TaskData, result: FinetuneResult) -> dict[str, Any]:
+    task = data.tasks[0]
     return {
-        head.name: float((moved / size).sqrt()) for head, (moved, size) in zip(others, squares, strict=True) if size
+        "examples": {split: len(part) for split, part in data.parts.items()},
+        "image": data.image and data.image.describe(),
+        "new_head": next(filter(None, (each.new_outputs for each in data.tasks)), None),
+        "labels": list(task.labels) if task.labels and list(task.labels) != task.head.labels else None,
+        "choices": result.choices,
+        "history": result.history,
+        "best_epoch": result.best_epoch,
+        "stopped": result.stopped,
     }
+
+
+def _scored(
+    start: IRModule,
+    saved: IRModule,
+    data: TaskData,
+    batch_size: int,
+    device: torch.device,
+    quantized: tuple[Path, Path] | None,
+) -> dict[str, Any]:
+    """`quantized` is the float file and the int8 file, if the run made one of the other. The runtime scores that."""
+    validation, runtime = data.parts["validation"], quantized[1] if quantized else None
+    evaluation = evaluation_of(saved, validation, batch_size, runtime=runtime)
+    after, cost = evaluation.scores(), None
+    if quantized:
+        floats = evaluation_of(load(quantized[0], device=device), validation, batch_size).scores()
+        names = ((task, evaluation.name(task, task.metric)) for task in data.tasks)
+        cost = {
+            "float_file": str(quantized[0]),
+            "float": floats,
+            "float_bytes": find_bin(quantized[0]).stat().st_size,
+            "bytes": find_bin(quantized[1]).stat().st_size,
+            "costs_much": any(int8.costs_much(task, floats[name], after[name]) for task, name in names),
+        }
+    test = None
+    if "test" in data.parts:
+        test = evaluation_of(saved, data.parts["test"], batch_size, runtime=runtime).scores()
+    return {
+        "task": after.task,
+        "before": evaluation_of(start, validation, batch_size).scores(),
+        "after": after,
+        "intervals": after.intervals,
+        "test": test and {"metrics": test, "intervals": test.intervals},
+        "int8": cost,
+    }
+
+
+def _draw(result: FinetuneResult, path: Path, notices: list[str]) -> str | None:
+    if not (result.history and curves.can_draw()):
+        return None
+    try:
+        curves.draw_curves(path, result.history, result.baseline, result.best_epoch)
+    except Exception as error:  # no picture is worth the scores that follow
+        notices.append(f"The learning curves were not drawn: {gist(error)}")
+        return None
+    return str(path)
+
+
+def _matches_runtime(saved: IRModule, file: Path, data: TaskData, notices: list[str]) -> bool | None:
+    """None if the check could not be made."""
+    try:
+        report = check(file, next(int8.calls_of(saved, data.parts["validation"])))
+    except (IRError, OSError) as error:
+        problem = str(error)
+    else:
+        if not (problem := report.error or ""):
+            return report.ok
+    notices.append(f"The file could not be checked in the OpenVINO runtime: {problem}")
+    return None
+
+
+def _model_api_limit(original: IRModule, saved: IRModule, data: TaskData) -> str | None:
+    """Why Model API can't feed the saved file as it was trained, if that program takes it for one of its own."""
+    if not data.image or "model_type" not in section_of(saved.metadata, "model_info"):
+        return None
+    shape = dict(zip(data.image.layout, saved.inputs[0].shape or (), strict=True))
+    info = section_of(original.metadata, "model_info")
+    return model_api.cannot_feed(data.image.describe(), info, has_fixed_size=bool(shape["H"] and shape["W"]))

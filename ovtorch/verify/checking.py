@@ -15,12 +15,13 @@ import torch
 from torch import nn
 
 from ovtorch.exporting.ir import graph_to_save
+from ovtorch.graph.edits.int8_head import has_int8_heads
 from ovtorch.ir.errors import IRError
 from ovtorch.ir.files import PathLike, write_graph
 from ovtorch.ir.paths import find_bin, find_xml
 from ovtorch.ir.types import ElementType
 from ovtorch.kernels.devices import without_tf32
-from ovtorch.nn.introspection import anchor_of
+from ovtorch.nn.introspection import anchor_of, blueprint_of
 from ovtorch.nn.load import load
 from ovtorch.nn.module import IRModule
 from ovtorch.nn.snapshot import snapshot, unwrap
@@ -123,18 +124,19 @@ def check(
 
 
 def _conclude_for_a_save(comparison: Diagnosis, model: nn.Module, *, layers: bool) -> Report:
-    """`save` may round trained weights to the file's 16 bits. If that is all, a save in f32 gives the verdict."""
+    """`save` may round trained weights to the file's 16 or 8 bits. If that is all, a save in f32 gives the verdict."""
     is_excusable = all(
         not result.problem or comparison.comparer.differs_in_count(index, result)
         for results in comparison.table
         for index, result in enumerate(results)
     )
     saved = comparison.reference.graph if is_excusable and not all_ok(comparison.table) else None
-    if not (saved and constants_of(saved, ElementType.f16, ElementType.bf16)):
+    rounds_head = has_int8_heads(blueprint_of(unwrap(model)).graph)
+    if not (saved and (rounds_head or constants_of(saved, ElementType.f16, ElementType.bf16))):
         return conclude(comparison, layers=layers)
     write_graph(graph_to_save(model, "f32", strict=False)[0], xml := comparison.folder / "f32.xml")
     wide = replace(comparison.runtime, xml=xml, weights=find_bin(xml), label=comparison.reference.label)
-    if not (wide.graph and is_rounded_copy(saved, wide.graph)):
+    if not (wide.graph and (rounds_head or is_rounded_copy(saved, wide.graph))):
         return conclude(comparison, layers=layers)
     report = conclude(replace(comparison, reference=wide), layers=layers)
     if not report:

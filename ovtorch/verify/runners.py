@@ -170,8 +170,8 @@ class RuntimeRunner:
         if not compiled:
             self.runtime.compiled_for = None
             with self._trying_to("read"):
-                weights = str(self.weights) if self.weights.exists() else ""
-                self._ports[:] = self.runtime.call("read", str(self.xml), weights, list(self.exposed))
+                weights = str(self.weights.absolute()) if self.weights.exists() else ""  # the child may be elsewhere
+                self._ports[:] = self.runtime.call("read", str(self.xml.absolute()), weights, list(self.exposed))
         inputs, outputs = self._ports
         order = input_order(self.inputs, [names for names, _ in inputs]) if self.inputs else range(len(inputs))
         arrays = [[as_array(values[index]) for index in order] for values in steps]

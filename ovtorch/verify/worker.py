@@ -10,6 +10,7 @@ import signal
 import sys
 import threading
 import time
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -125,6 +126,34 @@ class Worker:
             request.infer(share_outputs=True)
             found.append(time.perf_counter() - start)
         return found
+
+    def quantize(self, spool: str, count: int, target: str, spared: list[str], is_transformer: bool) -> None:
+        """Save the model in int8. `spool` holds the pickled inputs of `count` calls; `spared` layers stay float."""
+        import nncf
+
+        # OpenVINO 2026.5 miscomputes a SmoothQuant scale behind a Gather, which is where a transformer's head is.
+        smoothing = nncf.AdvancedSmoothQuantParameters(matmul=-1)
+        quantized = nncf.quantize(
+            self.model,
+            nncf.Dataset(_Spooled(spool, count)),
+            preset=nncf.QuantizationPreset.MIXED,  # activations other than ReLU's aren't symmetric
+            subset_size=count,
+            model_type=nncf.ModelType.TRANSFORMER if is_transformer else None,
+            ignored_scope=nncf.IgnoredScope(names=spared, validate=False),
+            advanced_parameters=nncf.AdvancedQuantizationParameters(smooth_quant_alphas=smoothing),
+        )
+        ov.save_model(quantized, target, compress_to_fp16=False)
+
+
+class _Spooled:
+    """Pickles in a file, which can be gone through more than once."""
+
+    def __init__(self, path: str, count: int) -> None:
+        self.path, self.count = path, count
+
+    def __iter__(self) -> Iterator[Any]:
+        with open(self.path, "rb") as file:  # noqa: PTH123
+            yield from (pickle.load(file) for _ in range(self.count))
 
 
 def _type(port: Any) -> str:

@@ -163,3 +163,11 @@ def test_every_unreadable_image_is_named_before_training(capsys, tmp_path):
     (data / "blue" / "empty.jpg").touch()
     code, _, err = run_command(capsys, "finetune", DIGITS, data, "-o", tmp_path / "tuned.xml")
     assert (code, "epoch" in err, "3.png" in err, "empty.jpg" in err) == (2, False, True, True)
+
+
+@pytest.mark.parametrize(
+    ("options", "limit"), [([], None), (["--resize=crop"], None), (["--resize=crop", "--size=6x12"], "another piece")]
+)
+def test_what_model_api_cannot_feed_is_told(options, limit, tune, tmp_path):
+    told = tune(samples.classifier(tmp_path), class_folders(tmp_path / "data"), "--epochs=1", *options)["model_api"]
+    assert limit in told if limit else told is None

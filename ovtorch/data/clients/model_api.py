@@ -6,6 +6,7 @@ from typing import Any
 
 from ovtorch.data.images import LEVELS_PER_STEP
 from ovtorch.data.normalization import color_order_of
+from ovtorch.data.resampling import WITH_LOW_PASS
 from ovtorch.ir.errors import IRError
 
 RESIZE_TYPES = {"standard": "stretch", "crop": "crop", "fit_to_window": "pad", "fit_to_window_letterbox": "letterbox"}
@@ -147,6 +148,25 @@ def entries(image: Mapping[str, Any], info: Mapping[str, Any]) -> dict[str, str 
         "orig_width": width,
     }
     return {key: None if value is None else str(value) for key, value in found.items()}
+
+
+def cannot_feed(image: Mapping[str, Any], info: Mapping[str, Any], *, has_fixed_size: bool) -> str | None:
+    """Why Model API can't feed this described format, and what to do about it. `info` is that of the original file."""
+    if image["channels"] == 1:
+        return "Model API runs no model with one input channel. Feed this one through the runtime itself."
+    if image["percentiles"] and has_fixed_size:
+        return "Model API applies percentiles only at an open size. Spread each image's levels yourself."
+    is_changed = "option" in (image["sources"]["resize"], image["sources"]["size"])
+    is_oblong = bool(image["size"]) and len(set(image["size"])) > 1
+    limits = {
+        "doesn't resize for an input of open size": not has_fixed_size and (image["size"] or image["edges"]),
+        "resizes without a low-pass": image["resizer"] in WITH_LOW_PASS and image["interpolation"] != "nearest",
+        "can't keep a central share of the image": image["crop_fraction"] not in (None, 1) or image["only_crops"],
+        "leaves resizing to this file's own layers": is_true(info.get("embedded_processing")) and is_changed,
+        "crops another piece": image["resize"] == "crop" and is_oblong and image["resizer"] != "model_api",
+    }
+    reason = next((reason for reason, applies in limits.items() if applies), None)
+    return reason and f"Model API {reason}. Resize each image as `ovtorch info` describes before you hand it over."
 
 
 def image_entries(info: Mapping[str, Any]) -> dict[str, Any]:

@@ -6,9 +6,11 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from ovtorch.graph.edits.int8_head import output_axis, remember_form
 from ovtorch.graph.edits.probe import ProbeError, can_probe
 from ovtorch.graph.edits.resize import propagate_sizes
 from ovtorch.graph.edits.surgery import add_floats, append_bias, bypass, store
+from ovtorch.graph.quantization import DequantMatcher
 from ovtorch.graph.query import CONVOLUTIONS, QUANTIZERS, GraphView
 from ovtorch.graph.roles import weighted_layers
 from ovtorch.ir.errors import IRError
@@ -22,6 +24,7 @@ def renew_head(graph: Graph, registry: Registry, head_id: int, count: int) -> tu
     """A graph in which a head has `count` fresh outputs, the value of those outputs, and how many it had before."""
     graph = graph.copy()
     head = graph.nodes[head_id]
+    remember_form(graph, registry, head)
     logits, old_count = _renew(graph, head, count)
     return _fit_tail(graph, registry, logits, -1 if head.type == "MatMul" else 1, old_count), logits, old_count
 
@@ -45,8 +48,7 @@ def _renew(graph: Graph, head: Node, count: int) -> tuple[Value, int]:
     shape = [size or 0 for size in graph.port(head.inputs[1]).shape]
     if head.type.startswith("Group") or (head.type == "MatMul" and len(shape) != 2):
         raise IRError(f"{head.label} has weights for each group of its inputs. Name another head with layer=.")
-    transposed = head.attrs.get("transpose_b", "").strip().lower() in ("true", "1")
-    axis = int(not transposed if head.type == "MatMul" else head.type.endswith("BackpropData"))
+    axis = output_axis(head)
     old_count, shape[axis] = shape[axis], count
     bound = (math.prod(shape) / count) ** -0.5
     weight, bias = (
@@ -58,7 +60,8 @@ def _renew(graph: Graph, head: Node, count: int) -> tuple[Value, int]:
         _put(graph, adder, int(adder.inputs[0].node == head.id), bias)
     else:
         adder = append_bias(graph, head, bias)
-    _drop_old_calibration(graph, adder, old_count)
+    _drop_quantizers(graph, adder)
+    _drop_old_scales(graph, adder, old_count)
     graph.prune()
     return Value(adder.id), old_count
 
@@ -106,12 +109,38 @@ def _fit_tail(graph: Graph, registry: Registry, logits: Value, axis: int, old_co
         ) from None
 
 
-def _drop_old_calibration(graph: Graph, node: Node, old_count: int) -> None:
-    """Quantizer ranges, and scales for each of the old outputs, mean nothing for the new ones."""
+def _drop_quantizers(graph: Graph, logits: Node) -> None:
+    """Ranges that were measured on the old outputs would clip the new ones, on whichever way they leave."""
+    view = DequantMatcher(graph)
+    layers = set(weighted_layers(view))
+    behind = view.downstream(logits.values, lambda node, _: node not in layers)
+    quantizers = [node for node in view.order if node.id in behind and node.type in QUANTIZERS]
+    for quantizer, chain in [(node, _decoding(view, node)) for node in quantizers]:
+        floats, codes = quantizer.outputs[0].element_type, chain[-1].outputs[0].element_type
+        if not codes.is_float:  # the output held the codes themselves
+            for each in view.downstream(chain[-1].values):
+                node = graph.nodes[each]
+                node.outputs = [replace(p, element_type=floats) if p.element_type is codes else p for p in node.outputs]
+        for node in chain:
+            bypass(graph, node, next(value for value in node.inputs if value.node in behind | {logits.id}))
+
+
+def _decoding(view: DequantMatcher, quantizer: Node) -> list[Node]:
+    """A quantizer, and if it gives codes, as in files from ONNX and TFLite, the layers that make floats of those."""
+    chain, ends = [quantizer], [end.load() for end in (view.ranges(quantizer) or {}).values()]
+    if quantizer.type == "FakeQuantize" and ends and not (ends[1] == ends[3]).all():
+        for step in ("Convert", "Convert", "Subtract", "Multiply"):
+            if (reader := _sole_reader(view.graph, chain[-1])) and reader.type == step:
+                chain.append(reader)
+    return chain
+
+
+def _drop_old_scales(graph: Graph, node: Node, old_count: int) -> None:
+    """Scales for each of the old outputs mean nothing for the new ones."""
     while (reader := _sole_reader(graph, node)) and reader.type != "Result":
         is_clear = node.outputs[0].shape.count(old_count) == 1  # no other axis that the numbers might be for
         scales = reader.type in _PER_CHANNEL and old_count > 1 and _is_per_output(graph, reader, node, (old_count,))
-        if (scales and is_clear) or reader.type in QUANTIZERS:
+        if scales and is_clear:
             bypass(graph, reader, Value(node.id))
         elif reader.type in (*CONVOLUTIONS, "MatMul"):
             break
