@@ -3,10 +3,12 @@
 import json
 import sys
 from contextlib import suppress
+from importlib.metadata import version
+from typing import Annotated
 
 import typer
 
-from ovtorch.cli import check, eval, export, finetune, info, ops, run
+from ovtorch.cli import check, eval, export, finetune, info, ops, predict, run
 from ovtorch.cli.output import JSON_VERSION
 from ovtorch.ir.errors import IRError, gist, plain, remedy_for
 
@@ -16,8 +18,32 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for _command in (info.info, run.run, check.check, finetune.finetune, eval.eval, export.export, ops.ops):
+for _command in (
+    info.info,
+    run.run,
+    check.check,
+    finetune.finetune,
+    eval.eval,
+    predict.predict,
+    export.export,
+    ops.ops,
+):
     app.command()(_command)
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"ovtorch {version('ovtorch')} (torch {version('torch')}, openvino {version('openvino')})")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", help="Show the version and exit.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    """The options that come before a command."""
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -40,7 +40,13 @@ def check(
     html: Annotated[Path | None, typer.Option(help="Also write the report to this HTML page.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Compare a model in PyTorch with the OpenVINO runtime. Exits with 1 if their outputs differ."""
+    """Compare a model in PyTorch with the OpenVINO runtime. Exits with 1 if their outputs differ.
+
+    Examples:
+      ovtorch check model.xml
+      ovtorch check model.xml photo.jpg --layers --html report.html
+      ovtorch check model.xml --against int8.xml
+    """
     report = ovtorch.check(
         model,
         inputs or None,

@@ -33,7 +33,12 @@ def export(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Write a model as .pt2 or .onnx and try the file at several sizes. Exits with 1 if its outputs differ."""
+    """Write a model as .pt2 or .onnx and try the file at several sizes. Exits with 1 if its outputs differ.
+
+    Examples:
+      ovtorch export model.xml -o model.pt2
+      ovtorch export model.xml photo.jpg -o model.onnx --any-batch
+    """
     from ovtorch.data.files import read_inputs
     from ovtorch.verify.exported import export_file, require_format
     from ovtorch.verify.metrics import Tolerance

@@ -7,7 +7,12 @@ from ovtorch.cli.output import AsJson, print_json, print_table
 
 
 def ops(as_json: AsJson = False) -> None:
-    """List the supported ops and their versions."""
+    """List the supported ops and their versions.
+
+    Examples:
+      ovtorch ops
+      ovtorch ops --json
+    """
     versions = defaultdict(list)
     for op_type, version in sorted(ovtorch.supported_ops(), key=lambda key: (key[0].lower(), len(key[1]), key[1])):
         versions[op_type].append(version)

@@ -26,7 +26,12 @@ def run(
     resize: Resize = None,
     as_json: AsJson = False,
 ) -> None:
-    """Run a model in PyTorch on your files."""
+    """Run a model in PyTorch on your files.
+
+    Examples:
+      ovtorch run model.xml photo.jpg
+      ovtorch run model.xml ids=ids.npy mask=mask.npy -o outputs.npz
+    """
     import torch
 
     from ovtorch.data.files import read_inputs

@@ -7,21 +7,20 @@ from typing import Any
 from ovtorch.data.image_format import ImageFormat
 from ovtorch.data.resampling import WITH_LOW_PASS
 from ovtorch.graph.interface import TensorSpec
-from ovtorch.ir.files import PathLike
 from ovtorch.nn.introspection import blueprint_of
-from ovtorch.nn.load import load
-from ovtorch.nn.quantization_summary import describe_quantization
+from ovtorch.nn.module import IRModule
+from ovtorch.nn.quantization_summary import count_weights, describe_quantization
 
 
-def summarize(path: PathLike) -> dict[str, Any]:
-    """The fields of `ovtorch info --json`."""
-    model = load(path, device="meta")
+def summarize(model: IRModule) -> dict[str, Any]:
+    """The fields of `ovtorch info --json`, but for the task. The model may be on the meta device."""
     graph = blueprint_of(model).graph
     formats = {spec.name: ImageFormat.of(model, spec) for spec in model.inputs}
     return {
         "name": graph.name,
         "ir_version": graph.version,
         "layers": sum(1 for _ in graph.walk()),
+        "weights": count_weights(model),
         "parameters": sum(parameter.numel() for parameter in model.parameters()),
         "stateful": any(node.type == "ReadValue" for node in graph.walk()),
         "inputs": [_record(spec) for spec in model.inputs],

@@ -20,7 +20,7 @@ from ovtorch.nn.module import IRModule
 
 def require_onnx() -> None:
     if missing := [name for name in ("onnx", "onnxscript", "onnxruntime") if find_spec(name) is None]:
-        raise IRError(f'ONNX export needs {", ".join(missing)}. In ovtorch\'s folder, run: pip install ".[onnx]"')
+        raise IRError(f"ONNX export needs {', '.join(missing)}. Run: pip install {' '.join(missing)}")
 
 
 def to_onnx(model: IRModule, values: Sequence[Tensor]) -> "torch.onnx.ONNXProgram":

@@ -6,6 +6,7 @@ from typing import Any
 
 from ovtorch.graph.query import QUANTIZERS
 from ovtorch.graph.roles import Role
+from ovtorch.ir.graph import Node
 from ovtorch.layers.weight_quantizers import ScaledCodes, WeightQuantizer
 from ovtorch.nn.introspection import sites_of
 from ovtorch.nn.module import IRModule
@@ -31,16 +32,27 @@ def describe_quantization(model: IRModule) -> dict[str, Any]:
         for node in blueprint.graph.walk()
         if node.type in QUANTIZERS and node in computed
     )
-    codes = (
-        node
-        for node, binding in blueprint.bindings.items()
-        if binding.role is Role.QUANTIZED and not binding.quantizer and node.outputs[0].element_type.bits <= 8
-    )
     return {
         "weights": [dict(scheme, tensors=tensors[scheme], elements=count) for scheme, count in elements.most_common()],
         "activations": [{"rounding": target, "quantizers": count} for target, count in targets.most_common()],
-        "unrecognized": [node.name for node in codes],
+        "unrecognized": [node.name for node in _unrecognized(model)],
     }
+
+
+def count_weights(model: IRModule) -> int:
+    """As many as the float model had: its parameters, and the quantized weights without their scales."""
+    packed = (each for each in model.modules() if isinstance(each, WeightQuantizer) and each.codes is not None)
+    quantized = sum(math.prod(quantizer.shape) for quantizer in packed)
+    frozen = sum(node.constant.numel for node in _unrecognized(model) if node.constant)
+    return sum(parameter.numel() for parameter in model.parameters()) + quantized + frozen
+
+
+def _unrecognized(model: IRModule) -> list[Node]:
+    return [
+        node
+        for node, binding in model._blueprint.bindings.items()
+        if binding.role is Role.QUANTIZED and not binding.quantizer and node.outputs[0].element_type.bits <= 8
+    ]
 
 
 def _scheme(quantizer: WeightQuantizer) -> dict[str, Any]:

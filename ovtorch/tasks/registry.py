@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from ovtorch.data.image_format import ImageFormat
 from ovtorch.graph.model_info import read_metadata, section_of, with_classes, with_entries
@@ -23,16 +24,24 @@ TASKS: tuple[type[Task], ...] = (  # the first that recognises a model and its d
     Landmarks,
     Regression,
 )
+_PRESETS: dict[str, dict[str, Any]] = {"landmarks": {"task": Landmarks.name, "points": True}}  # names for a record
 
 
 def task_of_model(head: Head, image: ImageFormat | None, name: str | None = None) -> Task | None:
     """The task that `name` asks for, or that the file records or shows. None if the file alone can't tell."""
+    head = replace(head, record={**head.record, **_PRESETS.get(name or "", {})})
     wanted = name or head.record.get("task")
     found = (each.from_model(head, image, asked=bool(wanted)) for each in _candidates(wanted))
     task = None if head.selects_boxes else next(filter(None, found), None)
     if name and not task:
         raise IRError(f"{head} doesn't suit the task {name!r}. Name another task, or another output with --head.")
     return task
+
+
+def common_name(tasks: Sequence[Task | None]) -> str | None:
+    """The name of a whole model's task, from those of its heads. None if they differ, or if one is unknown."""
+    names = {task.name if task else None for task in tasks}
+    return names.pop() if len(names) == 1 else None
 
 
 def task_of_columns(request: Request, found: str, name: str | None = None) -> Task:
@@ -77,6 +86,7 @@ def with_tasks(graph: Graph, tasks: Sequence[Task], *, is_only_head: bool) -> Gr
 def _candidates(name: str | None) -> Sequence[type[Task]]:
     if name is None:
         return TASKS
+    name = _PRESETS.get(name, {}).get("task") or name
     if not (named := [each for each in TASKS if each.name == name.lower()]):
         raise IRError(f"there is no task {name!r}. {suggest(name, (each.name for each in TASKS))}")
     return named

@@ -133,7 +133,8 @@ class Landmarks(Regression):
 
     @classmethod
     def from_model(cls, head: Head, image: ImageFormat | None, *, asked: bool) -> Self | None:
-        return super().from_model(head, image, asked=asked) if head.record.get("points") else None
+        are_points = head.record.get("points") and (head.size or 0) % 2 == 0
+        return super().from_model(head, image, asked=asked) if are_points else None
 
     @classmethod
     def from_columns(cls, request: Request) -> Self | None:

@@ -144,7 +144,7 @@ class Segmentation(ClassIndices):
 
     def caption(self, prediction: Prediction) -> str:
         largest = sorted(prediction["shares"].items(), key=lambda item: -item[1])[:4]
-        return ", ".join(f"{label} {share:.0%}" for label, share in largest)
+        return ", ".join(f"{label} ({share:.0%})" for label, share in largest)
 
     def draw(self, picture: Image.Image, prediction: Prediction) -> Image.Image:
         return with_mask(picture, prediction["mask"], [self.label(index) for index in range(self._count)])

@@ -1,167 +1,240 @@
 """`predict`: what a model says about files, images and arrays."""
 
-import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import groupby, islice
+import copy
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from ovtorch.data.files import read_arrays
-from ovtorch.data.image_format import ImageFormat, Placement
-from ovtorch.data.readers.files import images_in
-from ovtorch.ir.errors import IRError, located
+from ovtorch.data.drawing import captioned, side_by_side
+from ovtorch.data.images import load_image
+from ovtorch.data.normalization import video_format_of
+from ovtorch.data.placement import Placement, place
+from ovtorch.ir.errors import IRError
 from ovtorch.ir.files import PathLike
 from ovtorch.nn.dry_run import dry_run
 from ovtorch.nn.load import load
 from ovtorch.nn.module import IRModule
 from ovtorch.nn.snapshot import unwrap
-from ovtorch.tasks.base import Task
+from ovtorch.tasks.base import Prediction, Task
 from ovtorch.tasks.head import answering, head_named, heads_of
-from ovtorch.tasks.registry import task_of_model
+from ovtorch.tasks.registry import common_name, task_of_model
 from ovtorch.train.batches import Batch
 from ovtorch.train.data import DataOptions, image_format
 from ovtorch.train.examples import read_example
 from ovtorch.train.inference import device_of, for_batches
 from ovtorch.train.network import Network
+from ovtorch.train.prediction_folder import PredictionFolder
+from ovtorch.train.sources import Source, as_items, sources_in
 
 _PLAIN_TASK = "regression"  # it gives an output's values as they are
+_USUAL_BATCH = 16
+_NUMBERS_IN_A_BATCH = 1 << 22  # of its inputs or its outputs; large images come fewer at a time
 
 
 def predict(
-    model_or_path: nn.Module | PathLike, inputs: Any, *, task: str | None = None, batch_size: int = 16
+    model_or_path: nn.Module | PathLike,
+    inputs: Any,
+    *,
+    task: str | None = None,
+    head: str | None = None,
+    output: PathLike | None = None,
+    batch_size: int | None = None,
 ) -> Iterator[dict[str, Any]]:
     """A prediction for each input, in their order. Inputs are read a batch at a time.
 
     A prediction is a dict with its `input`, a path or a number, and the fields of its task, such as `label` and
-    `score`. For a model with several heads, those are under `outputs`, by output name.
+    `score`. For a model with several heads, those are under `outputs`, by output name. An image that can't be read
+    gives a warning, and a dict with its `input` and an `error`.
 
     Args:
-        model_or_path: a model from `load`, or its path.
+        model_or_path: a model from `load`, or its path. It is left as it is.
         inputs: a path, a folder, an image or an array, or an iterable of these. Arrays of uint8 are images, and other
             arrays are fed as they are. An array with the input's batch axis holds several examples.
         task: the name of the task. Without it, a file that doesn't tell its task gives its output's `values`.
-        batch_size: the examples in a batch.
+        head: the name of the one output to use.
+        output: a folder in which each `mask` or `image` is also written. The prediction then names it as `file`.
+        batch_size: the examples in a batch. By default 16, or fewer if they are large.
 
     Raises:
-        IRError: the inputs or the task don't suit the model.
+        IRError: the inputs or the task don't suit the model, or none of the inputs can be read.
     """
     model = unwrap(model_or_path) if isinstance(model_or_path, nn.Module) else load(model_or_path)
-    predictor = Predictor(model, DataOptions(task=task))
-    return (prediction for _, prediction in predictor.run(inputs, batch_size))
+    predictor, items = Predictor(model, DataOptions(task=task, head=head), batch_size), as_items(inputs, model.inputs)
+    folder = None if output is None else PredictionFolder(Path(output))
+    items = folder.admit(items) if folder else items
+
+    def predictions() -> Iterator[dict[str, Any]]:
+        for answer in predictor.run(items):
+            if answer.error:
+                warnings.warn(answer.error, stacklevel=2)
+            elif folder:
+                folder.write(answer.source, answer.fields)
+            yield answer.prediction
+
+    return predictions()
 
 
-@dataclass(frozen=True)
-class Source:
-    """One example. `image` is what `load_image` takes, unless the example is arrays that are fed as they are."""
+@dataclass
+class Answer:
+    """One example on its way through the model. It ends with `fields`, by output name, or with an `error`."""
 
-    name: str | int
-    image: Any = None
-    arrays: Sequence[Any] = ()
-    folder: Path | None = None  # the one that it was found in
+    source: Source
+    inputs: Sequence[Tensor] = ()
+    placement: Placement | None = None
+    fields: dict[str, Prediction] = field(default_factory=dict)
+    error: str = ""
+
+    @property
+    def prediction(self) -> dict[str, Any]:
+        if self.error:
+            return {"input": self.source.name, "error": self.error}
+        first, *others = heads = self.fields.values()
+        if not others:
+            return {"input": self.source.name, **first}
+        has_values = all("values" in each for each in heads)
+        values = {"values": [value for each in heads for value in each["values"]]} if has_values else {}
+        return {"input": self.source.name, **values, "outputs": self.fields}
 
 
 class Predictor:
-    def __init__(self, model: IRModule, options: DataOptions) -> None:
-        self.model, self.image, heads = model, image_format(model, options.image), heads_of(model)
-        heads = answering(heads) if options.head is None else [head_named(heads, options.head)]
+    """A model with a task for each of its heads.
+
+    Attributes:
+        task_name: that of all heads. None if they differ, or if the file doesn't tell.
+        untold: the heads whose task is unknown, and which give their values as they are.
+    """
+
+    def __init__(self, model: IRModule, options: DataOptions, batch_size: int | None = None) -> None:
+        if batch_size is not None and batch_size < 1:
+            raise IRError(f"a batch can't hold {batch_size} examples. Give a batch size of 1 or more.")
+        if not model.inputs:
+            raise IRError("the model has no input, so it can't be given any.")
+        self.model, self.batch_size, self.image = model, batch_size, image_format(model, options.image)
+        heads = answering(heads_of(model)) if options.head is None else [head_named(heads_of(model), options.head)]
         if boxes := next((head for head in heads if head.selects_boxes), None):
             raise IRError(f"{boxes} is a detector's, and detection has no task yet. `ovtorch run` gives its outputs.")
         told = [task_of_model(head, self.image, options.task) for head in heads]
-        self.is_told = all(told)
-        pairs = zip(told, heads, strict=True)
-        self.tasks: list[Task] = [t for task, h in pairs if (t := task or task_of_model(h, self.image, _PLAIN_TASK))]
+        self.task_name = common_name(told)
+        self.untold = [head for head, task in zip(heads, told, strict=True) if task is None]
+        tasks = (task or task_of_model(head, self.image, _PLAIN_TASK) for head, task in zip(heads, told, strict=True))
+        self.tasks: list[Task] = list(filter(None, tasks))
 
-    def run(self, inputs: Any, batch_size: int) -> Iterator[tuple[Source, dict[str, Any]]]:
-        sources, network = _sources(inputs, self.model, self.image), None
-        while chunk := [(source, *self._read(source)) for source in islice(sources, batch_size)]:
-            network = network or Network(for_batches(self.model, len(chunk)), tasks=self.tasks)
-            for _, alike in groupby(chunk, lambda example: [tensor.shape for tensor in example[1]]):
-                yield from self._predict(network, list(alike))
+    def run(self, items: Iterable[Any]) -> Iterator[Answer]:
+        """Raises IRError if there are inputs, but no answer for any."""
+        answers, failed = self._answers(items), []
+        for answer in answers:
+            if not answer.error:
+                yield from (*failed, answer)
+                yield from answers
+                return
+            failed.append(Answer(answer.source, error=answer.error))
+        if failed:
+            raise IRError(failed[0].error + (f" The other {len(failed) - 1} inputs failed too." if failed[1:] else ""))
 
-    def _read(self, source: Source) -> tuple[list[Tensor], Placement | None]:
-        if source.image is not None and (not self.image or (self.model.inputs[1:] and not self._feeds())):
-            takes = ", ".join(map(str, self.model.inputs))
-            raise IRError(f"the model takes {takes}, so the image {source.name!r} doesn't fit it. Pass arrays.")
-        image = None if source.image is None else self.image
-        return read_example(source.arrays or [source.image], self.model.inputs, image)
+    def caption(self, answer: Answer) -> str:
+        captions = {task.head.name: task.caption(answer.fields[task.head.name]) for task in self.tasks}
+        return "; ".join(f"{name}: {text}" if self.tasks[1:] else text for name, text in captions.items())
 
-    def _feeds(self) -> bool:
-        return any(type(task).feed is not Task.feed for task in self.tasks)
-
-    def _predict(self, network: Network, examples: list[Any]) -> list[tuple[Source, dict[str, Any]]]:
-        sources, inputs, placements = zip(*examples, strict=True)
-        batch = Batch(tuple(torch.stack(column) for column in zip(*inputs, strict=True)), {}, None)
-        with dry_run(network.model):
-            logits = [each.cpu() for each in network(batch.to(device_of(network.model))).logits]
-        predictions = []
-        for row, (source, placement) in enumerate(zip(sources, placements, strict=True)):
-            pairs = zip(self.tasks, logits, strict=True)
-            fields = {task.head.name: task.decode(each[row : row + 1], placement) for task, each in pairs}
-            answer = {"outputs": fields} if self.tasks[1:] else fields[self.tasks[0].head.name]
-            predictions.append((source, {"input": source.name, **answer}))
-        return predictions
-
-
-def _sources(inputs: Any, model: IRModule, image: ImageFormat | None) -> Iterator[Source]:
-    is_one = isinstance(inputs, str | os.PathLike | Image.Image | np.ndarray | Tensor | Mapping)
-    if not (is_one or isinstance(inputs, Iterable)):
-        raise IRError(f"cannot predict on a {type(inputs).__name__}. Pass paths, images or arrays.")
-    number = 0
-    for item in [inputs] if is_one else inputs:
-        if isinstance(item, str | os.PathLike):
-            found: Iterable[Source] = _in_path(Path(item), model, image)
-        elif isinstance(item, Image.Image):
-            found = [Source(number, item)]
+    def draw(self, answer: Answer) -> Image.Image | None:
+        """The example's image with the predictions on it. None if it has no image."""
+        if answer.source.image is not None:
+            pixels = load_image(answer.source.image).clip(0, 255).round().astype("uint8")
+        elif self.image and answer.placement:
+            pixels = self.image.pixels(answer.inputs[0])
         else:
-            found = (Source(number + row, *example) for row, example in enumerate(_in_arrays(item, model, image)))
-        count = 0
-        for count, source in enumerate(found, 1):  # noqa: B007
-            yield source
-        number += count
+            return None
+        picture = Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels).convert("RGB")
+        if self.tasks[1:] and all(type(task).draw is Task.draw for task in self.tasks):
+            return captioned(picture, self.caption(answer))
+        return side_by_side([task.draw(picture, answer.fields[task.head.name]) for task in self.tasks])
 
+    def _answers(self, items: Iterable[Any]) -> Iterator[Answer]:
+        with ExitStack() as stack:
+            network = None
+            for batch in self._batches(map(self._read, sources_in(items, self.model.inputs, self.image))):
+                network = network or self._network(len(batch), stack)
+                readable = (answer for answer in batch if not answer.error)
+                for _, alike in groupby(readable, lambda answer: [(x.shape, x.dtype) for x in answer.inputs]):
+                    self._decide(network, list(alike))
+                yield from batch
 
-def _in_path(path: Path, model: IRModule, image: ImageFormat | None) -> Iterator[Source]:
-    if path.is_dir():
-        if not (paths := images_in(path)):
-            raise IRError(f"found no images in {str(path)!r}. Check the folder.")
-        yield from (Source(each, each, folder=path) for each in paths)
-    elif not path.exists():
-        raise IRError(f"there is no {str(path)!r}. Check the path.")
-    elif path.suffix.lower() in (".npy", ".npz"):
-        arrays = read_arrays(path)
-        given = arrays.get("x", next(iter(arrays.values()))) if "x" in arrays or len(arrays) == 1 else arrays
-        with located(repr(str(path))):
-            examples = _in_arrays(given, model, image)
-        yield from (Source(f"{path}[{row}]", *example) for row, example in enumerate(examples))
-    else:
-        yield Source(str(path), str(path))
+    def _batches(self, answers: Iterable[Answer]) -> Iterator[list[Answer]]:
+        batch, numbers, outputs = [], 0, sum(task.head.size or 0 for task in self.tasks)
+        for answer in answers:
+            batch.append(answer)
+            numbers += max(sum(tensor.numel() for tensor in answer.inputs), outputs)
+            if len(batch) == (self.batch_size or _USUAL_BATCH) or (
+                numbers > _NUMBERS_IN_A_BATCH and not self.batch_size
+            ):
+                yield batch
+                batch, numbers = [], 0
+        if batch:
+            yield batch
 
+    def _network(self, rows: int, stack: ExitStack) -> Network:
+        model = for_batches(self.model, rows)
+        if not any(task.head.ending and task.head.ending.is_decoder for task in self.tasks):
+            return Network(model, tasks=self.tasks)
+        # The scores before ArgMax or a CTC decoder take a hook and perhaps a new module, so they come from a copy.
+        network = Network(copy.deepcopy(model) if model is self.model else model, tasks=self.tasks)
+        stack.enter_context(network.tapping())
+        return network
 
-def _in_arrays(given: Any, model: IRModule, image: ImageFormat | None) -> Iterator[tuple[Any, Sequence[Any]]]:
-    """The image or the arrays of each example."""
-    specs = model.inputs
-    if isinstance(given, Mapping):
-        values = [next((given[name] for name in (spec.name, *spec.names) if name in given), None) for spec in specs]
-    else:
-        values = list(given) if specs[1:] and isinstance(given, tuple | list) else [given]
-    if any(value is None for value in values) or (len(values) != len(specs) and not image):
-        raise IRError(f"the model takes {', '.join(map(str, specs))}. Give an array for each, by name.")
-    arrays = [np.asarray(x.numpy(force=True) if isinstance(x, Tensor) else x) for x in values]
-    first = arrays[0]
-    if image and len(arrays) == 1 and first.dtype in (np.uint8, np.uint16) and first.ndim in (2, 3, 4):
-        is_one = first.ndim == 2 or (first.ndim == 3 and min(first.shape[0], first.shape[2]) <= 4)
-        return ((each, ()) for each in (first[None] if is_one else first))
-    is_one = first.ndim < len(specs[0].shape or ()) and first.shape[:1] != (0,) and not _lacks_channels(first, model)
-    return ((None, row) for row in zip(*(array[None] if is_one else array for array in arrays), strict=True))
+    def _read(self, source: Source) -> Answer:
+        if source.image is None:
+            inputs, _ = read_example(source.arrays, self.model.inputs, None)
+            return Answer(source, inputs, self._whole(inputs))
+        self._require_images(source)
+        try:
+            return Answer(source, *read_example([source.image], self.model.inputs, self.image))
+        except IRError as error:
+            return Answer(source, error=str(error))
 
+    def _whole(self, inputs: Sequence[Tensor]) -> Placement | None:
+        """An array that is fed as it is stands for its own original."""
+        if not self.image or inputs[0].ndim != 3:
+            return None
+        height, width = inputs[0].shape[1:] if self.image.layout == "NCHW" else inputs[0].shape[:2]
+        return place((height, width), (height, width), (height, width), 0, 0)
 
-def _lacks_channels(array: np.ndarray, model: IRModule) -> bool:
-    """Whether this is several grey images without their channel axis, and not one with it."""
-    shape = model.inputs[0].shape or ()
-    return len(shape) == 4 and array.ndim == 3 and shape[1] == 1 != len(array)
+    def _require_images(self, source: Source) -> None:
+        specs = self.model.inputs
+        if self.image and (not specs[1:] or any(type(task).feed is not Task.feed for task in self.tasks)):
+            return
+        if video := video_format_of(self.model, specs[0]):
+            raise IRError(f"the input {specs[0]} takes {video} video frames, not images. Pass the frames as arrays.")
+        raise IRError(
+            f"the model takes {', '.join(map(str, specs))}, so the image {source.name!r} doesn't fit it. "
+            "Pass an array for each input, as in an .npz."
+        )
+
+    def _decide(self, network: Network, answers: list[Answer]) -> None:
+        """Gives each of these answers, whose inputs are of one shape, its fields or its error."""
+        columns = zip(*(answer.inputs for answer in answers), strict=True)
+        batch = Batch(tuple(map(torch.stack, columns)), {}, None).to(device_of(network.model))
+        try:
+            with dry_run(network.model):
+                logits = [each.cpu() for each in network(batch).logits]
+        except IRError as error:
+            if not self.image or self.image.size or answers[0].source.image is None:
+                raise
+            for answer in answers:  # each image is fed at its own size, and others may fit
+                answer.error = f"the model fails at the size of {answer.source.name!r}. Give it a --size. {error}"
+            return
+        if misfit := next((t for t, x in zip(self.tasks, logits, strict=True) if x.shape[:1] != (len(answers),)), None):
+            raise IRError(f"{misfit.head} has no row for each example. `ovtorch run` gives it as it is.")
+        for row, answer in enumerate(answers):
+            own = [each[row : row + 1] for each in logits]
+            if any(each.isnan().any() for each in own):
+                answer.error = f"the model gives NaN for {answer.source.name!r}. Check that input and the weights."
+            else:
+                pairs = zip(self.tasks, own, strict=True)
+                answer.fields = {task.head.name: task.decode(each, answer.placement) for task, each in pairs}

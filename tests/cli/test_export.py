@@ -178,7 +178,7 @@ def test_a_missing_extra_names_its_install(export, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxscript", None)
     code, fields = export(small(tmp_path), tmp_path / "net.onnx")
     assert code == 2
-    assert 'needs onnxscript. In ovtorch\'s folder, run: pip install ".[onnx]"' in fields["error"]
+    assert "needs onnxscript. Run: pip install onnxscript" in fields["error"]
 
 
 @pytest.mark.parametrize(

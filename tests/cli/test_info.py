@@ -1,4 +1,8 @@
 import json
+import subprocess
+import sys
+
+import pytest
 
 from tests.train import samples
 from tests.train.samples import DIGITS, MODELS, run_command, run_json
@@ -25,7 +29,7 @@ def test_tables_show_the_image_format_and_the_quantization(capsys):
 
 def test_text_from_the_file_stays_text(capsys, tmp_path):
     path = samples.with_rt_info(samples.classifier(tmp_path), "model_info", note="[bold]a\x9bb[/x]")
-    assert r"[bold]a\x9bb[/x]" in run_command(capsys, "info", path)[1]
+    assert r"[bold]a\x9bb[/x]" in run_command(capsys, "info", path, "--all")[1]
 
 
 def test_a_missing_file_is_bad_input(capsys, tmp_path):
@@ -33,3 +37,26 @@ def test_a_missing_file_is_bad_input(capsys, tmp_path):
     assert code == 2
     assert "none.xml" in json.loads(out)["error"]
     assert err.startswith("Error:")
+
+
+def test_an_int8_file_has_as_many_weights_as_its_float_original(capsys):
+    for name in ("digits.xml", "digits_int8.xml"):
+        assert run_json(capsys, "info", MODELS / name)["weights"] == 19178
+        assert "19,178" in run_command(capsys, "info", MODELS / name)[1]
+
+
+def test_the_task_is_named_only_if_the_file_tells_it(capsys, tmp_path):
+    paths = [DIGITS, samples.segmenter(tmp_path), MODELS / "ssd.xml", MODELS / "text_encoder.xml"]
+    assert [run_json(capsys, "info", path)["task"] for path in paths] == ["classification", "segmentation", None, None]
+
+
+def test_the_long_parts_take_an_option(capsys):
+    assert "Convolution" not in run_command(capsys, "info", DIGITS)[1]
+    assert "Convolution" in run_command(capsys, "info", DIGITS, "--all")[1]
+
+
+@pytest.mark.slow
+def test_it_needs_no_training_libraries():
+    blocked = "sys.modules.update(dict.fromkeys(['kornia', 'torchmetrics', 'accelerate']))"
+    program = f"import sys; {blocked}; from ovtorch.cli import main; main(sys.argv[1:])"
+    assert "classification" in subprocess.check_output([sys.executable, "-c", program, "info", DIGITS], text=True)

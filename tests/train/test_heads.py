@@ -161,7 +161,7 @@ def test_nothing_describes_the_old_classes(tmp_path, labels):
 def test_an_edit_keeps_the_assumed_image_format(tmp_path, classes, edit):
     path = classifier(tmp_path, classes)
     ovtorch.save(edit(path), tmp_path / "edited.xml")
-    assert summarize(tmp_path / "edited.xml")["images"] == summarize(path)["images"]
+    assert summarize(ovtorch.load(tmp_path / "edited.xml"))["images"] == summarize(ovtorch.load(path))["images"]
 
 
 def test_the_runtime_still_finds_an_old_files_converter_record(test_data, tmp_path):

@@ -1,0 +1,88 @@
+"""`ovtorch predict`."""
+
+import sys
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.cells import cell_len
+
+import ovtorch
+from ovtorch.cli.data import Head, data_option
+from ovtorch.cli.images import Color, Layout, Mean, Resize, Scale, Size, image_settings
+from ovtorch.cli.output import JSON_VERSION, AsJson, ModelPath, plain
+
+if TYPE_CHECKING:
+    from ovtorch.train.predict import Answer, Predictor
+
+_WIDEST_NAME = 60
+
+
+def predict(
+    model: ModelPath,
+    inputs: Annotated[list[Path], typer.Argument(help="Images, folders of images, or .npy and .npz files.")],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FOLDER", help="Write CSV, JSON, pictures and masks here.")
+    ] = None,
+    task: Annotated[str | None, data_option("Such as classification or landmarks, if the file doesn't tell.")] = None,
+    head: Head = None,
+    size: Size = None,
+    layout: Layout = None,
+    color: Color = None,
+    mean: Mean = None,
+    scale: Scale = None,
+    resize: Resize = None,
+    batch_size: Annotated[int | None, typer.Option(help="By default 16, or fewer if the images are large.")] = None,
+    device: Annotated[str, typer.Option(help="The torch device, such as cuda.")] = "cpu",
+    as_json: AsJson = False,
+) -> None:
+    """Show what a model says about your images. Exits with 2 if any of them has no prediction.
+
+    Examples:
+      ovtorch predict tuned.xml photo.jpg
+      ovtorch predict tuned.xml photos/ -o predictions
+      ovtorch predict landmarks.xml faces/ --task landmarks --json
+    """
+    from ovtorch.train.data import DataOptions
+    from ovtorch.train.predict import Predictor
+    from ovtorch.train.predict_files import FilePrediction
+    from ovtorch.train.prediction_log import PredictionLog
+
+    options = DataOptions(head=head, task=task, image=image_settings(size, layout, color, mean, scale, resize))
+    predictor = Predictor(ovtorch.load(model, device=device), options, batch_size)
+    job = FilePrediction(predictor, inputs, output, needs_files=as_json)
+    width = min(max(cell_len(plain(file)) for file in job.files), _WIDEST_NAME)
+
+    def show(answer: "Answer") -> None:
+        if answer.error:
+            print(f"Skipped: {plain(answer.error)}", file=sys.stderr)
+        elif not as_json:
+            name = plain(answer.source.name)
+            print(f"{name}{' ' * (width - cell_len(name))}  {plain(predictor.caption(answer))}")
+
+    with tempfile.TemporaryFile("w+", encoding="utf-8") as spool:
+        job.run(log := PredictionLog(spool, predictor.tasks), show)
+        problem = f"{len(log.errors):,} of {log.count + len(log.errors):,} inputs were skipped." if log.errors else None
+        problem = f"stopped after {log.count:,} predictions: {job.stopped}" if job.stopped else problem
+        fields = {"version": JSON_VERSION, "task": predictor.task_name, "folder": job.folder and str(job.folder.path)}
+        fields |= {"error": problem} if problem else {}
+        job.save(log, fields)
+        if as_json:
+            log.write_json(sys.stdout, fields)
+        else:
+            _print_notes(predictor, log.count, output)
+    if problem:
+        print(f"Error: {plain(problem)}", file=sys.stderr)
+        raise typer.Exit(2)
+
+
+def _print_notes(predictor: "Predictor", count: int, output: Path | None) -> None:
+    notes = [f"The file doesn't tell what {head} means. Name its task with --task." for head in predictor.untold]
+    sources = predictor.image.sources if predictor.image else {}
+    if assumed := [f"--{name}" for name in ("color", "mean", "scale") if sources.get(name) == "assumed"]:
+        notes.append(f"The file leaves open: {', '.join(assumed)}. `ovtorch info` shows what was assumed.")
+    if output:
+        notes.append(f"Wrote {count:,} {'prediction' if count == 1 else 'predictions'} to {output}.")
+    if notes:
+        print("", *map(plain, notes), sep="\n")
