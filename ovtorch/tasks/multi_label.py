@@ -15,7 +15,7 @@ from ovtorch.graph.model_info import as_label
 from ovtorch.ir.errors import IRError
 from ovtorch.tasks.base import Prediction, Records, Request, Task, TensorTargets, Values, per_example, shaped_like
 from ovtorch.tasks.charts import Chart, Plot
-from ovtorch.tasks.classes import place_classes, same_classes
+from ovtorch.tasks.classes import place_classes, plain, same_classes
 from ovtorch.tasks.classification import Classification, in_places, numbers_in, ranked
 from ovtorch.tasks.head import Head
 
@@ -26,6 +26,7 @@ _CURVES = 10
 @dataclass(frozen=True, kw_only=True)
 class MultiLabel(Task):
     places: Mapping[str, int] = field(default_factory=dict)  # the index of each class name in the data
+    judged: tuple[int, ...] = ()  # if a table has columns for only some classes: it says nothing about the others
 
     name = "multi-label"
     wants = "a table with a column of 0 and 1 for each class, or with one column that lists classes as in 'cat;dog'"
@@ -54,9 +55,13 @@ class MultiLabel(Task):
                 f"the data gives an example several classes or none, but {head} ends in {head.ends_in}, which picks "
                 "one. Give each example one class, or use a model that ends in Sigmoid or in logits."
             )
-        if all(name for part in names for name in part) and (columns[1:] or columns[0].kind == "names"):
+        if all(name for part in names for name in part) and (
+            columns[1:] or columns[0].kind == "names" or _names_a_flag(request)
+        ):
             places, labels, new_outputs, found = place_classes(request, names, least=1)
-            return cls(head=head, labels=labels, found=f"any of {found}", new_outputs=new_outputs, places=places)
+            is_part = columns[0].kind != "names" and len(places) < (new_outputs or head.width or 0)
+            judged, found = tuple(sorted(places.values())) if is_part else (), f"any of {found}"
+            return cls(head=head, labels=labels, found=found, new_outputs=new_outputs, places=places, judged=judged)
         count = numbers_in(columns).shape[1]
         renews = request.renews(count != head.width, f"{count} flags")
         labels = () if renews or len(head.labels) != count else tuple(head.labels)
@@ -75,16 +80,15 @@ class MultiLabel(Task):
         return flags
 
     def losses(self, logits: Tensor, target: Tensor) -> Tensor:
-        losses = F.binary_cross_entropy_with_logits(logits, shaped_like(logits, target), reduction="none")
-        return per_example(losses).sum(1)
+        return F.binary_cross_entropy_with_logits(*self._rows(logits, target), reduction="none").sum(1)
+
+    def counts(self, target: Tensor) -> Tensor:
+        return super().counts(per_example(target)[:, self.judged] if self.judged else target)
 
     def record(self, logits: Tensor, target: Tensor) -> Records:
-        predicted, actual = per_example(logits > 0), per_example(shaped_like(logits, target) > 0.5)
-        flags = (
-            {"predicted": predicted, "actual": actual, "logits": per_example(logits)}
-            if actual.size(1) <= _MOST_RECORDED
-            else {}
-        )
+        logits, target = self._rows(logits, target)
+        predicted, actual = logits > 0, target > 0.5
+        flags = {"predicted": predicted, "actual": actual, "logits": logits} if actual.size(1) <= _MOST_RECORDED else {}
         return {"share": (predicted == actual).float().mean(1), **flags}
 
     def score(self, records: Records) -> dict[str, float]:
@@ -100,7 +104,7 @@ class MultiLabel(Task):
         hits = (records["predicted"] == records["actual"]).float().mean(0)
         columns = zip(records["actual"].sum(0).tolist(), hits.tolist(), _f1(records).tolist(), strict=True)
         return [
-            {"label": self.label(index), "examples": count, "accuracy": accuracy, "f1": f1}
+            {"label": self._label_of_column(index), "examples": count, "accuracy": accuracy, "f1": f1}
             for index, (count, accuracy, f1) in enumerate(columns)
         ]
 
@@ -113,7 +117,7 @@ class MultiLabel(Task):
         for index in counts.argsort(descending=True, stable=True)[: min(int(counts.count_nonzero()), _CURVES)].tolist():
             scores, actual = records["logits"][:, index].sigmoid(), records["actual"][:, index].long()
             precision, recall, _ = binary_precision_recall_curve(scores, actual)
-            series[self.label(index)] = recall, precision
+            series[self._label_of_column(index)] = recall, precision
         return [Plot("Precision and recall of the commonest classes", "recall", "precision", series)]
 
     def is_comparable(self, other: Task) -> bool:
@@ -135,6 +139,20 @@ class MultiLabel(Task):
         labels = {"labels": " ".join(map(as_label, self.labels))} if self.labels else {}
         return {"model_type": "Classification", "multilabel": "True", **labels}
 
+    def _rows(self, logits: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+        """Both with a column for each flag that the data tells."""
+        logits, target = per_example(logits), per_example(shaped_like(logits, target))
+        return (logits[:, self.judged], target[:, self.judged]) if self.judged else (logits, target)
+
+    def _label_of_column(self, column: int) -> str:
+        return self.label(self.judged[column] if self.judged else column)
+
+
+def _names_a_flag(request: Request) -> bool:
+    """Whether a multi-label file is scored on one of its classes. Otherwise one column of 0 and 1 is two classes."""
+    known = None if request.training else MultiLabel.from_model(request.head, request.image, asked=request.asked)
+    return known is not None and plain(request.columns[0].name) in map(plain, known.labels)
+
 
 def _class_names(request: Request) -> list[list[str]] | None:
     """The classes that each part of the data names, or None if it has no flags. Unnamed columns give empty names."""
@@ -142,6 +160,7 @@ def _class_names(request: Request) -> list[list[str]] | None:
     if all(column.kind in ("numbers", "array") for column in columns):
         are_flags = all(np.isin(numbers_in(part), (0, 1)).all() for part in request.parts)
         is_two_classes = numbers_in(columns).shape[1] == 1 != request.head.width and not request.asked
+        is_two_classes = is_two_classes and not _names_a_flag(request)
         return [[column.name for column in columns]] if are_flags and not is_two_classes else None
     if columns[1:] or columns[0].kind != "names":
         return None

@@ -87,3 +87,15 @@ def run_json(capsys, *arguments):
     code, out, err = run_command(capsys, *arguments, "--json")
     assert code == 0, err
     return json.loads(out)
+
+
+def colors_network(path, labels=tuple(COLORS), *, order=(2, 1, 0), ending=None, batch=-1, size=8, **model_info):
+    """It needs no training: each output is how much one channel of the image stands out. The file states its format."""
+    x = parameter([batch, 3, size, size])
+    matrix = (np.eye(3, dtype=np.float32)[:, list(order)] - 0.45) * 8
+    y = ops.matmul(ops.reduce_mean(x, [2, 3], False), ops.constant(matrix), False, False)
+    y = ending(named(y, "logits")) if ending else y
+    (y if isinstance(y, ov.Output) else y.output(0)).set_names({"y"})
+    stated = {"reverse_input_channels": "True", "mean_values": "0 0 0", "scale_values": "255 255 255"}
+    names = {"labels": " ".join(labels)} if labels else {}
+    return with_rt_info(write(path, y, [x]), "model_info", **(stated | names | model_info))
