@@ -22,6 +22,11 @@ class Placement:
     target: tuple[int, int, int, int]
     resized: Size | None = None  # of the whole image, where that is resized first and cropped afterwards
 
+    @property
+    def is_stretch(self) -> bool:
+        """Whether all of the image fills all of the input."""
+        return self.source == (0, 0, *self.original_size[::-1]) and self.target == (0, 0, *self.input_size[::-1])
+
     def to_input(self, points: Tensor) -> Tensor:
         """Points [..., 2] of x and y in the original's pixels, in the input's."""
         return _moved(points, self.source, self.target)

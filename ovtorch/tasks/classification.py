@@ -158,7 +158,8 @@ class Classification(ClassIndices):
 
     def model_info(self) -> Mapping[str, str | None]:
         labels = {"labels": " ".join(map(as_label, self.labels))} if self.labels else {}
-        return {"model_type": "Classification", "multilabel": None, **labels}
+        is_readable = self.head.ends_in != "ArgMax" and (self.new_outputs or self.head.width) != 1  # or it says class 0
+        return ({"model_type": "Classification"} if is_readable else {}) | {"multilabel": None, **labels}
 
 
 @dataclass(frozen=True, kw_only=True)

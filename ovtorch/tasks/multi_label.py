@@ -1,5 +1,6 @@
 """Any number of classes for each example: a yes or no for each."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,6 +10,7 @@ import numpy as np
 from torch import Tensor
 from torch.nn import functional as F
 
+from ovtorch.data.clients.model_api import numbers
 from ovtorch.data.image_format import ImageFormat, Placement
 from ovtorch.data.readers.listing import Column
 from ovtorch.graph.model_info import as_label
@@ -124,9 +126,10 @@ class MultiLabel(Task):
         return super().is_comparable(other) and same_classes(self, other)
 
     def decode(self, logits: Tensor, placement: Placement | None) -> Prediction:
-        """`labels` lists every class that is likelier than not."""
-        scores = logits.flatten().sigmoid()
-        chosen = [index for index in scores.argsort(descending=True).tolist() if scores[index] > 0.5]
+        """`labels` lists every class that is likelier than not, or than the file's threshold for Model API."""
+        scores, stated = logits.flatten().sigmoid(), numbers(self.head.model_info.get("confidence_threshold"))
+        threshold = stated[0] if stated and not self.head.ending else 0.5
+        chosen = [index for index in scores.argsort(descending=True).tolist() if scores[index] > threshold]
         return ranked(self, scores) | {"labels": [self.label(index) for index in chosen]}
 
     def truth(self, target: Tensor, placement: Placement | None) -> Prediction:
@@ -137,7 +140,9 @@ class MultiLabel(Task):
 
     def model_info(self) -> Mapping[str, str | None]:
         labels = {"labels": " ".join(map(as_label, self.labels))} if self.labels else {}
-        return {"model_type": "Classification", "multilabel": "True", **labels}
+        # Model API applies a sigmoid of its own, also after the model's. The metrics hold for a threshold of 0.5.
+        threshold = str(1 / (1 + math.exp(-0.5))) if self.head.ends_in == "Sigmoid" else None
+        return {"model_type": "Classification", "multilabel": "True", "confidence_threshold": threshold, **labels}
 
     def _rows(self, logits: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
         """Both with a column for each flag that the data tells."""

@@ -131,11 +131,16 @@ class Segmentation(ClassIndices):
         return super().is_comparable(other) and same_classes(self, other)
 
     def decode(self, logits: Tensor, placement: Placement | None) -> Prediction:
-        return self.truth(self.scores(logits)[0].argmax(0), placement)
+        classes = self.scores(logits)[0].argmax(0)
+        if placement and placement.is_stretch:
+            return self.truth(_resized_as_in_model_api(classes, placement.original_size), None)
+        return self.truth(classes, placement)
 
     def truth(self, target: Tensor, placement: Placement | None) -> Prediction:
         """`mask` has a class index for each pixel of the original image, and 255 where there is none."""
-        mask = target.where(target != IGNORED, _VOID).reshape(target.squeeze().shape[-2:])
+        mask = target.where(target != IGNORED, _VOID).reshape(
+            target.shape if target.ndim == 2 else target.squeeze().shape[-2:]
+        )
         if placement:
             mask = placement.map_to_original(mask[None].float(), nearest=True, fill=_VOID)[0].long()
         classes, counts = mask[mask != _VOID].unique(return_counts=True)
@@ -158,9 +163,18 @@ class Segmentation(ClassIndices):
         return {"values": list(self.places)} if is_mapped else {}
 
     def model_info(self) -> Mapping[str, str | None]:
-        """Model API's labels leave out class 0, the background."""
+        """Model API's labels leave out class 0, the background. It reads only NCHW maps of several scores."""
         names = map(self.label, range(1, self._count))
-        return {"model_type": "Segmentation", "labels": " ".join(map(as_label, names))}
+        is_readable = self.axis == 1 and self.head.ends_in != "ArgMax" and (self.new_outputs or self.head.width) != 1
+        entries = {"labels": " ".join(map(as_label, names)), "blur_strength": None, "soft_threshold": None}
+        return ({"model_type": "Segmentation"} if is_readable else {}) | entries
+
+
+def _resized_as_in_model_api(classes: Tensor, size: tuple[int, int]) -> Tensor:
+    """That is OpenCV's nearest neighbour, which goes by the corner of a pixel and not by its centre."""
+    for axis, (new, old) in enumerate(zip(size, classes.shape, strict=True)):
+        classes = classes.index_select(axis, (torch.arange(new, dtype=torch.float64) * (1 / (new / old))).long())
+    return classes
 
 
 def _labels(head: Head) -> tuple[str, ...]:
