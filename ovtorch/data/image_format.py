@@ -185,6 +185,20 @@ class ImageFormat:
         return planes.round().clamp(0, 255).byte().permute(1, 2, 0).contiguous().numpy()
 
 
+def image_input(model: IRModule) -> TensorSpec:
+    """The input that images are for: the first, unless that is an upscaled copy of the second."""
+    return model.inputs[1] if len(model.inputs) == 2 and is_upscaled(*model.inputs) else model.inputs[0]
+
+
+def is_upscaled(large: TensorSpec, small: TensorSpec) -> bool:
+    """Whether both take NCHW images, and `large` at a whole multiple of the other's size."""
+    match large.shape, small.shape:
+        case (_, 1 | 3 as channels, int(rows), int(columns)), (_, same, int(height), int(width)):
+            factor = rows // height
+            return channels == same and factor > 1 and (rows, columns) == (factor * height, factor * width)
+    return False
+
+
 def with_image_format(graph: Graph, image: ImageFormat) -> Graph:
     """`graph` with this format in its model_info for Model API, and in ovtorch's record, which holds all of it."""
     described = image.describe()

@@ -69,6 +69,8 @@ def image_lines(image: Mapping[str, Any]) -> list[tuple[str, str]]:
 
 
 def _resizing(image: Mapping[str, Any]) -> str:
+    if not (image["size"] or image["edges"]):
+        return "none"
     words = [image["resize"]]
     if image["edges"] and not image["size"]:
         words = [f"shortest edge to {image['edges'][0]}"]

@@ -14,6 +14,7 @@ from ovtorch.data.augment import Augmentation, Warp
 from ovtorch.data.drawing import captioned
 from ovtorch.data.image_format import ImageFormat, Placement
 from ovtorch.data.readers.listing import Column
+from ovtorch.data.tiling import Tiling
 from ovtorch.graph.interface import TensorSpec
 from ovtorch.ir.errors import IRError
 from ovtorch.tasks.charts import Chart
@@ -56,6 +57,23 @@ class Request:
             remedy = "Leave out --keep-head." if self.training else "Use the model that was tuned on such data."
             raise IRError(f"{self.head} doesn't suit the data's {data}. {remedy}")
         return needed or bool(self.new_head)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A model and the user's examples, for a task to find out what the file doesn't state.
+
+    Attributes:
+        examples: the sources of each, which are an image or arrays, and its value, or None if it has no target.
+        read: makes inputs of sources.
+        run: gives a task's logits for one example's inputs.
+    """
+
+    image: ImageFormat | None
+    examples: Iterable[tuple[Sequence[Any], Any]]
+    read: Callable[[Sequence[Any]], Sequence[Tensor]]
+    run: Callable[["Task", Sequence[Tensor]], Tensor]
+    is_only_output: bool
 
 
 class TensorTargets:
@@ -103,12 +121,14 @@ class Task:
         labels: the names of the classes, if they are known.
         found: what the data's targets are, in words.
         new_outputs: the width of the new head that the data needs, if the old one won't do.
+        tiling: how the model runs on images at their own size, if they aren't to be fitted to its input.
     """
 
     head: Head
     labels: tuple[str, ...] = ()
     found: str = ""
     new_outputs: int | None = None
+    tiling: Tiling | None = None
 
     name: ClassVar[str]
     wants: ClassVar[str]  # the data that it takes, for error messages
@@ -119,6 +139,7 @@ class Task:
     augmentation: ClassVar[Augmentation | None] = None
     augments_by_default: ClassVar[bool] = False
     suits_batchnorm: ClassVar[bool] = True
+    told_by_tensors: ClassVar[bool] = True  # if not, its targets look like another task's, and it must be named
 
     # Recognising the task. Each gives None if this isn't it.
 
@@ -135,6 +156,10 @@ class Task:
     @classmethod
     def from_tensors(cls, head: Head, targets: TensorTargets) -> Self | None:
         return None
+
+    def settled(self, trial: Trial) -> Self:
+        """With what only running the model can tell."""
+        return self
 
     # Data.
 

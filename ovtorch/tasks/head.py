@@ -38,6 +38,7 @@ class Head:
     record: Mapping[str, Any] = field(default_factory=dict)
     model_info: Mapping[str, Any] = field(default_factory=dict)
     selects_boxes: bool = False
+    converter: Mapping[str, Any] = field(default_factory=dict)  # the options with which the model was converted
 
     @property
     def ends_in(self) -> str | None:
@@ -85,12 +86,13 @@ def heads_of(model: IRModule) -> list[Head]:
     """One for each output."""
     view, info = blueprint_of(model).view, section_of(model.metadata, "model_info")
     records, heads = recorded(model.metadata, _RECORDS), []
+    converter = {**section_of(model.metadata, "cli_parameters"), **section_of(model.metadata, "conversion_parameters")}
     for index, (result, spec) in enumerate(zip(view.graph.results, model.outputs, strict=True)):
         ending, above = find_ending(view, result.inputs[0]), view.graph.upstream([result.id])
         shape = ending.shape if ending and ending.is_decoder else spec.shape or ()
         boxes = any(view.op_class(view.graph.nodes[node_id]).selects_boxes for node_id in above)
         record = records.get(spec.name, {})
-        heads.append(Head(index, spec.name, shape, spec.names, ending, spec.layout, record, info, boxes))
+        heads.append(Head(index, spec.name, shape, spec.names, ending, spec.layout, record, info, boxes, converter))
     return heads
 
 

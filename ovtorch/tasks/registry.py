@@ -10,12 +10,16 @@ from ovtorch.ir.errors import IRError, suggest
 from ovtorch.ir.graph import Graph
 from ovtorch.tasks.base import Request, Task, TensorTargets, misfit
 from ovtorch.tasks.classification import Classification, SoftClassification, TokenClassification
+from ovtorch.tasks.embedding import Embedding
 from ovtorch.tasks.head import Head, with_head_records
+from ovtorch.tasks.image_to_image import ImageToImage
 from ovtorch.tasks.multi_label import MultiLabel
 from ovtorch.tasks.regression import Landmarks, Regression
 from ovtorch.tasks.segmentation import Segmentation
 
 TASKS: tuple[type[Task], ...] = (  # the first that recognises a model and its data gets them
+    ImageToImage,
+    Embedding,
     Segmentation,
     SoftClassification,
     MultiLabel,
@@ -60,7 +64,7 @@ def task_of_columns(request: Request, found: str, name: str | None = None) -> Ta
 
 def task_of_tensors(head: Head, targets: TensorTargets, name: str | None = None) -> Task:
     wanted = name or head.record.get("task")
-    candidates = (*_candidates(wanted), *(() if name else TASKS)) if wanted else TASKS
+    candidates = [*(_candidates(wanted) if wanted else ()), *(x for x in TASKS if x.told_by_tensors and not name)]
     if task := next(filter(None, (each.from_tensors(head, targets) for each in candidates)), None):
         return task
     raise misfit(targets.logits, targets.first)

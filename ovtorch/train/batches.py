@@ -12,6 +12,7 @@ from torch.utils.data import DataLoader, Dataset, IterableDataset
 from ovtorch.ir.errors import IRError
 from ovtorch.kernels.devices import dtype_on
 from ovtorch.nn.module import IRModule
+from ovtorch.tasks.base import Task
 from ovtorch.train.examples import Examples
 
 TARGET_KEYS = ("y", "labels", "label", "targets", "target")
@@ -74,6 +75,9 @@ class Rows(Dataset[Any]):
     def __len__(self) -> int:
         return len(self.arrays[0])
 
+    def whole(self) -> Any:
+        return pytree.tree_unflatten(self.arrays, self._structure)
+
     def __getitems__(self, indices: list[int]) -> Any:
         return pytree.tree_unflatten([torch.as_tensor(array[indices]) for array in self.arrays], self._structure)
 
@@ -109,6 +113,7 @@ def as_loader(
         return source
     if isinstance(source, Examples):
         collate_fn = source.collate
+        batch_size = 1 if source.image_sizes is not None and not source.patch else batch_size
         if shuffle and (sampler := source.tasks[0].batch_sampler(source.values_of(), batch_size)):
             return DataLoader(source, batch_sampler=sampler, num_workers=num_workers, collate_fn=collate_fn)
     return DataLoader(
@@ -118,3 +123,12 @@ def as_loader(
         num_workers=0 if is_tensors else num_workers,
         collate_fn=_unchanged if is_tensors else collate_fn,
     )
+
+
+def with_batches_of(task: Task, loader: DataLoader[Any], model: nn.Module) -> DataLoader[Any]:
+    """Tensors tell their task only once they are being read. It may then want other batches."""
+    if not isinstance(rows := loader.dataset, Rows):
+        return loader
+    target = pytree.tree_leaves(Batch.of(rows.whole(), model).target)[0]
+    sampler = task.batch_sampler(target, loader.batch_size or 1)
+    return DataLoader(rows, batch_sampler=sampler, collate_fn=_unchanged) if sampler else loader

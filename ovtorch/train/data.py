@@ -1,14 +1,15 @@
 """From the path of a data set to its tasks and examples, for one model."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import accumulate
+from itertools import accumulate, permutations
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ovtorch.data.image_format import ImageFormat
+from ovtorch.data.image_format import ImageFormat, image_input, is_upscaled
 from ovtorch.data.images import open_image
 from ovtorch.data.readers.files import folded, some
 from ovtorch.data.readers.layouts import read_data
@@ -21,6 +22,7 @@ from ovtorch.tasks.head import Head, answering, head_named, heads_of
 from ovtorch.tasks.registry import task_of_columns
 from ovtorch.train.examples import Examples
 from ovtorch.train.image_trial import settle_image_format
+from ovtorch.train.whole_images import measured, settled
 
 _HELD_OUT, _MOST_HELD_OUT = 0.2, 5000
 _USUAL_SIZE = (224, 224)
@@ -97,13 +99,17 @@ def scoring_data(model: IRModule, path: Path, options: DataOptions, split: str |
 
 
 def image_format(model: IRModule, options: Mapping[str, Any]) -> ImageFormat | None:
-    """That of the model's first input, if it takes images."""
-    return ImageFormat.of(model, model.inputs[0], **options) if model.inputs else None
+    """That of the model's first input, or its smaller one, if it takes images."""
+    return ImageFormat.of(model, image_input(model), **options) if model.inputs else None
 
 
 def _read(model: IRModule, path: Path, options: DataOptions) -> dict[str, Listing]:
     if not model.inputs:
         raise IRError("the model has no input, so it can't be given data.")
+    if len(model.inputs) == 2 and any(is_upscaled(*pair) for pair in permutations(model.inputs)):
+        with suppress(IRError):  # else the data has no array for the larger input, which the task can make
+            return read_data(path, model.inputs, model.outputs, options.columns)
+        return read_data(path, [image_input(model)], model.outputs, options.columns)
     return read_data(path, model.inputs, model.outputs, options.columns)
 
 
@@ -134,11 +140,15 @@ def _fitted(
         )
     if len(first.inputs) < len(model.inputs) and all(type(task).feed is Task.feed for task in tasks):
         raise _needs_arrays(model)
+    for index, (task, (_, span)) in enumerate(zip(tasks, spans, strict=True)):
+        tried = zip(zip(*first.inputs, strict=True), first.targets[span[0]].values, strict=True)
+        tasks[index], image = settled(model, task, image, tried)
     examples = {}
     for (split, listing), part in zip(listings.items(), columns, strict=False):
         values = [task.read([part[index] for index in span]) for task, (_, span) in zip(tasks, spans, strict=True)]
         rows = np.arange(len(listing))
         examples[split] = Examples(listing.inputs, model.inputs, image, tasks, values, rows, len(heads) > 1)
+    examples = {split: measured(part) if tasks[0].tiling else part for split, part in examples.items()}
     notes = [("task", f"{task.name}{f' for {task.head.name!r}' if heads[1:] else ''}: {task.found}") for task in tasks]
     notes += [("note", remark) for remark in dict.fromkeys(r for each in listings.values() for r in each.remarks)]
     return TaskData(tasks, image, examples, notes)

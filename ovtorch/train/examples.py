@@ -11,6 +11,7 @@ from torch.utils.data import Dataset
 
 from ovtorch.data.image_format import ImageFormat, Placement
 from ovtorch.data.images import load_image
+from ovtorch.data.placement import Size, place
 from ovtorch.graph.interface import TensorSpec
 from ovtorch.tasks.base import Task, Values
 
@@ -23,6 +24,8 @@ class Examples(Dataset[Any]):
         sources: the paths of images, or an array for each input. With an `image` format, arrays hold images too.
         values: for each task, what it has read for each example.
         rows: the examples of those that this set has.
+        image_sizes: the height and width of each image, if they keep their own. They then share no batch.
+        patch: the size of the random piece that stands for such an image in training.
     """
 
     sources: Sequence[Any]
@@ -32,13 +35,15 @@ class Examples(Dataset[Any]):
     values: Sequence[Values]
     rows: np.ndarray
     names_outputs: bool
+    image_sizes: np.ndarray | None = None
+    patch: Size | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, index: int) -> tuple[list[Tensor], list[Tensor]]:
         row = self.rows[index]
-        inputs, placement = read_example([source[row] for source in self.sources], self.specs, self.image)
+        inputs, placement = read_example([source[row] for source in self.sources], self.specs, self.image, self.patch)
         return inputs, [task.target(each[row], placement) for task, each in zip(self.tasks, self.values, strict=True)]
 
     def collate(self, examples: list[Any]) -> tuple[list[Tensor], Any]:
@@ -59,12 +64,19 @@ class Examples(Dataset[Any]):
 
 
 def read_example(
-    sources: Sequence[Any], specs: Sequence[TensorSpec], image: ImageFormat | None
+    sources: Sequence[Any], specs: Sequence[TensorSpec], image: ImageFormat | None, patch: Size | None = None
 ) -> tuple[list[Tensor], Placement | None]:
     """One example's inputs without their batch axis, and where its image lands in the first."""
     if image:
         pixels = load_image(sources[0])
-        return [image.tensor(pixels).to(specs[0].dtype)], image.placement(*pixels.shape[:2])
+        placement = image.placement(*(size := pixels.shape[:2]))
+        if patch:
+            top, left = (int(torch.randint(whole - part + 1, ())) for whole, part in zip(size, patch, strict=True))
+            pixels, placement = (
+                pixels[top : top + patch[0], left : left + patch[1]],
+                place(size, patch, size, -top, -left),
+            )
+        return [image.tensor(pixels).to(specs[0].dtype)], placement
     tensors = []
     for source, spec in zip(sources, specs, strict=True):
         tensor, sizes = torch.tensor(np.asarray(source)), (spec.shape or ())[1:]

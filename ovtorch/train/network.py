@@ -10,6 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
+from ovtorch.data.image_format import image_input
+from ovtorch.data.tiling import Tiling
 from ovtorch.ir.errors import IRError
 from ovtorch.nn.block import module_of
 from ovtorch.nn.dry_run import as_list, dry_run
@@ -47,6 +49,20 @@ class Network(nn.Module):
         self.heads = [head for head, _ in self._owners]
 
     def forward(self, batch: Batch) -> Forward:
+        tiling = self.tasks[0].tiling if self.tasks and len(batch.args) == 1 else None
+        return self._in_tiles(batch.args[0], tiling) if tiling else self._in_parts(batch)
+
+    def _in_tiles(self, images: Tensor, tiling: Tiling) -> Forward:
+        assert isinstance(self.model, IRModule)
+        head, axis = self.tasks[0].head, tiling.channel_axis
+
+        def network(tiles: Tensor) -> Tensor:
+            return self._in_parts(Batch((tiles.movedim(1, axis),), {}, None)).logits[0].movedim(head.class_axis, 1)
+
+        logits = tiling.run(network, images.movedim(axis, 1), _sides(self.model, axis)).movedim(1, head.class_axis)
+        return Forward(logits.sigmoid() if head.ending else logits, [logits])
+
+    def _in_parts(self, batch: Batch) -> Forward:
         size, rows = self._batch_size, batch.rows
         if size in (None, rows):
             return self._call(batch.args, batch.kwargs)
@@ -75,9 +91,7 @@ class Network(nn.Module):
         self._tapped[index] = args[0]
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Forward:
-        if isinstance(self.model, IRModule) and len(args) == 1 < len(self.model.inputs):
-            fed = (task.feed(args[0], self.model.inputs) for task in self.tasks)
-            args = tuple(next(filter(None, fed), args))
+        args = _fed(self.model, self.tasks, args) if isinstance(self.model, IRModule) else args
         outputs, logits = self.run(args, kwargs), []
         for task in self.tasks:
             ending, output = self.heads[task.head.index].ending, listed(outputs)[task.head.index]
@@ -118,6 +132,23 @@ class Network(nn.Module):
             else:
                 owners.append((Head(index, str(name), shape), None))
         return owners
+
+
+def call_inputs(model: IRModule, tasks: Sequence[Task], args: tuple[Any, ...]) -> list[Tensor]:
+    """What the model itself gets in the first call that a `Network` makes for these inputs."""
+    if tiling := tasks[0].tiling:
+        axis = tiling.channel_axis
+        args = (tiling.first_tile(args[0].movedim(axis, 1), _sides(model, axis)).movedim(1, axis).contiguous(),)
+    return list(_fed(model, tasks, args))
+
+
+def _fed(model: IRModule, tasks: Sequence[Task], args: tuple[Any, ...]) -> tuple[Any, ...]:
+    fed = (task.feed(args[0], model.inputs) for task in tasks if len(args) == 1 < len(model.inputs))
+    return tuple(next(filter(None, fed), args))
+
+
+def _sides(model: IRModule, channel_axis: int) -> list[int | None]:
+    return [side for axis, side in enumerate(image_input(model).shape or ()) if axis not in (0, channel_axis)]
 
 
 def loaded_in(model: nn.Module) -> list[IRModule]:

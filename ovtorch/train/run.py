@@ -17,7 +17,7 @@ from ovtorch.nn.dry_run import dry_run
 from ovtorch.nn.module import IRModule
 from ovtorch.tasks.base import Task
 from ovtorch.train import preparation
-from ovtorch.train.batches import Batch, Rows, as_loader
+from ovtorch.train.batches import Batch, Rows, as_loader, with_batches_of
 from ovtorch.train.checkpoints import Progress, open_checkpoint
 from ovtorch.train.control import deferred_interrupt, own_randomness, reseed
 from ovtorch.train.examples import Examples
@@ -29,6 +29,7 @@ from ovtorch.train.objective import Loss, Objective, takes_logits, tasks_for_ten
 from ovtorch.train.processes import own_accelerator
 from ovtorch.train.recipe import Recipe
 from ovtorch.train.reporting import Reporter
+from ovtorch.train.whole_images import on_patches, with_shapes_of
 
 _CALIBRATION_BATCHES = 4
 _LEAST_AUGMENTED_SIDE = 24  # pixels; resampling blurs smaller images away
@@ -47,6 +48,10 @@ def run_training(
 ) -> Run:
     """`model` is left as it is. Its trained copy is on `device`, in eval mode."""
     checkpoint, note = open_checkpoint(recipe.checkpoint_dir, recipe.resume), reporter.note
+    full_size = None
+    if isinstance(train_data, Examples) and train_data.tasks[0].tiling and isinstance(whole := model, IRModule):
+        model, train_data = on_patches(whole, train_data, note)
+        full_size = None if model is whole else whole
     loader = partial(
         as_loader, batch_size=recipe.batch_size, num_workers=recipe.num_workers, collate_fn=recipe.collate_fn
     )
@@ -67,6 +72,7 @@ def run_training(
 
         model = preparation.trainable_copy(model, editable(model), samples[0].rows, note).to(device)
         tasks = _tasks(model, samples[0], train, validation, recipe.loss, recipe.task)
+        train = with_batches_of(tasks[0], train, model) if len(tasks) == 1 else train
         heads_only = preparation.spare_other_heads(model, [task.head.index for task in tasks], note)
         preparation.freeze_matching(model, recipe.freeze, note)
         for name, parameter in model.named_parameters():
@@ -97,6 +103,7 @@ def run_training(
             with deferred_interrupt() as interrupt:
                 stopped = loop.run(interrupt)
     model.zero_grad()
+    model = with_shapes_of(full_size, model) if full_size else model
     return Run(model.eval(), recipe, loop.progress, stopped)
 
 

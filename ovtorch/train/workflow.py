@@ -26,6 +26,7 @@ from ovtorch.train.fitting import fit_to_tasks
 from ovtorch.train.keeping import require_room, save_somewhere
 from ovtorch.train.processes import join_processes
 from ovtorch.train.reporting import Reporter
+from ovtorch.train.whole_images import shapes_at_size
 from ovtorch.verify.checking import check
 
 
@@ -91,9 +92,7 @@ def load_at_size(path: Path, options: DataOptions) -> IRModule:
     model = load(path)
     if not (size := options.image.get("size")) or not (image := image_format(model, options.image)):
         return model
-    spec, sizes = model.inputs[0], dict(zip("HW", size, strict=True))
-    shape = tuple(old and sizes.get(axis, old) for axis, old in zip(image.layout, spec.shape or (), strict=True))
-    return model if shape == spec.shape else load(path, shapes={spec.name: [size or -1 for size in shape]})
+    return load(path, shapes=shapes) if (shapes := shapes_at_size(model, image.layout, size)) else model
 
 
 @contextmanager
