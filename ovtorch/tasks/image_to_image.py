@@ -184,7 +184,9 @@ class ImageToImage(Task):
             planes = self._format.output(self._in_channels(_pixels(value)))
         if placement:
             whole = self._whole_size(planes, placement, value if isinstance(value, str) else "an array")
-            planes = placement.map_to_input(_resized(planes, whole), nearest=False, fill=0, size=self._size(placement))
+            black = self._format.output(planes.new_zeros(len(planes), 1, 1))
+            planes = _resized(planes, whole) - black
+            planes = placement.map_to_input(planes, nearest=False, fill=0, size=self._size(placement)) + black
         return planes.movedim(0, -1) if self.head.class_axis == -1 else planes
 
     def _whole_size(self, planes: Tensor, placement: Placement, name: str) -> Size:
