@@ -91,7 +91,7 @@ class ImageToImage(Task):
     # What only running the model can tell.
 
     def settled(self, trial: Trial) -> Self:
-        task = self._with_geometry(trial, trial.image) if trial.image else self
+        task = self._with_geometry(trial, trial.image) if trial.image and not self.tiling else self
         source = "from the file" if "output" in self.head.record else "as the targets are"
         if not task.output:
             output, is_measured = task._measured(trial)
@@ -146,16 +146,20 @@ class ImageToImage(Task):
         return settle_output_format(expected, outputs, references, is_bounded=bool(self.head.ending))
 
     def _telling_examples(self, trial: Trial) -> Iterable[tuple[Sequence[Tensor], Tensor]]:
-        """Inputs with the pixels to expect. A blank image looks the same in several formats."""
-        image, has_any = trial.image, False
+        """Inputs with the pixels to expect. A blank or grey image looks the same in several formats."""
+        image, is_enough = trial.image, False
         for sources, value in islice(trial.examples, _LOOKED_AT):
             if image is None and value is None:
                 continue
-            pixels = load_image(sources[0]) if image else None
-            reference = _pixels(sources[0] if value is None else value)
+            try:
+                pixels = load_image(sources[0]) if image else None
+                reference = _pixels(sources[0] if value is None else value)
+            except IRError:  # whoever reads it next reports it
+                continue
             if reference.std((1, 2)).max() < 4:
                 continue
-            has_any = True
+            shows_colors = len(reference) == 3 and bool(reference.std(0).mean() > 4)
+            is_enough = is_enough or shows_colors or self.head.width == 1 or value is not None
             if image is None or pixels is None:
                 yield trial.read(sources), reference
             elif self.tiling:  # one tile will do
@@ -166,7 +170,7 @@ class ImageToImage(Task):
             else:
                 placement = image.placement(*pixels.shape[:2])
                 yield [image.tensor(pixels)], placement.map_to_input(reference, nearest=False, fill=0)
-        if image and not has_any:
+        if image and not is_enough:
             ramp = np.linspace(0, 255, _TRIAL_SIDE).astype(np.uint8)
             pixels = np.dstack(np.broadcast_arrays(ramp, ramp[:, None], ramp[::-1]))
             yield [image.tensor(pixels)], _pixels(pixels)

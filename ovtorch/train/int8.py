@@ -21,7 +21,7 @@ from ovtorch.nn.quantization_summary import describe_quantization
 from ovtorch.tasks.base import Task
 from ovtorch.train.batches import Batch, as_loader
 from ovtorch.train.examples import Examples
-from ovtorch.train.network import fixed_batch
+from ovtorch.train.network import call_inputs, fixed_batch
 from ovtorch.verify.runners import as_array, input_order
 from ovtorch.verify.runtime import Runtime, RuntimeFailure
 
@@ -67,9 +67,8 @@ def calls_of(model: IRModule, examples: Examples) -> Iterator[list[Tensor]]:
     """All inputs for each call of `model`, in its own batch size and types."""
     rows = fixed_batch(model) or 1
     for item in as_loader(examples, rows, shuffle=False):
-        inputs = Batch.of(item, model).first_rows(rows).args
-        fed = (task.feed(inputs[0], model.inputs) for task in examples.tasks if len(inputs) < len(model.inputs))
-        yield [x.to(spec.dtype) for x, spec in zip(next(filter(None, fed), inputs), model.inputs, strict=True)]
+        inputs = call_inputs(model, examples.tasks, Batch.of(item, model).first_rows(rows).args)
+        yield [x.to(spec.dtype) for x, spec in zip(inputs, model.inputs, strict=True)]
 
 
 def costs_much(task: Task, before: float, after: float) -> bool:

@@ -21,6 +21,7 @@ from ovtorch.train.checkpoints import FILE_NAME, Progress, write_checkpoint
 from ovtorch.train.control import derive_seed, reseed
 from ovtorch.train.identity import Identity
 from ovtorch.train.learner import Learner
+from ovtorch.train.preparation import stem_rates
 from ovtorch.train.recipe import Recipe
 from ovtorch.train.reporting import Reporter
 from ovtorch.train.scoring import Evaluation, tally
@@ -62,9 +63,11 @@ class Loop:
         assert recipe.epochs and recipe.lr is not None
         self.epochs, self.lr, self.identity, self.progress = recipe.epochs, recipe.lr, identity, Progress()
         self.parameters = {name: p for name, p in self.model.named_parameters() if p.requires_grad}
-        matrices = [p for p in self.parameters.values() if p.squeeze().ndim > 1]
+        slowed = stem_rates(self.model)
+        matrices = [p for p in self.parameters.values() if p.squeeze().ndim > 1 and p not in slowed]
         vectors = [p for p in self.parameters.values() if p.squeeze().ndim <= 1]  # biases and norm scales
         groups = [{"params": matrices, "weight_decay": recipe.weight_decay}, {"params": vectors, "weight_decay": 0.0}]
+        groups += [{"params": [p], "weight_decay": recipe.weight_decay, "rate": rate} for p, rate in slowed.items()]
         optimizer = torch.optim.AdamW(groups, self.lr, fused=learner.device.type in ("cpu", "cuda") or None)
         self.replica, self.optimizer = accelerator.prepare(learner, optimizer)
         self.accumulation: int = accelerator.gradient_accumulation_steps
@@ -167,7 +170,8 @@ class Loop:
         if not (self.accelerator.scaler or norm.isfinite()):  # the scaler skips such a step, and tries a lower scale
             raise self._diverged(f"the gradient became {norm.item()}")
         for group in self.optimizer.param_groups:
-            group["lr"] = self.lr * schedule(self._step_number(), self.epoch_steps * self.epochs)
+            share = schedule(self._step_number(), self.epoch_steps * self.epochs)
+            group["lr"] = self.lr * share * group.get("rate", 1)
         self.optimizer.step()
 
     def _diverged(self, what: str) -> IRError:

@@ -49,7 +49,7 @@ class Network(nn.Module):
         self.heads = [head for head, _ in self._owners]
 
     def forward(self, batch: Batch) -> Forward:
-        tiling = self.tasks[0].tiling if self.tasks and len(batch.args) == 1 else None
+        tiling = self.tasks[0].tiling if self.tasks and [x.ndim for x in batch.args] == [4] else None
         return self._in_tiles(batch.args[0], tiling) if tiling else self._in_parts(batch)
 
     def _in_tiles(self, images: Tensor, tiling: Tiling) -> Forward:

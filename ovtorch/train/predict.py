@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +33,7 @@ from ovtorch.train.inference import device_of, for_batches
 from ovtorch.train.network import Network
 from ovtorch.train.prediction_folder import PredictionFolder
 from ovtorch.train.sources import Source, as_items, sources_in
+from ovtorch.train.whole_images import settled
 
 _PLAIN_TASK = "regression"  # it gives an output's values as they are
 _USUAL_BATCH = 16
@@ -157,9 +158,14 @@ class Predictor:
         return side_by_side([task.draw(picture, answer.fields[task.head.name]) for task in self.tasks])
 
     def _answers(self, items: Iterable[Any]) -> Iterator[Answer]:
+        sources = sources_in(items, self.model.inputs, self.image)
+        first = list(islice(sources, 1))
+        for index, task in enumerate(self.tasks):
+            examples = [([source.image], None) for source in first if source.image is not None]
+            self.tasks[index], self.image = settled(self.model, task, self.image, examples)
         with ExitStack() as stack:
             network = None
-            for batch in self._batches(map(self._read, sources_in(items, self.model.inputs, self.image))):
+            for batch in self._batches(map(self._read, chain(first, sources))):
                 network = network or self._network(len(batch), stack)
                 readable = (answer for answer in batch if not answer.error)
                 for _, alike in groupby(readable, lambda answer: [(x.shape, x.dtype) for x in answer.inputs]):

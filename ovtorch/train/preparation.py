@@ -2,6 +2,7 @@
 
 import copy
 import math
+import statistics
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import ExitStack
 from typing import Any
@@ -169,6 +170,25 @@ def default_lr(model: nn.Module, *, heads_only: bool) -> float:
     if _has_restored_batchnorm(model):
         return _LARGEST_LR
     return float(f"{min(_LARGEST_HEAD_LR if heads_only else _LARGEST_LR, 0.5 / math.sqrt(_count(model))):.1g}")
+
+
+def stem_rates(model: nn.Module) -> dict[nn.Parameter, float]:
+    """The share of the learning rate for first convolutions into which a converter has folded a division by 255.
+
+    Adam moves all weights equally far, and one step would be as large as these weights are.
+    """
+    layers = [layer for layer in model.modules() if isinstance(layer, nn.Conv2d)]
+    weights = {layer: p for layer in layers for p in layer.parameters() if p.ndim == 4}
+    sizes = {layer: float(weight.detach().float().square().mean().sqrt()) for layer, weight in weights.items()}
+    usual = statistics.median(sizes.values()) if sizes else 0
+    return {
+        weight: max(sizes[layer] / usual, 1 / 255)
+        for layer, weight in weights.items()
+        if layer.in_channels <= 3
+        and weight.requires_grad
+        and weight.squeeze().ndim > 1
+        and 0 < sizes[layer] < usual / 20
+    }
 
 
 def default_epochs(steps_per_epoch: int) -> int:

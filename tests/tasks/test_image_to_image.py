@@ -148,3 +148,13 @@ def test_float_tensors_are_regressed_unless_the_task_is_named(tmp_path):
     assert plain.baseline == pytest.approx({"val_loss": 0.01, "val_mean_absolute_error": 0.1}, rel=0.01)
     named = ovtorch.finetune(path, data, data, task="image-to-image", epochs=1, progress=False)
     assert named.baseline == pytest.approx({"val_loss": 0.01, "val_psnr": 20}, rel=0.01)
+
+
+def test_a_first_layer_that_holds_the_division_by_255_takes_steps_of_its_own_size():
+    torch.manual_seed(0)
+    model = torch.nn.Sequential(*(torch.nn.Conv2d(inner, outer, 3) for inner, outer in [(3, 4), (4, 4), (4, 3)]))
+    model[0].weight.data /= 255
+    data = torch.rand(4, 3, 12, 12) * 255, torch.rand(4, 3, 6, 6)
+    tuned = ovtorch.finetune(model, data, epochs=1, progress=False).model
+    first, second = ((tuned[i].weight - model[i].weight).norm() / model[i].weight.norm() for i in (0, 1))
+    assert second / 2 < first < second * 2
