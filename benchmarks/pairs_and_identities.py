@@ -1,6 +1,6 @@
 """Whether `finetune` with its defaults improves published image-to-image and embedding files.
 
-Usage: python -m benchmarks.pairs_and_identities {photos,text,identities} [--augment | --no-augment] [--epochs N] [--lr X]
+Usage: python -m benchmarks.pairs_and_identities {photos,text,identities} [--[no-]augment] [--epochs N] [--lr X]
 
 Scores are those of test data in the OpenVINO runtime, from the original and from the saved file. The IRs and the BCCD
 photos of blood cells come from $OVTORCH_TEST_DATA.

@@ -79,6 +79,7 @@ def predict(
 
 def _print_notes(predictor: "Predictor", count: int, output: Path | None) -> None:
     notes = [f"The file doesn't tell what {head} means. Name its task with --task." for head in predictor.untold]
+    notes += [f"{task.name}: {task.found}." for task in predictor.tasks if task.found]
     sources = predictor.image.sources if predictor.image else {}
     if assumed := [f"--{name}" for name in ("color", "mean", "scale") if sources.get(name) == "assumed"]:
         notes.append(f"The file leaves open: {', '.join(assumed)}. `ovtorch info` shows what was assumed.")

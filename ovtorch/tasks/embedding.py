@@ -108,7 +108,8 @@ class Embedding(Task):
             nearest_match = cosines.masked_fill(is_other, -torch.inf).amax(1, keepdim=True)
             ahead = is_other & ~(cosines < nearest_match)  # a tie is a miss, or equal vectors would be perfect
             ranks[rows] = (ahead.sum(1) + 1) * (nearest_match[:, 0] != -torch.inf)
-        return {name: values for name, values in records.items() if name != "vector"} | {"rank": ranks}
+        kept = {name: values for name, values in records.items() if name != "vector"}
+        return kept | {"rank": ranks, "count": (ranks > 0).long()}
 
     def score(self, records: Records) -> dict[str, float]:
         return {"rank1": _found_within(1, records["rank"]), "rank5": _found_within(5, records["rank"])}

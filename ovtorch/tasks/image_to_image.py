@@ -14,6 +14,7 @@ from torch.nn import functional as F
 
 from ovtorch.data.augment import Augmentation, Warp
 from ovtorch.data.clients.model_api import is_true
+from ovtorch.data.drawing import side_by_side
 from ovtorch.data.image_format import ImageFormat, Placement, is_upscaled
 from ovtorch.data.images import load_image
 from ovtorch.data.output_format import OutputFormat, settle_output_format
@@ -266,7 +267,9 @@ class ImageToImage(Task):
         return "an image of {}x{}".format(*prediction["image"].shape)
 
     def draw(self, picture: Image.Image, prediction: Prediction) -> Image.Image:
-        return Image.fromarray(prediction["image"]).convert("RGB")
+        """The input, enlarged if the result is, and the result beside it."""
+        result = Image.fromarray(prediction["image"]).convert("RGB")
+        return side_by_side([picture.resize(result.size, Image.Resampling.BICUBIC), result])
 
     def settings(self) -> dict[str, Any]:
         return {"output": asdict(self._format)}

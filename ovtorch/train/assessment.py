@@ -23,7 +23,7 @@ from ovtorch.train.examples import Examples
 from ovtorch.train.image_trial import settle_image_format
 from ovtorch.train.intervals import Difference, differences
 from ovtorch.train.latency import Call, latencies
-from ovtorch.train.network import fixed_batch
+from ovtorch.train.network import call_inputs, fixed_batch
 from ovtorch.train.processes import join_processes
 from ovtorch.train.scoring import Evaluation, Scores
 from ovtorch.train.workflow import load_at_size
@@ -182,6 +182,4 @@ def _first_inputs(entrant: Entrant) -> list[Any]:
     """Those of one call on the first example, which fills the batch if its size is fixed."""
     model, examples = entrant.model, entrant.examples
     batch = Batch.of(next(iter(as_loader(examples, 1, shuffle=False))), model)
-    inputs = batch.first_rows(fixed_batch(model) or 1).args
-    fed = (task.feed(inputs[0], model.inputs) for task in examples.tasks if len(inputs) < len(model.inputs))
-    return list(next(filter(None, fed), inputs))
+    return call_inputs(model, examples.tasks, batch.first_rows(fixed_batch(model) or 1).args)
