@@ -19,7 +19,9 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object inst
 
 
 def print_json(fields: Mapping[str, Any]) -> None:
-    print(json.dumps({"version": JSON_VERSION, **fields}, indent=2, allow_nan=False))
+    """NaN, such as the interval of a single example, becomes null."""
+    finite = json.loads(json.dumps({"version": JSON_VERSION, **fields}), parse_constant=lambda _: None)
+    print(json.dumps(finite, indent=2))
 
 
 def print_table(title: str, headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
