@@ -2,6 +2,7 @@
 
 import colorsys
 import math
+import re
 import unicodedata
 from collections.abc import Sequence
 from functools import cache
@@ -153,6 +154,8 @@ def _legible(text: str) -> str:
 def _stand_in(character: str) -> str:
     decomposed = unicodedata.normalize("NFKD", character)
     bare = "".join(each for each in decomposed if not unicodedata.combining(each))
+    if latin := re.match(r"LATIN (\w+) (?:LETTER|LIGATURE) (?:DOTLESS )?(\w\w?)\b", unicodedata.name(character, "")):
+        bare = latin[2] if latin[1] == "CAPITAL" else latin[2].lower()  # a stroke, as in ø, doesn't decompose
     found = (text for text in (character, bare, character.casefold()) if all(map(_has_glyph, text)))
     return next(found, ascii(character)[1:-1])
 
