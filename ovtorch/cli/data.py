@@ -15,6 +15,9 @@ _LAYOUTS = "A folder per class, images with a table of targets, images/ with mas
 DataPath = Annotated[Path, typer.Argument(metavar="DATA", help=_LAYOUTS)]
 TaskName = Annotated[str | None, data_option("Such as embedding. By default it follows from the model and the data.")]
 Columns = Annotated[str | None, data_option("The table's columns of targets, with commas. By default all.")]
+Alphabet = Annotated[
+    str | None, data_option("A text recogniser's characters in the order of its classes, or a file with one a line.")
+]
 Head = Annotated[str | None, data_option("The output to use, if the model has several.")]
 
 

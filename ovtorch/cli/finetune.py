@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from rich.filesize import decimal
 
-from ovtorch.cli.data import Columns, DataPath, Head, TaskName, column_names, data_option
+from ovtorch.cli.data import Alphabet, Columns, DataPath, Head, TaskName, column_names, data_option
 from ovtorch.cli.images import Color, Layout, Mean, Resize, Scale, Size, image_settings
 from ovtorch.cli.output import AsJson, ModelPath, plain, print_json, print_table
 from ovtorch.cli.scores import metric_name, shown, with_interval
@@ -46,6 +46,7 @@ def finetune(
     task: TaskName = None,
     columns: Columns = None,
     head: Head = None,
+    alphabet: Alphabet = None,
     new_head: Annotated[
         bool | None, data_option("By default the head is replaced if the classes differ.", "--new-head/--keep-head")
     ] = None,
@@ -84,7 +85,7 @@ def finetune(
     from ovtorch.train.workflow import Job, finetune_file
 
     image = image_settings(size, layout, color, mean, scale, resize)
-    options = DataOptions(column_names(columns), head, task, new_head, image)
+    options = DataOptions(column_names(columns), head, task, new_head, image, alphabet)
     job = Job(model, data, output, val, test, options, precision.value, overwrite)
     summary = finetune_file(
         job,

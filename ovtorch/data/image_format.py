@@ -17,7 +17,7 @@ from ovtorch.data.normalization import IMAGENET_MEAN, IMAGENET_STD, Normalizatio
 from ovtorch.data.placement import Placement, Size, place
 from ovtorch.data.preprocessing import PLAIN_PIXELS, UNIT_RANGE, assumed_settings, stated_settings
 from ovtorch.data.resampling import fit, resample, size_by_edges
-from ovtorch.graph.interface import TensorSpec
+from ovtorch.graph.interface import TensorSpec, main_input
 from ovtorch.graph.model_info import read_metadata, section_of, with_entries, with_record
 from ovtorch.graph.sidecars import IMAGE_FORMAT, recorded
 from ovtorch.ir.errors import IRError
@@ -26,7 +26,7 @@ from ovtorch.nn.module import IRModule
 
 _CHOICES = {"layout": ("NCHW", "NHWC"), "color": ("RGB", "BGR"), "resize": ("stretch", "crop", "pad", "letterbox")}
 _WITH_SOURCE = ("color", "mean", "scale", "resize", "layout", "size")
-_OF_THE_GRAPH = ("channels", "in_graph", "integers", "sources")
+_OF_THE_GRAPH = ("channels", "in_graph", "integers", "sources", "fixed_height")
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
@@ -49,6 +49,7 @@ class ImageFormat:
     crop_fraction: float | None = None  # the image is resized to `size` over this, and its centre is kept
     only_crops: bool = False  # the centre is cut out without resizing
     edges: tuple[int, int | None] | None = None  # the shortest edge, and a limit to the longest
+    fixed_height: int | None = None  # of an input that leaves only its width open
     clip: tuple[float, float] | None = None  # pixels are first limited to this range
     percentiles: tuple[float, float] | None = None  # the range between these is first spread over 0 to 255
     integers: bool = False  # whether the input's type holds whole numbers only
@@ -97,7 +98,7 @@ class ImageFormat:
             | {name: "file" for name in of_the_input if name not in options or name == "color"}
         )
         settings: dict[str, Any] = assumed_settings(model, channels, in_graph) | {"size": None} | stated | of_the_input
-        settings["layout"] = layout
+        settings |= {"layout": layout, "fixed_height": None if width else height}
         integers = spec.dtype is not None and not spec.dtype.is_floating_point
         found = cls(channels=channels, in_graph=in_graph, sources=sources, integers=integers, **settings)
         return found._with_options(options)
@@ -152,6 +153,8 @@ class ImageFormat:
             fraction = max(self.size) / min(height, width) if self.only_crops else self.crop_fraction
             return fit((height, width), self.size, self.resize, self.resizer, fraction)
         size = size_by_edges((height, width), *self.edges) if self.edges else (height, width)
+        if self.fixed_height:  # at least a square, since strides leave nothing of a narrower image
+            size = self.fixed_height, max(round(self.fixed_height * width / height), self.fixed_height)
         return place((height, width), size, size, 0, 0)
 
     def read(self, source: ImageSource) -> Tensor:
@@ -186,8 +189,8 @@ class ImageFormat:
 
 
 def image_input(model: IRModule) -> TensorSpec:
-    """The input that images are for: the first, unless that is an upscaled copy of the second."""
-    return model.inputs[1] if len(model.inputs) == 2 and is_upscaled(*model.inputs) else model.inputs[0]
+    """The input that images are for: the main one, unless that is an upscaled copy of the second."""
+    return model.inputs[1] if len(model.inputs) == 2 and is_upscaled(*model.inputs) else main_input(model.inputs)
 
 
 def is_upscaled(large: TensorSpec, small: TensorSpec) -> bool:

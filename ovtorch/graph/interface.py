@@ -1,5 +1,6 @@
 """A model's inputs and outputs, as the runtime presents them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,6 +30,11 @@ class TensorSpec:
     def __str__(self) -> str:
         sizes = "..." if self.shape is None else ", ".join("?" if size is None else str(size) for size in self.shape)
         return f"{self.name!r}: {str(self.dtype or 'any').removeprefix('torch.')}[{sizes}]"
+
+
+def main_input(inputs: Sequence[TensorSpec]) -> TensorSpec:
+    """The one that holds the examples. An image may come after an input that only serves it, such as a mask."""
+    return next((spec for spec in inputs if len(spec.shape or ()) == 4), inputs[0])
 
 
 def input_specs(graph: Graph) -> tuple[TensorSpec, ...]:

@@ -1,7 +1,7 @@
 """What every task offers. `finetune`, `evaluate` and `predict` know tasks only through this class."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -38,6 +38,7 @@ class Request:
         new_head: True demands a new head, False forbids one, and None leaves that to the task.
         asked: the user or the file has named this task, so it should accept all that it can read.
         training: if not, the model is only scored, and the data must mean what the file's labels say.
+        logits: runs the model on some rows of the first part, and gives a task's logits for each.
     """
 
     head: Head
@@ -46,6 +47,7 @@ class Request:
     new_head: bool | None = None
     asked: bool = False
     training: bool = True
+    logits: Callable[["Task", Sequence[int]], Iterable[Tensor]] = lambda task, rows: ()
 
     @property
     def columns(self) -> Sequence[Column]:
@@ -122,6 +124,7 @@ class Task:
         found: what the data's targets are, in words.
         new_outputs: the width of the new head that the data needs, if the old one won't do.
         tiling: how the model runs on images at their own size, if they aren't to be fitted to its input.
+        origins: for outputs of that new head, the old output whose weights each starts with.
     """
 
     head: Head
@@ -129,6 +132,7 @@ class Task:
     found: str = ""
     new_outputs: int | None = None
     tiling: Tiling | None = None
+    origins: Mapping[int, int] = field(default_factory=dict)
 
     name: ClassVar[str]
     wants: ClassVar[str]  # the data that it takes, for error messages
@@ -198,8 +202,8 @@ class Task:
 
     # Training and scoring.
 
-    def arrange(self, logits: Tensor) -> Tensor:
-        """The logits of one call of the model, with the batch first."""
+    def arrange(self, logits: Tensor, rows: int) -> Tensor:
+        """The logits of one call of the model on so many examples, with the batch first."""
         return logits
 
     def losses(self, logits: Tensor, target: Tensor) -> Tensor:

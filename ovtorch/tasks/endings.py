@@ -4,12 +4,14 @@ Tasks compute on logits. In PyTorch those are taken from inside the model. From 
 they are recovered as well as they can be: well enough for every metric, but behind a decoder not for a loss.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from ovtorch.graph.interface import TensorSpec
 from ovtorch.graph.pattern import apply, match, op, through
 from ovtorch.graph.query import GraphView
 from ovtorch.ir.graph import Node, Value
@@ -52,6 +54,10 @@ class Ending:
     def from_output(self, output: Tensor) -> Tensor:
         return _inverse(self.name, output)
 
+    def feed(self, images: Tensor, inputs: Sequence[TensorSpec]) -> Sequence[Tensor] | None:
+        """All inputs of a model that has one for this ending, beside the images."""
+        return None
+
 
 @dataclass(frozen=True)
 class ArgMax(Ending):
@@ -72,11 +78,17 @@ class ArgMax(Ending):
 
 @dataclass(frozen=True)
 class CTCDecoder(Ending):
-    """Its logits are [batch, time, classes]."""
+    """Its logits are [batch, time, classes].
+
+    Attributes:
+        steps_input: the index of the model's input that tells it which steps to read, if there is one.
+    """
 
     time_first: bool
     blank: int  # counted from the end if negative
     activation: str | None  # before it
+    merges_repeats: bool
+    steps_input: int | None
     is_decoder = True
 
     def from_tap(self, tapped: Tensor, output: Tensor) -> Tensor:
@@ -88,6 +100,14 @@ class CTCDecoder(Ending):
         classes, count = output.flatten(1).long(), self.shape[-1] or 0
         blanks = torch.full_like(classes, self.blank % count)
         return _certain(torch.stack([classes.where(classes >= 0, blanks), blanks], 2).flatten(1), count)
+
+    def feed(self, images: Tensor, inputs: Sequence[TensorSpec]) -> Sequence[Tensor] | None:
+        """All steps are to be read: a mask of ones, or their number for each image."""
+        if self.steps_input is None or len(inputs) != 2 or not (steps := self.shape[1]):
+            return None
+        size, value = ([steps, len(images)], 1) if self.time_first else ([len(images)], steps)
+        made = images.new_full(size, value, dtype=inputs[self.steps_input].dtype)
+        return (images, made) if self.steps_input else (made, images)
 
 
 def find_ending(view: GraphView, output: Value) -> Ending | None:
@@ -108,7 +128,17 @@ def find_ending(view: GraphView, output: Value) -> Ending | None:
         return ArgMax("ArgMax", moved, last, axis, activation) if axis else None
     time_first, blank = last.type == "CTCGreedyDecoder", view.number(last.inputs[2]) if last.inputs[2:] else None
     shape = (shape[1], shape[0], *shape[2:]) if time_first else shape
-    return CTCDecoder("CTC decoder", shape, last, time_first, -1 if blank is None else int(blank), activation)
+    merges = view.attrs(last).ctc_merge_repeated if time_first else view.attrs(last).merge_repeated
+    source, inputs = view.trace_back(last.inputs[1], lambda node: _keeps_order(view, node))[-1], view.graph.parameters
+    steps_input = inputs.index(source) if source in inputs else None
+    blank = -1 if blank is None else int(blank)
+    return CTCDecoder("CTC decoder", shape, last, time_first, blank, activation, merges, steps_input)
+
+
+def is_decoded_length(view: GraphView, output: Value) -> bool:
+    """Whether an output only says how many classes a CTC decoder has found."""
+    path = view.trace_back(output, lambda node: _keeps_order(view, node))
+    return (path[-2].inputs[0] if path[1:] else output).port == 1 and bool(match(_CTC, view, path[-1]))
 
 
 def _inverse(activation: str | None, values: Tensor) -> Tensor:

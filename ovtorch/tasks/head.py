@@ -3,20 +3,25 @@
 import json
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from ovtorch.graph.edits.head import heads_before
+from ovtorch.graph.interface import main_input
 from ovtorch.graph.model_info import labels_in, read_metadata, section_of, with_record
 from ovtorch.graph.sidecars import recorded
 from ovtorch.ir.errors import IRError, suggest
-from ovtorch.ir.graph import Graph
+from ovtorch.ir.graph import Graph, Value
 from ovtorch.ir.types import Shape
-from ovtorch.nn.introspection import blueprint_of
+from ovtorch.nn.dry_run import as_list, dry_run
+from ovtorch.nn.introspection import anchor_of, blueprint_of
 from ovtorch.nn.module import IRModule
-from ovtorch.tasks.endings import Ending, find_ending
+from ovtorch.tasks.endings import Ending, find_ending, is_decoded_length
 
 _RECORDS = "heads"  # in ovtorch's section of the rt_info
 _EXPLANATIONS = ("saliency_map", "feature_vector")  # outputs that Geti adds beside the answer
+_PROBE_IMAGE = (3, 32, 96)  # for the axes that are open
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,10 @@ class Head:
         shape: that of its logits; None is any size.
         record: what ovtorch noted about it when it was tuned: its `task`, and that task's `settings`.
         selects_boxes: it is a detector's, and comes from DetectionOutput, NMS or their kin.
+        is_auxiliary: it only explains another output's answer, or gives its length.
+        batch_axis: 0, unless it is a sequence with its steps first.
+        last_width: the outputs of its last layer with weights.
+        alphabet: the symbols that the user gives for its classes, if it reads text.
     """
 
     index: int
@@ -39,6 +48,10 @@ class Head:
     model_info: Mapping[str, Any] = field(default_factory=dict)
     selects_boxes: bool = False
     converter: Mapping[str, Any] = field(default_factory=dict)  # the options with which the model was converted
+    is_auxiliary: bool = False
+    batch_axis: int = 0
+    last_width: int | None = None
+    alphabet: tuple[str, ...] = ()
 
     @property
     def ends_in(self) -> str | None:
@@ -92,8 +105,31 @@ def heads_of(model: IRModule) -> list[Head]:
         shape = ending.shape if ending and ending.is_decoder else spec.shape or ()
         boxes = any(view.op_class(view.graph.nodes[node_id]).selects_boxes for node_id in above)
         record = records.get(spec.name, {})
-        heads.append(Head(index, spec.name, shape, spec.names, ending, spec.layout, record, info, boxes, converter))
+        head = Head(index, spec.name, shape, spec.names, ending, spec.layout, record, info, boxes, converter)
+        is_auxiliary = spec.name in _EXPLANATIONS or is_decoded_length(view, result.inputs[0])
+        width = _last_width(view.graph, result.inputs[0])
+        heads.append(replace(head, is_auxiliary=is_auxiliary, batch_axis=_batch_axis(model, head), last_width=width))
     return heads
+
+
+def _last_width(graph: Graph, output: Value) -> int | None:
+    layers = heads_before(graph, [output])
+    shape = layers[0].outputs[0].shape if len(layers) == 1 else ()
+    return shape[-1 if layers[0].type == "MatMul" else 1] if shape else None
+
+
+def _batch_axis(model: IRModule, head: Head) -> int:
+    """Where a sequence that is made from an image has the size of its batch. If sizes are open, one call shows it."""
+    image, shape = main_input(model.inputs) if model.inputs else None, head.shape
+    if len(shape) != 3 or not (image and image.shape and len(image.shape) == 4) or head.ends_in == "CTC decoder":
+        return 0
+    batch, others = image.shape[0], image.shape[1:]
+    if shape.count(batch) > 1 and batch is None and len(model.inputs) == 1:
+        sizes = [size or wish for size, wish in zip(others, _PROBE_IMAGE, strict=True)]
+        with suppress(IRError), dry_run(model):  # `forward`, since a hook on the model may be what is asking
+            output = as_list(model.forward(anchor_of(model).new_zeros([1, *sizes], dtype=image.dtype)))[head.index]
+            shape, batch = tuple((head.ending.from_output(output) if head.ending else output).shape), 1
+    return shape.index(batch) if batch in shape else 0
 
 
 def with_head_records(graph: Graph, changes: Mapping[str, Mapping[str, Any] | None]) -> Graph:
@@ -105,7 +141,7 @@ def with_head_records(graph: Graph, changes: Mapping[str, Mapping[str, Any] | No
 
 def answering(heads: list[Head]) -> list[Head]:
     """The heads but for those that only explain another's answer."""
-    return [head for head in heads if head.name not in _EXPLANATIONS] or heads
+    return [head for head in heads if not head.is_auxiliary] or heads
 
 
 def head_named(heads: list[Head], name: str) -> Head:

@@ -16,8 +16,10 @@ from ovtorch.tasks.image_to_image import ImageToImage
 from ovtorch.tasks.multi_label import MultiLabel
 from ovtorch.tasks.regression import Landmarks, Regression
 from ovtorch.tasks.segmentation import Segmentation
+from ovtorch.tasks.text_recognition import TextRecognition
 
 TASKS: tuple[type[Task], ...] = (  # the first that recognises a model and its data gets them
+    TextRecognition,
     ImageToImage,
     Embedding,
     Segmentation,
@@ -63,6 +65,7 @@ def task_of_columns(request: Request, found: str, name: str | None = None) -> Ta
 
 
 def task_of_tensors(head: Head, targets: TensorTargets, name: str | None = None) -> Task:
+    head = replace(head, record={**head.record, "task": name.lower()}) if name else head
     wanted = name or head.record.get("task")
     candidates = [*(_candidates(wanted) if wanted else ()), *(x for x in TASKS if x.told_by_tensors and not name)]
     if task := next(filter(None, (each.from_tensors(head, targets) for each in candidates)), None):

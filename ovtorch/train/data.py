@@ -1,13 +1,18 @@
 """From the path of a data set to its tasks and examples, for one model."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import copy
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import accumulate, permutations
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from ovtorch.data.image_format import ImageFormat, image_input, is_upscaled
 from ovtorch.data.images import open_image
@@ -16,17 +21,24 @@ from ovtorch.data.readers.layouts import read_data
 from ovtorch.data.readers.listing import Column, Listing
 from ovtorch.data.summary import image_lines
 from ovtorch.ir.errors import IRError
+from ovtorch.nn.dry_run import dry_run
 from ovtorch.nn.module import IRModule
+from ovtorch.tasks.alphabet import Symbols, read_symbols
 from ovtorch.tasks.base import Request, Task
 from ovtorch.tasks.head import Head, answering, head_named, heads_of
 from ovtorch.tasks.registry import task_of_columns
-from ovtorch.train.examples import Examples
+from ovtorch.train.batches import Batch
+from ovtorch.train.examples import Examples, read_example
 from ovtorch.train.image_trial import settle_image_format
+from ovtorch.train.inference import device_of, for_batches
+from ovtorch.train.network import Network
 from ovtorch.train.whole_images import measured, settled
 
 _HELD_OUT, _MOST_HELD_OUT = 0.2, 5000
+_BATCH = 16
 _USUAL_SIZE = (224, 224)
 _LARGEST_OWN_SIDE = 512
+_WIDTH_STEP = 8  # a multiple of the usual strides
 _SPLITS = {"train": "train", "training": "train", "val": "validation", "valid": "validation"}
 
 
@@ -39,6 +51,12 @@ class DataOptions:
     task: str | None = None
     new_head: bool | None = None
     image: Mapping[str, Any] = field(default_factory=dict)  # settings of an ImageFormat
+    alphabet: Symbols | None = None
+
+    def heads_of(self, model: IRModule) -> list[Head]:
+        """With what these options say about them."""
+        symbols = () if self.alphabet is None else read_symbols(self.alphabet)
+        return [replace(head, alphabet=symbols) for head in heads_of(model)]
 
 
 @dataclass(frozen=True)
@@ -99,7 +117,7 @@ def scoring_data(model: IRModule, path: Path, options: DataOptions, split: str |
 
 
 def image_format(model: IRModule, options: Mapping[str, Any]) -> ImageFormat | None:
-    """That of the model's first input, or its smaller one, if it takes images."""
+    """That of the model's main input, or its smaller one, if it takes images."""
     return ImageFormat.of(model, image_input(model), **options) if model.inputs else None
 
 
@@ -130,14 +148,14 @@ def _fitted(
     """The parts `beside` aren't used, but may have classes that the others lack."""
     first, *others = [*listings.values(), *(beside or {}).values()]
     columns = [first.targets, *(_like(first, other) for other in others)]
-    image, heads = _image_format(list(listings.values()), model, options.image), heads_of(model)
+    image, heads = _image_format(list(listings.values()), model, options.image), options.heads_of(model)
     spans = _columns_by_head(heads, first, options.head)
     tasks = []
     for head, span in spans:
         parts = [[part[index] for index in span] for part in columns]
-        tasks.append(
-            task_of_columns(Request(head, parts, image, options.new_head, training=training), first.found, options.task)
-        )
+        logits = partial(_logits, model, first, image)
+        request = Request(head, parts, image, options.new_head, training=training, logits=logits)
+        tasks.append(task_of_columns(request, first.found, options.task))
     if len(first.inputs) < len(model.inputs) and all(type(task).feed is Task.feed for task in tasks):
         raise _needs_arrays(model)
     for index, (task, (_, span)) in enumerate(zip(tasks, spans, strict=True)):
@@ -152,6 +170,19 @@ def _fitted(
     notes = [("task", f"{task.name}{f' for {task.head.name!r}' if heads[1:] else ''}: {task.found}") for task in tasks]
     notes += [("note", remark) for remark in dict.fromkeys(r for each in listings.values() for r in each.remarks)]
     return TaskData(tasks, image, examples, notes)
+
+
+def _logits(
+    model: IRModule, listing: Listing, image: ImageFormat | None, task: Task, rows: Sequence[int]
+) -> Iterator[Tensor]:
+    """Those of each of these examples."""
+    network = Network(copy.deepcopy(for_batches(model, len(rows))), tasks=[task])  # a tap may add a module
+    for start in range(0, len(rows), _BATCH):
+        sources = ([source[row] for source in listing.inputs] for row in rows[start : start + _BATCH])
+        inputs = zip(*(read_example(each, model.inputs, image)[0] for each in sources), strict=True)
+        with dry_run(network.model), network.tapping():
+            logits = network(Batch(tuple(map(torch.stack, inputs)), {}, None).to(device_of(model))).logits[0]
+        yield from logits.cpu()
 
 
 def _like(first: Listing, other: Listing) -> Sequence[Column]:
@@ -210,6 +241,10 @@ def _image_format(listings: Sequence[Listing], model: IRModule, options: Mapping
     sizes = _sizes(path for listing in listings for path in listing.inputs[0])
     if image.size:
         return image
+    if height := image.fixed_height:  # a line of text: all keep their aspect, and are padded to the widest
+        width = max(math.ceil(height * wide / tall / _WIDTH_STEP) for tall, wide in sizes) * _WIDTH_STEP
+        pads = image.sources["resize"] == "assumed"
+        return replace(image, size=(height, width), resize="pad" if pads else image.resize)
     own = sizes.pop()
     return replace(image, size=_USUAL_SIZE if sizes or max(own) > _LARGEST_OWN_SIDE else own)
 

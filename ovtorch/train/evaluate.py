@@ -16,6 +16,7 @@ from ovtorch.nn.audit import wrappers_of
 from ovtorch.nn.dry_run import dry_run
 from ovtorch.nn.load import load
 from ovtorch.nn.module import IRModule
+from ovtorch.tasks.alphabet import Symbols
 from ovtorch.train.batches import Batch, as_loader
 from ovtorch.train.data import DataOptions, scoring_data
 from ovtorch.train.examples import Examples
@@ -32,6 +33,7 @@ def evaluate(
     split: str | None = None,
     runtime: bool = False,
     task: str | None = None,
+    alphabet: Symbols | None = None,
     batch_size: int = 32,
     collate_fn: Callable[[list[Any]], Any] | None = None,
 ) -> Scores:
@@ -43,6 +45,7 @@ def evaluate(
         split: "train", "val" or "test", for a path. None takes the test part, else the validation part, else all.
         runtime: score the file in the OpenVINO runtime, in f32 or with its int8 kernels. A module is saved first.
         task: the name of the task, if it doesn't follow from the model and the data.
+        alphabet: for a path, a text recogniser's characters in the order of its classes, or a file with one a line.
         batch_size: the examples in a batch.
         collate_fn: makes a batch of a Dataset's examples.
 
@@ -53,7 +56,7 @@ def evaluate(
     if isinstance(data, str | os.PathLike):
         if not isinstance(model, IRModule):
             raise IRError("only a model from ovtorch.load can read data from a path. Give this module a Dataset.")
-        split, found = scoring_data(model, Path(data), DataOptions(task=task), split)
+        split, found = scoring_data(model, Path(data), DataOptions(task=task, alphabet=alphabet), split)
         data = found.parts[split]
     elif split is not None:
         raise IRError("split= picks a part of the data at a path. Leave it out, and pass that part itself.")

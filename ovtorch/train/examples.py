@@ -12,7 +12,7 @@ from torch.utils.data import Dataset
 from ovtorch.data.image_format import ImageFormat, Placement
 from ovtorch.data.images import load_image
 from ovtorch.data.placement import Size, place
-from ovtorch.graph.interface import TensorSpec
+from ovtorch.graph.interface import TensorSpec, main_input
 from ovtorch.tasks.base import Task, Values
 
 
@@ -76,7 +76,7 @@ def read_example(
                 pixels[top : top + patch[0], left : left + patch[1]],
                 place(size, patch, size, -top, -left),
             )
-        return [image.tensor(pixels).to(specs[0].dtype)], placement
+        return [image.tensor(pixels).to(main_input(specs).dtype)], placement
     tensors = []
     for source, spec in zip(sources, specs, strict=True):
         tensor, sizes = torch.tensor(np.asarray(source)), (spec.shape or ())[1:]

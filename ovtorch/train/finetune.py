@@ -15,6 +15,7 @@ from ovtorch.ir.errors import IRError
 from ovtorch.ir.files import PathLike
 from ovtorch.nn.load import load
 from ovtorch.nn.module import IRModule
+from ovtorch.tasks.alphabet import Symbols
 from ovtorch.train.control import deferred_interrupt
 from ovtorch.train.data import DataOptions, TaskData, training_data
 from ovtorch.train.evaluate import evaluation_of
@@ -65,6 +66,7 @@ def finetune(
     loss: Loss | None = None,
     metric: Callable[[Any, Any], Any] | None = None,
     task: str | None = None,
+    alphabet: Symbols | None = None,
     augment: bool | None = None,
     collate_fn: Callable[[list[Any]], Any] | None = None,
     epochs: int | None = None,
@@ -101,6 +103,8 @@ def finetune(
         metric: `metric(outputs, target)`, which gives a batch's mean score, or a Metric of torchmetrics. It picks the
             best epoch. Higher is better, unless its attribute `higher_is_better` is False.
         task: the name of the task, such as "embedding", if it doesn't follow from the model and the data.
+        alphabet: for a path, a text recogniser's characters in the order of its classes, or a file with one a line.
+            None takes those that the file records, or that its answers on the data show.
         augment: whether images are moved at random, with their masks and points. None does so for the tasks that
             gain by it, unless the data is a Dataset or DataLoader of your own.
         collate_fn: makes a batch of a Dataset's examples.
@@ -152,7 +156,7 @@ def finetune(
     home = next((parameter.device for parameter in model.parameters()), target)
     reporter, test_data, held_out = Reporter(progress and processes.is_main_process), None, None
     if any(isinstance(data, str | os.PathLike) for data in (train_data, val_data)):
-        model, train_data = _from_paths(model, train_data, val_data, recipe, reporter)
+        model, train_data = _from_paths(model, train_data, val_data, alphabet, recipe, reporter)
         test_data = train_data.parts.get("test")
     if isinstance(train_data, TaskData):
         run, held_out = _run_on_parts(model, train_data, recipe, target, reporter)
@@ -168,13 +172,13 @@ def finetune(
 
 
 def _from_paths(
-    model: nn.Module, train: Any, validation: Any, recipe: Recipe, reporter: Reporter
+    model: nn.Module, train: Any, validation: Any, alphabet: Symbols | None, recipe: Recipe, reporter: Reporter
 ) -> tuple[IRModule, TaskData]:
     if not isinstance(model, IRModule):
         raise IRError("only a model from ovtorch.load can read data from a path. Give this module a Dataset.")
     if not all(isinstance(data, str | os.PathLike | None) for data in (train, validation)):
         raise IRError("give both train_data and val_data as paths, or neither.")
-    options, validation = DataOptions(task=recipe.task), validation and Path(validation)
+    options, validation = DataOptions(task=recipe.task, alphabet=alphabet), validation and Path(validation)
     data = training_data(model, Path(train), options, validation=validation, test=None, seed=recipe.seed)
     for topic, text in data.notes:
         reporter.note(topic, text)

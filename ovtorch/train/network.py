@@ -12,11 +12,13 @@ from torch.utils import _pytree as pytree
 
 from ovtorch.data.image_format import image_input
 from ovtorch.data.tiling import Tiling
+from ovtorch.graph.interface import main_input
 from ovtorch.ir.errors import IRError
 from ovtorch.nn.block import module_of
 from ovtorch.nn.dry_run import as_list, dry_run
 from ovtorch.nn.module import IRModule
 from ovtorch.tasks.base import Task
+from ovtorch.tasks.endings import Ending
 from ovtorch.tasks.head import Head, heads_of
 from ovtorch.train.batches import Batch
 
@@ -65,11 +67,13 @@ class Network(nn.Module):
     def _in_parts(self, batch: Batch) -> Forward:
         size, rows = self._batch_size, batch.rows
         if size in (None, rows):
-            return self._call(batch.args, batch.kwargs)
+            return self._call(batch.args, batch.kwargs, rows)
         parts = []
         for start in range(0, rows, size):
             picks = torch.arange(start, start + size).clamp(max=rows - 1)  # the last row fills up the last part
-            parts.append(self._call(*pytree.tree_map(lambda x, picks=picks: x[picks], (batch.args, batch.kwargs))))
+            parts.append(
+                self._call(*pytree.tree_map(lambda x, picks=picks: x[picks], (batch.args, batch.kwargs)), size)
+            )
         return pytree.tree_map(partial(_joined, rows, size), *parts)
 
     def logits_of(self, outputs: Any) -> list[Tensor]:
@@ -90,8 +94,9 @@ class Network(nn.Module):
     def _keep(self, index: int, _: nn.Module, args: tuple[Tensor, ...]) -> None:
         self._tapped[index] = args[0]
 
-    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Forward:
-        args = _fed(self.model, self.tasks, args) if isinstance(self.model, IRModule) else args
+    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any], rows: int) -> Forward:
+        feeders = self.tasks or [head.ending for head in self.heads if head.ending]
+        args = _fed(self.model, feeders, args) if isinstance(self.model, IRModule) else args
         outputs, logits = self.run(args, kwargs), []
         for task in self.tasks:
             ending, output = self.heads[task.head.index].ending, listed(outputs)[task.head.index]
@@ -99,7 +104,7 @@ class Network(nn.Module):
                 output = ending.from_tap(tapped, output)
             elif ending:
                 output = ending.from_output(output)
-            logits.append(task.arrange(output if output.dtype == torch.float64 else output.float()))
+            logits.append(task.arrange(output if output.dtype == torch.float64 else output.float(), rows))
         return Forward(outputs, logits)
 
     def run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -142,8 +147,8 @@ def call_inputs(model: IRModule, tasks: Sequence[Task], args: tuple[Any, ...]) -
     return list(_fed(model, tasks, args))
 
 
-def _fed(model: IRModule, tasks: Sequence[Task], args: tuple[Any, ...]) -> tuple[Any, ...]:
-    fed = (task.feed(args[0], model.inputs) for task in tasks if len(args) == 1 < len(model.inputs))
+def _fed(model: IRModule, feeders: Sequence[Task | Ending], args: tuple[Any, ...]) -> tuple[Any, ...]:
+    fed = (feeder.feed(args[0], model.inputs) for feeder in feeders if len(args) == 1 < len(model.inputs))
     return tuple(next(filter(None, fed), args))
 
 
@@ -156,8 +161,9 @@ def loaded_in(model: nn.Module) -> list[IRModule]:
 
 
 def fixed_batch(model: IRModule) -> int | None:
-    """The batch size that the first input is declared with, if any."""
-    return next((spec.shape[0] for spec in model.inputs if spec.shape), None)
+    """The batch size that the main input is declared with, if any."""
+    specs = [spec for spec in model.inputs if spec.shape]
+    return (main_input(specs).shape or (None,))[0] if specs else None
 
 
 def listed(outputs: Any) -> Sequence[Any]:

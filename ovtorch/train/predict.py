@@ -23,8 +23,9 @@ from ovtorch.nn.dry_run import dry_run
 from ovtorch.nn.load import load
 from ovtorch.nn.module import IRModule
 from ovtorch.nn.snapshot import unwrap
+from ovtorch.tasks.alphabet import Symbols
 from ovtorch.tasks.base import Prediction, Task
-from ovtorch.tasks.head import answering, head_named, heads_of
+from ovtorch.tasks.head import answering, head_named
 from ovtorch.tasks.registry import common_name, task_of_model
 from ovtorch.train.batches import Batch
 from ovtorch.train.data import DataOptions, image_format
@@ -46,6 +47,7 @@ def predict(
     *,
     task: str | None = None,
     head: str | None = None,
+    alphabet: Symbols | None = None,
     output: PathLike | None = None,
     batch_size: int | None = None,
 ) -> Iterator[dict[str, Any]]:
@@ -61,6 +63,7 @@ def predict(
             arrays are fed as they are. An array with the input's batch axis holds several examples.
         task: the name of the task. Without it, a file that doesn't tell its task gives its output's `values`.
         head: the name of the one output to use.
+        alphabet: a text recogniser's characters in the order of its classes, or a file with one a line.
         output: a folder in which each `mask` or `image` is also written. The prediction then names it as `file`.
         batch_size: the examples in a batch. By default 16, or fewer if they are large.
 
@@ -68,7 +71,8 @@ def predict(
         IRError: the inputs or the task don't suit the model, or none of the inputs can be read.
     """
     model = unwrap(model_or_path) if isinstance(model_or_path, nn.Module) else load(model_or_path)
-    predictor, items = Predictor(model, DataOptions(task=task, head=head), batch_size), as_items(inputs, model.inputs)
+    predictor = Predictor(model, DataOptions(task=task, head=head, alphabet=alphabet), batch_size)
+    items = as_items(inputs, model.inputs)
     folder = None if output is None else PredictionFolder(Path(output))
     items = folder.admit(items) if folder else items
 
@@ -119,7 +123,8 @@ class Predictor:
         if not model.inputs:
             raise IRError("the model has no input, so it can't be given any.")
         self.model, self.batch_size, self.image = model, batch_size, image_format(model, options.image)
-        heads = answering(heads_of(model)) if options.head is None else [head_named(heads_of(model), options.head)]
+        heads = options.heads_of(model)
+        heads = answering(heads) if options.head is None else [head_named(heads, options.head)]
         if boxes := next((head for head in heads if head.selects_boxes), None):
             raise IRError(f"{boxes} is a detector's, and detection has no task yet. `ovtorch run` gives its outputs.")
         told = [task_of_model(head, self.image, options.task) for head in heads]

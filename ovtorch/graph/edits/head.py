@@ -1,6 +1,7 @@
 """A new last layer, for another number of outputs."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 
 import torch
@@ -10,9 +11,11 @@ from ovtorch.graph.edits.int8_head import output_axis, remember_form
 from ovtorch.graph.edits.probe import ProbeError, can_probe
 from ovtorch.graph.edits.resize import propagate_sizes
 from ovtorch.graph.edits.surgery import add_floats, append_bias, bypass, store
+from ovtorch.graph.evaluate import evaluate_graph
 from ovtorch.graph.quantization import DequantMatcher
 from ovtorch.graph.query import CONVOLUTIONS, QUANTIZERS, GraphView
 from ovtorch.graph.roles import weighted_layers
+from ovtorch.ir.constant import TensorConstant
 from ovtorch.ir.errors import IRError
 from ovtorch.ir.graph import Graph, Node, Value
 from ovtorch.ops.registry import Registry
@@ -26,7 +29,26 @@ def renew_head(graph: Graph, registry: Registry, head_id: int, count: int) -> tu
     head = graph.nodes[head_id]
     remember_form(graph, registry, head)
     logits, old_count = _renew(graph, head, count)
+    _move_blanks(graph, logits, count)
     return _fit_tail(graph, registry, logits, -1 if head.type == "MatMul" else 1, old_count), logits, old_count
+
+
+def with_old_outputs(graph: Graph, old: Graph, registry: Registry, head_id: int, origins: Mapping[int, int]) -> Graph:
+    """`graph`, in which some outputs of a renewed head have the weights and biases of these outputs in `old`."""
+    graph, new_rows, old_rows = graph.copy(), list(origins), list(origins.values())
+    head, former = graph.nodes[head_id], old.nodes[head_id]
+    weight, old_weight = (_values(*pair, registry) for pair in ((graph, head.inputs[1]), (old, former.inputs[1])))
+    axis = output_axis(head)
+    weight.movedim(axis, 0)[new_rows] = old_weight.movedim(axis, 0)[old_rows]
+    _put(graph, head, 1, weight)
+    old_bias = torch.zeros(old_weight.size(axis))
+    if adder := _bias_of(old, former, len(old_bias)):
+        old_bias += _values(old, adder.inputs[_bias_port(adder, former)], registry).flatten()
+    if adder := _bias_of(graph, head, weight.size(axis)):
+        bias = _values(graph, adder.inputs[port := _bias_port(adder, head)], registry)
+        bias.view(-1)[new_rows] = old_bias[old_rows]
+        _put(graph, adder, port, bias)
+    return graph.pruned()
 
 
 def heads_before(graph: Graph, ends: list[Value]) -> list[Node]:
@@ -57,13 +79,35 @@ def _renew(graph: Graph, head: Node, count: int) -> tuple[Value, int]:
     bias = bias if head.type == "MatMul" else bias.view(1, count, *[1] * (len(shape) - 2))
     _put(graph, head, 1, weight)
     if adder := _bias_of(graph, head, old_count):
-        _put(graph, adder, int(adder.inputs[0].node == head.id), bias)
+        _put(graph, adder, _bias_port(adder, head), bias)
     else:
         adder = append_bias(graph, head, bias)
     _drop_quantizers(graph, adder)
     _drop_old_scales(graph, adder, old_count)
     graph.prune()
     return Value(adder.id), old_count
+
+
+def _bias_port(adder: Node, head: Node) -> int:
+    return int(adder.inputs[0].node == head.id)
+
+
+def _values(graph: Graph, value: Value, registry: Registry) -> Tensor:
+    """A copy of a weight, in whichever form the file stores it."""
+    part = replace(graph, nodes={node_id: graph.nodes[node_id] for node_id in graph.upstream([value.node])}).copy()
+    part.add(("Result", "v0"), "weight", [value], outputs=[])
+    return evaluate_graph(GraphView(part, registry))[0].to("cpu", torch.float32, copy=True)
+
+
+def _move_blanks(graph: Graph, logits: Value, count: int) -> None:
+    """A CTC decoder that names its blank gets the new last class for it, unless the blank is the first."""
+    view = GraphView(graph)
+    for node in [graph.nodes[node_id] for node_id in view.downstream([logits])]:
+        if node.type == "CTCGreedyDecoderSeqLen" and node.inputs[2:] and view.number(node.inputs[2]):
+            port = graph.port(node.inputs[2])
+            blank = TensorConstant.of(torch.full([1] * len(port.shape), count - 1), port.element_type)
+            node.inputs[2] = graph.add_constant(f"{node.name}/Blank", blank)
+    graph.prune()
 
 
 def _put(graph: Graph, node: Node, port: int, values: Tensor) -> None:
