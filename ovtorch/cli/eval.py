@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ovtorch.cli.data import Columns, DataPath, Head, TaskName, column_names, data_option
+from ovtorch.cli.data import Alphabet, Columns, DataPath, Head, TaskName, column_names, data_option
 from ovtorch.cli.images import Color, Layout, Mean, Resize, Scale, Size, image_settings
 from ovtorch.cli.output import AsJson, ModelPath, plain, print_json
 from ovtorch.cli.pages import require_page_path, write_page
@@ -25,6 +25,7 @@ def eval(
     task: TaskName = None,
     columns: Columns = None,
     head: Head = None,
+    alphabet: Alphabet = None,
     size: Size = None,
     layout: Layout = None,
     color: Color = None,
@@ -50,9 +51,8 @@ def eval(
     if html:
         require_page_path(html)
         require_writable(html)
-    options = DataOptions(
-        column_names(columns), head, task, image=image_settings(size, layout, color, mean, scale, resize)
-    )
+    image = image_settings(size, layout, color, mean, scale, resize)
+    options = DataOptions(column_names(columns), head, task, image=image, alphabet=alphabet)
     found = assess(Job(model, data, split, against, options, runtime, batch_size, device), with_worst=bool(html))
     if not as_json:
         terminal.print_assessment(found)

@@ -9,7 +9,7 @@ import typer
 from rich.cells import cell_len
 
 import ovtorch
-from ovtorch.cli.data import Head, data_option
+from ovtorch.cli.data import Alphabet, Head, data_option
 from ovtorch.cli.images import Color, Layout, Mean, Resize, Scale, Size, image_settings
 from ovtorch.cli.output import JSON_VERSION, AsJson, ModelPath, plain
 
@@ -27,6 +27,7 @@ def predict(
     ] = None,
     task: Annotated[str | None, data_option("Such as classification or landmarks, if the file doesn't tell.")] = None,
     head: Head = None,
+    alphabet: Alphabet = None,
     size: Size = None,
     layout: Layout = None,
     color: Color = None,
@@ -49,7 +50,8 @@ def predict(
     from ovtorch.train.predict_files import FilePrediction
     from ovtorch.train.prediction_log import PredictionLog
 
-    options = DataOptions(head=head, task=task, image=image_settings(size, layout, color, mean, scale, resize))
+    image = image_settings(size, layout, color, mean, scale, resize)
+    options = DataOptions(head=head, task=task, image=image, alphabet=alphabet)
     predictor = Predictor(ovtorch.load(model, device=device), options, batch_size)
     job = FilePrediction(predictor, inputs, output, needs_files=as_json)
     width = min(max(cell_len(plain(file)) for file in job.files), _WIDEST_NAME)

@@ -125,6 +125,7 @@ class Task:
         new_outputs: the width of the new head that the data needs, if the old one won't do.
         tiling: how the model runs on images at their own size, if they aren't to be fitted to its input.
         origins: for outputs of that new head, the old output whose weights each starts with.
+        steps: about how many the default schedule takes.
     """
 
     head: Head
@@ -133,6 +134,7 @@ class Task:
     new_outputs: int | None = None
     tiling: Tiling | None = None
     origins: Mapping[int, int] = field(default_factory=dict)
+    steps: int = 300
 
     name: ClassVar[str]
     wants: ClassVar[str]  # the data that it takes, for error messages

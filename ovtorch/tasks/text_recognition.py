@@ -29,6 +29,7 @@ from ovtorch.tasks.endings import CTCDecoder
 from ovtorch.tasks.head import Head
 
 _ANSWERS = 256  # the examples on which the model is asked what it reads
+_STEPS_FROM_NOTHING = 1000  # a model that can't read the data yet first learns to give only blanks
 _NO_ALPHABET = "class indices, since the file names no alphabet; give it with --alphabet"
 
 
@@ -95,6 +96,8 @@ class TextRecognition(Task):
     def _fitted(self, request: Request, old: Alphabet, parts: list[list[str]], by_row: dict[int, list[int]]) -> Self:
         """With the alphabet for the texts of the first part, and a new head if the old one lacks some of it."""
         given, source, blank_first = self.head.alphabet, "the file's alphabet", old.blank == 0
+        if not request.training and len(old.classes) == len(old) - 1:
+            given = ()  # a tuned file knows its own; the given one is for the file that it is compared with
         named = given and fitted(given, len(old), old.blank, set("".join(parts[0])))
         if named:
             old, source = named, "the given alphabet"
@@ -105,8 +108,9 @@ class TextRecognition(Task):
         used = {symbol for text in texts for symbol in text}
         answers, asked = list(by_row.values()), [texts[row] for row in by_row]
         votes = count_votes(answers, asked)
+        shown = established(old, votes, answers, asked)
         if not old.classes:
-            old, source = established(old, votes, answers, asked), "an alphabet found from the model's answers"
+            old, source = shown, "an alphabet found from the model's answers"
         elif (recased := old.in_case_of(used)) != old:
             old, source = recased, f"{source}, in the data's case"
         if not (old.classes or request.training):
@@ -115,13 +119,13 @@ class TextRecognition(Task):
                 "Give the characters of its classes with --alphabet."
             )
         lacking = sorted(used - (other or old).classes.keys())
-        alphabet, task = old, self
+        alphabet, task = old, self if shown.classes else replace(self, steps=_STEPS_FROM_NOTHING)
         if request.training and request.renews(bool(other or lacking), f"characters {some(lacking)}"):
             # An alphabet that the user or the file names is extended, so that the classes keep their order.
             is_named = given or (self.alphabet and self.alphabet.classes and not request.new_head)
             kept = [symbol for symbol in (other or old).symbols if symbol] if is_named else []
             alphabet = Alphabet.of([*kept, *sorted(used.difference(kept))], blank_first=blank_first)
-            task = replace(self, new_outputs=len(alphabet), origins=origins(alphabet, old, votes))
+            task = replace(task, new_outputs=len(alphabet), origins=origins(alphabet, old, votes))
             source = "a new alphabet"
         found = f"texts of {len(used)} different characters, in {source}"
         if empty := parts[0].count(""):

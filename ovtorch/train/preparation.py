@@ -26,6 +26,7 @@ from ovtorch.nn.quantization_summary import describe_quantization
 from ovtorch.nn.rebuild import parameter_of, rebuild
 from ovtorch.nn.snapshot import snapshot
 from ovtorch.nn.trainable import with_parents
+from ovtorch.tasks.base import Task
 from ovtorch.tasks.head import answering, heads_of
 from ovtorch.train.batches import Batch
 from ovtorch.train.batchnorm import folded_convolutions, restore_batchnorm
@@ -191,6 +192,7 @@ def stem_rates(model: nn.Module) -> dict[nn.Parameter, float]:
     }
 
 
-def default_epochs(steps_per_epoch: int) -> int:
+def default_epochs(steps_per_epoch: int, tasks: Sequence[Task]) -> int:
     """Small data needs more passes to make enough steps."""
-    return min(max(math.ceil(300 / steps_per_epoch), 3), 30)
+    steps = max((task.steps for task in tasks), default=Task.steps)
+    return min(max(math.ceil(steps / steps_per_epoch), 3), steps // 10)

@@ -94,7 +94,7 @@ def run_training(
                 if recipe.lr is None
                 else recipe.lr
             )
-            epochs = recipe.epochs or preparation.default_epochs(steps)
+            epochs = recipe.epochs or preparation.default_epochs(steps, tasks)
             recipe = replace(recipe, epochs=epochs, lr=lr, metric=_on(device, recipe.metric))
             loop = Loop(learner, train, validation, recipe, identity, accelerator, reporter)
             loop.announce()

@@ -10,6 +10,7 @@ from typing import Any, Literal
 import torch
 
 from ovtorch.data.clients import model_api
+from ovtorch.data.image_format import image_input
 from ovtorch.exporting.ir import Precision
 from ovtorch.graph.model_info import section_of
 from ovtorch.ir.errors import IRError, gist
@@ -187,6 +188,6 @@ def _model_api_limit(original: IRModule, saved: IRModule, data: TaskData) -> str
     """Why Model API can't feed the saved file as it was trained, if that program takes it for one of its own."""
     if not data.image or "model_type" not in section_of(saved.metadata, "model_info"):
         return None
-    shape = dict(zip(data.image.layout, saved.inputs[0].shape or (), strict=True))
+    shape = dict(zip(data.image.layout, image_input(saved).shape or (), strict=True))
     info = section_of(original.metadata, "model_info")
     return model_api.cannot_feed(data.image.describe(), info, has_fixed_size=bool(shape["H"] and shape["W"]))

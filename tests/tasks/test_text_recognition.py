@@ -117,11 +117,18 @@ class Recurrent(nn.Module):
 
 
 @pytest.mark.slow
-def test_a_converted_lstm_that_knows_nothing_leaves_the_blank_stage_by_default(tmp_path):
+def test_a_converted_lstm_learns_from_nothing_and_gets_a_longer_schedule(tmp_path):
     torch.manual_seed(0)
     shape = [1, 1, HEIGHT, WIDTH]
     ov.save_model(convert(Recurrent(), [torch.zeros(shape)], {"x": shape}, ["y"]), model := tmp_path / "m.xml")
-    result = ovtorch.finetune(model, lines(tmp_path / "data", words(count=400)), progress=False)
+    data = lines(tmp_path / "data", words(count=160))
+    assert tuned(model, data, epochs=None, patience=1).choices["schedule"].startswith("100 epochs")
+    assert (
+        tuned(reader(tmp_path / "reads.xml", "softmax"), data, epochs=None, patience=1)
+        .choices["schedule"]
+        .startswith("30 epochs")
+    )
+    result = tuned(model, data, epochs=25, lr=0.05, patience=25)
     ovtorch.save(result.model, saved := tmp_path / "tuned.xml")
     assert ovtorch.evaluate(saved, lines(tmp_path / "test", words(seed=1)), runtime=True)["cer"] < 0.1
 
