@@ -125,6 +125,7 @@ def _print_summary(summary: dict[str, Any], job: "Job", *, can_resume: bool) -> 
     elif epoch == 0:
         print("No epoch beat the starting weights. Check the image settings and the targets, or try a lower --lr.")
     origin = {None: "", 0: ", with the starting weights"}.get(epoch, f", from epoch {epoch}")
+    origin = "" if summary["trained_on_validation"] else origin
     agrees = " The OpenVINO runtime gives the same outputs as PyTorch." if summary["matches_runtime"] else ""
     lines = [f"Saved {summary['file']}{origin}.{agrees}"]
     if int8 := summary["int8"]:
@@ -144,23 +145,31 @@ def _print_summary(summary: dict[str, Any], job: "Job", *, can_resume: bool) -> 
 
 
 def _print_scores(summary: dict[str, Any]) -> None:
-    after, counts, int8 = summary["after"], summary["examples"], summary["int8"]
-    earlier = {"before (new head)" if summary["new_head"] else "before": summary["before"]}
-    earlier |= {"float": int8["float"]} if int8 else {}
-    last = ["int8" if int8 else "after", "95% interval"]
-    rows = [
-        (
-            metric_name(name),
-            *(shown(name, scores[name]) for scores in earlier.values()),
-            *with_interval(name, after, summary["intervals"]),
+    counts, int8, test = summary["examples"], summary["int8"], summary["test"]
+    columns = {"before (new head)" if summary["new_head"] else "before": summary["before"]}
+    quantizing = {"float": int8["float"], "int8": int8["int8"]} if int8 else {}
+    title, intervals = f"Validation: {counts['validation']} examples.", summary["intervals"]
+    if summary["trained_on_validation"]:
+        _print_columns(
+            f"{title} Scored before they were trained on too.", columns | {"after": summary["after"]}, intervals
         )
-        for name in after
-    ]
-    title = f"Validation: {counts['validation']} examples. They picked the epoch, so new data may score worse."
-    print_table(title, ["", *earlier, *last], rows)
-    if test := summary["test"]:
-        rows = [(metric_name(name), *with_interval(name, test["metrics"], test["intervals"])) for name in after]
-        print_table(f"Test: {counts['test']} examples. They picked nothing.", ["", *last], rows)
+        if int8:
+            _print_columns("Quantizing, on the same examples. The model has seen them by now.", quantizing)
+    else:
+        columns |= quantizing or {"after": summary["after"]}
+        _print_columns(f"{title} They picked the epoch, so new data may score worse.", columns, intervals)
+    if test:
+        columns = {"int8" if int8 else "after": test["metrics"]}
+        _print_columns(f"Test: {counts['test']} examples. They picked nothing.", columns, test["intervals"])
+
+
+def _print_columns(title: str, columns: dict[str, Any], intervals: dict[str, Any] | None = None) -> None:
+    """The intervals are those of the last column."""
+    last = [*columns.values()][-1]
+    rows = [[metric_name(name), *(shown(name, scores[name]) for scores in columns.values())] for name in last]
+    if intervals:
+        rows = [[*row, with_interval(name, last, intervals)[1]] for name, row in zip(last, rows, strict=True)]
+    print_table(title, ["", *columns, *(["95% interval"] if intervals else [])], rows)
 
 
 def _print_drift(drift: dict[str, float], *, is_quantized: bool) -> None:

@@ -7,8 +7,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-import torch
-
 from ovtorch.data.clients import model_api
 from ovtorch.data.image_format import image_input
 from ovtorch.exporting.ir import Precision
@@ -27,6 +25,7 @@ from ovtorch.train.fitting import fit_to_tasks
 from ovtorch.train.keeping import require_room, save_somewhere
 from ovtorch.train.processes import join_processes
 from ovtorch.train.reporting import Reporter
+from ovtorch.train.scoring import Scores
 from ovtorch.train.whole_images import shapes_at_size
 from ovtorch.verify.checking import check
 
@@ -63,7 +62,7 @@ def finetune_file(job: Job, **training: Any) -> dict[str, Any] | None:
     for topic, text in data.notes:
         reporter.say(topic, text)
     start = fit_to_tasks(original, data, seed, reporter.say)
-    result = finetune(start, data.parts["train"], data.parts["validation"], **training)
+    result = finetune(start, data, **training)
     if not processes.is_main_process:
         return None
 
@@ -73,14 +72,15 @@ def finetune_file(job: Job, **training: Any) -> dict[str, Any] | None:
         notices = [str(warning.message) for warning in caught if warning.category is UserWarning]
         reporter.say("saved", f"{trained}; now {'quantizing' if quantizes else 'scoring'} it")
         with _telling_where(trained):
-            if quantizes:
-                int8.quantize_file(load(trained), trained, job.output, data.parts["train"], seed)
-            saved, size = load(job.output, device=device), training.get("batch_size", 32)
+            batch_size, runtime = training.get("batch_size", 32), job.output if quantizes else None
+            cost = _quantize(trained, job, data, seed, batch_size) if quantizes else None
+            saved, after = load(job.output, device=device), result.held_out or (cost and cost["int8"])
             return {
                 "file": str(job.output),
                 "curves": _draw(result, job.output.with_suffix(".curves.png"), notices),
                 **_described(data, result),
-                **_scored(start.to(device), saved, data, size, device, (trained, job.output) if quantizes else None),
+                **_scored(start.to(device), saved, data, after, batch_size, runtime),
+                "int8": cost,
                 "drift": drift(original.to(device), saved, data),
                 "model_api": _model_api_limit(original, saved, data),
                 "matches_runtime": _matches_runtime(saved, job.output, data, notices),
@@ -122,41 +122,43 @@ def _described(data: TaskData, result: FinetuneResult) -> dict[str, Any]:
         "history": result.history,
         "best_epoch": result.best_epoch,
         "stopped": result.stopped,
+        "trained_on_validation": result.held_out is not None,
     }
 
 
 def _scored(
-    start: IRModule,
-    saved: IRModule,
-    data: TaskData,
-    batch_size: int,
-    device: torch.device,
-    quantized: tuple[Path, Path] | None,
+    start: IRModule, saved: IRModule, data: TaskData, after: Scores | None, batch_size: int, runtime: Path | None
 ) -> dict[str, Any]:
-    """`quantized` is the float file and the int8 file, if the run made one of the other. The runtime scores that."""
-    validation, runtime = data.parts["validation"], quantized[1] if quantized else None
-    evaluation = evaluation_of(saved, validation, batch_size, runtime=runtime)
-    after, cost = evaluation.scores(), None
-    if quantized:
-        floats = evaluation_of(load(quantized[0], device=device), validation, batch_size).scores()
-        names = ((task, evaluation.name(task, task.metric)) for task in data.tasks)
-        cost = {
-            "float_file": str(quantized[0]),
-            "float": floats,
-            "float_bytes": find_bin(quantized[0]).stat().st_size,
-            "bytes": find_bin(quantized[1]).stat().st_size,
-            "costs_much": any(int8.costs_much(task, floats[name], after[name]) for task, name in names),
-        }
-    test = None
-    if "test" in data.parts:
-        test = evaluation_of(saved, data.parts["test"], batch_size, runtime=runtime).scores()
+    """`after` is the validation score, if that is known. `runtime` is the saved file, if the runtime is to score it."""
+
+    def scores(split: str) -> Scores:
+        return evaluation_of(saved, data.parts[split], batch_size, runtime=runtime).scores()
+
+    after, test = after or scores("validation"), scores("test") if "test" in data.parts else None
     return {
         "task": after.task,
-        "before": evaluation_of(start, validation, batch_size).scores(),
+        "before": evaluation_of(start, data.parts["validation"], batch_size).scores(),
         "after": after,
         "intervals": after.intervals,
         "test": test and {"metrics": test, "intervals": test.intervals},
-        "int8": cost,
+    }
+
+
+def _quantize(floats: Path, job: Job, data: TaskData, seed: int, batch_size: int) -> dict[str, Any]:
+    """Write the output, and tell what that has cost on the validation data. The runtime scores both files."""
+    int8.quantize_file(load(floats), floats, job.output, data.parts["train"], seed)
+    old, new = (
+        evaluation_of(load(path), data.parts["validation"], batch_size, runtime=path) for path in (floats, job.output)
+    )
+    before, after = old.scores(), new.scores()
+    names = ((task, new.name(task, task.metric)) for task in data.tasks)
+    return {
+        "float_file": str(floats),
+        "float": before,
+        "int8": after,
+        "float_bytes": find_bin(floats).stat().st_size,
+        "bytes": find_bin(job.output).stat().st_size,
+        "costs_much": any(int8.costs_much(task, before[name], after[name]) for task, name in names),
     }
 
 

@@ -47,7 +47,7 @@ def test_a_classifier_is_scored_as_floats_and_in_the_runtime(batch, ending, caps
     found = run_json(capsys, *arguments(model, class_folders(Path("data")), "--test", test, "--color=bgr"))
     assert_is_the_float_file_in_int8(found)
     assert ovtorch.load("small.xml").inputs == ovtorch.load(model).inputs
-    assert (found["int8"]["float"]["accuracy"], found["after"]["accuracy"]) == (1, 1)
+    assert (found["int8"]["float"]["accuracy"], found["int8"]["int8"]["accuracy"]) == (1, 1)
     assert found["test"]["metrics"] == ovtorch.evaluate("small.xml", test, runtime=True)
     sizes = [Path(name).stat().st_size for name in ("small.bin", "small.float.bin")]
     assert [found["int8"]["bytes"], found["int8"]["float_bytes"]] == sorted(sizes) == sizes
@@ -64,7 +64,7 @@ def test_several_inputs_and_heads(capsys, tmp_path):
     np.savez("data.npz", left=left + np.float32(side)[:, None, None, None], right=right * 3, y=side)
     found = run_json(capsys, *arguments(model, "data.npz", "--head=side"))
     assert_is_the_float_file_in_int8(found)
-    assert found["after"]["accuracy"] >= found["int8"]["float"]["accuracy"] - 0.1
+    assert found["int8"]["int8"]["accuracy"] >= found["int8"]["float"]["accuracy"] - 0.1
     assert 0 < found["drift"]["mood"] < 0.05
 
 

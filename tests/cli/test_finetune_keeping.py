@@ -77,7 +77,8 @@ def test_a_signal_in_saving_or_scoring_loses_nothing(stage, name, tune, model, m
 
 
 def test_a_second_ctrl_c_ends_the_scoring_and_names_the_file(tune, monkeypatch):
-    before_calls(monkeypatch, workflow, "evaluation_of", lambda: signal.raise_signal(signal.SIGINT))
+    for stage in ("save_somewhere", "drift"):
+        before_calls(monkeypatch, workflow, stage, lambda: signal.raise_signal(signal.SIGINT))
     code, _, err = tune("--json")
     assert (code, "it is saved in 'out/tuned.xml'" in err) == (2, True)
 
@@ -92,7 +93,7 @@ def test_the_work_is_saved_when_nothing_can_be_printed_any_more(channel, name, m
     child = subprocess.Popen(command, stdout=writer, stderr=writer, env=environment)
     try:
         os.close(writer)
-        while b"best" not in shown:
+        while b"epoch 9/" not in shown:
             chunk = os.read(reader, 4096)
             assert chunk, shown
             shown += chunk
@@ -114,14 +115,14 @@ def test_an_output_that_cannot_be_written_is_found_before_training(obstacle, tun
 
 
 def test_if_the_last_write_fails_the_model_is_kept_elsewhere(tune, model, monkeypatch):
-    before_calls(monkeypatch, loop.Loop, "run", Path("out/tuned.bin").mkdir)
+    before_calls(monkeypatch, loop.Loop, "run", lambda: Path("out/tuned.bin").mkdir(exist_ok=True))
     code, _, err = tune()
     assert (code, "cannot write 'out/tuned.xml'" in err) == (2, True)
     assert is_trained(re.search("is kept in '(.*?)'", err)[1], model)
 
 
 def test_a_failed_checkpoint_does_not_end_the_run(tune, model, monkeypatch):
-    before_calls(monkeypatch, loop.Loop, "run", Path("kept/checkpoint.pt").mkdir)
+    before_calls(monkeypatch, loop.Loop, "run", lambda: Path("kept/checkpoint.pt").mkdir(exist_ok=True))
     with pytest.warns(UserWarning, match="A checkpoint was not written"):
         code, _, err = tune("--checkpoint-dir=kept")
     assert (code, "epoch 3/3" in err, is_trained("out/tuned.xml", model)) == (0, True, True)
