@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
+import torch
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -97,14 +98,15 @@ class MultiLabel(Task):
         """`accuracy` counts each flag by itself, and `f1` is the mean over the classes that occur."""
         if "actual" not in records:
             return {"accuracy": float(records["share"].mean())}
-        occur = (records["actual"] | records["predicted"]).any(0)
-        return {"accuracy": float(records["share"].mean()), "f1": float(_f1(records)[occur].mean().nan_to_num(1))}
+        return {"accuracy": float(records["share"].mean()), "f1": float(_f1(records).nanmean().nan_to_num(1))}
 
     def by_class(self, records: Records) -> list[dict[str, Any]]:
         if "actual" not in records:
             return []
         hits = (records["predicted"] == records["actual"]).float().mean(0)
-        columns = zip(records["actual"].sum(0).tolist(), hits.tolist(), _f1(records).tolist(), strict=True)
+        columns = zip(
+            records["actual"].sum(0).tolist(), hits.tolist(), _f1(records).nan_to_num(0).tolist(), strict=True
+        )
         return [
             {"label": self._label_of_column(index), "examples": count, "accuracy": accuracy, "f1": f1}
             for index, (count, accuracy, f1) in enumerate(columns)
@@ -180,7 +182,7 @@ def _lists(column: Column) -> list[list[str]]:
 
 
 def _f1(records: Records) -> Tensor:
-    from torchmetrics.functional.classification import binary_f1_score  # importing it takes seconds
-
-    predicted, actual = records["predicted"].T, records["actual"].T
-    return binary_f1_score(predicted, actual, multidim_average="samplewise", validate_args=False).reshape(-1)
+    """For each class; NaN if it is neither there nor predicted. NumPy counts flags far faster than torchmetrics."""
+    predicted, actual = records["predicted"].numpy(), records["actual"].numpy()
+    both, said, there = (torch.tensor(flags.sum(0, np.int32)) for flags in (predicted & actual, predicted, actual))
+    return 2 * both / (said + there)

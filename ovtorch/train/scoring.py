@@ -1,9 +1,11 @@
 """A model's scores on a data set."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -32,14 +34,13 @@ class Scores(dict[str, float]):
 
 @dataclass(frozen=True)
 class Tally:
-    """What one batch adds to an evaluation."""
+    """What the batches of one process add to an evaluation."""
 
-    place: int  # of the batch
-    rows: int
+    places: Tensor  # for each example, that of its batch
     sums: Tensor  # of each term of the loss
     counts: Tensor
     records: list[Records]  # for each task
-    metric: float | None = None  # the user's own
+    metric: float | None = None  # the user's own, summed over the examples
 
 
 @dataclass
@@ -54,12 +55,13 @@ class Evaluation:
 
     @classmethod
     def of(cls, tasks: Sequence[Task], tallies: Iterable[Tally]) -> "Evaluation":
-        tallies = sorted(tallies, key=lambda tally: tally.place)
-        records = [task.conclude(_joined([tally.records[i] for tally in tallies])) for i, task in enumerate(tasks)]
-        sums, counts = (torch.stack([getattr(t, name) for t in tallies]).double().sum(0) for name in ("sums", "counts"))
-        rows = sum(tally.rows for tally in tallies)
-        own = [tally.metric * tally.rows / rows for tally in tallies if tally.metric is not None]
-        return cls(tasks, records, rows, float((sums / counts.clamp_min(1)).sum()), {"metric": sum(own)} if own else {})
+        tallies = list(tallies)
+        order = torch.cat([tally.places for tally in tallies]).argsort(stable=True)
+        records = [task.conclude(_joined([t.records[i] for t in tallies], order)) for i, task in enumerate(tasks)]
+        sums, counts = (torch.stack([getattr(t, name) for t in tallies]).sum(0) for name in ("sums", "counts"))
+        own = [tally.metric / len(order) for tally in tallies if tally.metric is not None]
+        loss = float((sums / counts.clamp_min(1)).sum())
+        return cls(tasks, records, len(order), loss, {"metric": sum(own)} if own else {})
 
     def summary(self) -> dict[str, float]:
         """The loss, and the metric that each task is judged by."""
@@ -92,18 +94,55 @@ def tally(
     batches: Iterable[tuple[int, Batch]],
     metric: Callable[..., Any] | None = None,
 ) -> list[Tally]:
-    """`batches` come with their places in the data."""
-    tallies = []
+    """`batches` come with their places in the data. The list has one tally, or none if there is no batch."""
+    ledgers, places, own = [_Ledger() for _ in network.tasks], list[int](), list[float]()
+    sums = counts = torch.zeros((), dtype=torch.float64)
     for place, batch in batches:
-        forward, records = network(batch), []
-        for task, logits, target in zip(network.tasks, forward.logits, objective.targets(batch.target), strict=True):
-            found = task.record(logits, target) | {"loss": task.losses(logits, target), "count": task.counts(target)}
-            records.append({name: values.to("cpu", copy=True) for name, values in found.items()})
-        own = None if metric is None or (value := metric(forward.outputs, batch.target)) is None else float(value)
-        sums, counts = objective.sums(forward, batch).cpu(), objective.counts(batch)
-        tallies.append(Tally(place, batch.rows, sums, counts, records, own))
-    return tallies
+        forward = network(batch)
+        terms = zip(network.tasks, forward.logits, objective.targets(batch.target), ledgers, strict=True)
+        for task, logits, target, ledger in terms:
+            ledger.add(
+                task.record(logits, target) | {"loss": task.losses(logits, target), "count": task.counts(target)}
+            )
+        if metric and (value := metric(forward.outputs, batch.target)) is not None:
+            own.append(float(value) * batch.rows)
+        sums, counts = sums + objective.sums(forward, batch).cpu().double(), counts + objective.counts(batch).double()
+        places += [place] * batch.rows
+    records = [ledger.records() for ledger in ledgers]
+    return [Tally(torch.tensor(places), sums, counts, records, sum(own) if own else None)] if places else []
 
 
-def _joined(parts: list[Records]) -> Records:
-    return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
+class _Ledger:
+    """The records of many batches, in one buffer for each name.
+
+    Small tensors that outlive their batch would split the allocator's free blocks, and memory would grow with the data.
+    """
+
+    def __init__(self) -> None:
+        self._buffers: dict[tuple[str, np.dtype, tuple[int, ...]], bytearray] = defaultdict(bytearray)
+        self._rows: Counter[Hashable] = Counter()
+
+    def add(self, records: Records) -> None:
+        for name, values in records.items():
+            array = values.numpy(force=True)
+            key = name, array.dtype, array.shape[1:]
+            self._buffers[key] += array.tobytes()
+            self._rows[key] += len(array)
+
+    def records(self) -> Records:
+        """Without those whose shape differs between batches, as it does for sequences of several lengths."""
+        rows = max(self._rows.values(), default=0)
+        return {
+            name: torch.from_numpy(np.frombuffer(buffer, dtype).reshape(rows, *shape))
+            for (name, dtype, shape), buffer in self._buffers.items()
+            if self._rows[name, dtype, shape] == rows
+        }
+
+
+def _joined(parts: list[Records], order: Tensor) -> Records:
+    """Those that all processes have alike, in the data's order."""
+    first = parts[0]
+    shared = [
+        name for name in first if all(name in part and part[name].shape[1:] == first[name].shape[1:] for part in parts)
+    ]
+    return {name: torch.cat([part[name] for part in parts])[order] for name in shared} if parts[1:] else first

@@ -171,3 +171,9 @@ def test_bad_arguments_are_refused(tmp_path):
     ]:
         with pytest.raises(ovtorch.IRError, match=message):
             ovtorch.evaluate(path, data, **options)
+
+
+def test_batches_may_differ_in_length():
+    batches = [(noise(2, length, 1), noise(2, length, 1) + 0.5) for length in (3, 5)]
+    scores = ovtorch.evaluate(nn.Identity(), torch.utils.data.DataLoader(batches, batch_size=None))
+    assert scores == pytest.approx({"mean_absolute_error": 0.5, "loss": 0.25}) and scores.examples == 4
