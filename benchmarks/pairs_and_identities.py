@@ -1,6 +1,8 @@
 """Whether `finetune` with its defaults improves published image-to-image and embedding files.
 
-Usage: python -m benchmarks.pairs_and_identities {photos,text,identities} [--[no-]augment] [--epochs N] [--lr X]
+Usage: python -m benchmarks.pairs_and_identities CASE [--[no-]augment] [--epochs N] [--lr X]
+
+The cases are photos, text, identities and gestures.
 
 Scores are those of test data in the OpenVINO runtime, from the original and from the saved file. The IRs and the BCCD
 photos of blood cells come from $OVTORCH_TEST_DATA.
@@ -13,6 +15,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import torch
 from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
 import ovtorch
@@ -77,8 +80,29 @@ def identities(root: Path) -> str:
     return "face-reidentification-retail-0095-fp16-v11"
 
 
+def gestures(root: Path) -> str:
+    """Each identity is a made-up bend of the fingers, seen 8 times from other sides: 50 to train on, and 30 to test."""
+    random = np.random.default_rng(0)
+
+    def hand(bends: np.ndarray) -> np.ndarray:
+        angles = (bends + random.normal(0, 0.05, 5))[:, None] * np.arange(4)
+        spread = np.linspace(-0.6, 0.6, 5)[:, None]
+        bones = np.stack([np.sin(spread) * np.cos(angles), -np.cos(spread) * np.cos(angles), -np.sin(angles)], -1)
+        joints = (bones * np.array([[0.09], [0.04], [0.025], [0.02]])).cumsum(1).reshape(20, 3)
+        x, y, z = random.normal(0, 0.4, 3)
+        turn = torch.tensor([[0, -z, y], [z, 0, -x], [-y, x, 0]]).matrix_exp().numpy()
+        return np.vstack([np.zeros(3), joints]) @ turn
+
+    root.mkdir()
+    for part, count in (("train", 50), ("test", 30)):
+        hands = np.array([hand(bends) for bends in random.uniform(0, 1.2, (count, 5)) for _ in range(8)], np.float32)
+        arrays = {"hand": hands * 2 + (0.5, 0.7, 0), "handedness": np.ones((len(hands), 1)), "world_hand": hands}
+        np.savez(root / f"{part}.npz", y=np.arange(count).repeat(8), **{k: v.astype("f4") for k, v in arrays.items()})
+    return "gesture-embedder-fp16-v11"
+
+
 def main() -> None:
-    cases = {case.__name__: case for case in (photos, text, identities)}
+    cases = {case.__name__: case for case in (photos, text, identities, gestures)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("case", choices=cases)
     parser.add_argument("--augment", action=argparse.BooleanOptionalAction)
@@ -88,9 +112,11 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         data, tuned = Path(scratch, "data"), Path(scratch, "tuned.xml")
         original = DATA / "real-irs" / "runnable" / f"{cases[options.pop('case')](data)}.xml"
-        ovtorch.save(ovtorch.finetune(original, data / "train", **options).model, tuned)
+        train, test = (next(data.glob(f"{part}*")) for part in ("train", "test"))
+        task = "embedding" if "gesture" in original.name else None  # that file doesn't tell
+        ovtorch.save(ovtorch.finetune(original, train, task=task, **options).model, tuned)
         for name, path in (("before", original), ("after", tuned)):
-            scores = ovtorch.evaluate(path, data / "test", runtime=True)
+            scores = ovtorch.evaluate(path, test, runtime=True, task=task)
             print(name, dict(scores), scores.intervals)
 
 

@@ -96,6 +96,8 @@ class Classification(ClassIndices):
         names = [[name for name in _names(part[0]) if name != str(IGNORED)] for part in request.parts]
         places, labels, new_outputs, found = place_classes(request, names)
         places = places | {str(IGNORED): IGNORED}
+        if new_outputs and (head.width or 1) % 64 == 0 and not (head.ending or head.labels or request.asked):
+            found += " (--task embedding keeps the output, to match identities by it)"
         return cls(head=head, axis=head.class_axis, labels=labels, found=found, new_outputs=new_outputs, places=places)
 
     @classmethod

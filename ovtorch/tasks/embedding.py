@@ -23,6 +23,7 @@ from ovtorch.tasks.head import Head
 _TEMPERATURE = 0.1
 _TOGETHER = 4  # examples of one identity in a batch
 _MOST_SIMILARITIES = 2**22  # in memory at once
+_FEWEST_UNASKED = 5  # fewer folders are more likely classes, such as with and without a mask
 _RANKS = 20  # on the chart
 _TELLING_NAME = re.compile(r"re-?ident|(?<![a-z])re-?id(?![a-z])|face-?(recognition|net)|(arc|sphere|cos)face")
 
@@ -53,6 +54,12 @@ class Embedding(Task):
         if others or not is_wanted or not _holds_identities(column):
             return None
         identities = tuple(dict.fromkeys(name for part in request.parts for name in part[0].names()))
+        examples = sum(len(part[0].values) for part in request.parts)
+        is_plausible = len(identities) >= _FEWEST_UNASKED and (
+            column.kind == "names" or 2 * len(identities) <= examples
+        )
+        if request.training and not (request.asked or is_plausible):
+            return None
         found = f"{len(identities)} identities; the output stays as it is"
         found += " (--task classification trains a head for fixed classes)" if request.training else ""
         return cls(head=head, identities=identities, found=found)

@@ -84,10 +84,11 @@ def test_identities_are_held_out_whole_unless_they_are_few():
     ],
 )
 def test_only_a_name_or_the_user_chooses_it(tmp_path, name, options, expected):
-    path = with_rt_info(classifier(tmp_path / "m.xml", 32), "conversion_parameters", input_model=f"DIR/{name}.onnx")
-    folder = people(tmp_path / "data", count=4)
+    path = with_rt_info(classifier(tmp_path / "m.xml", 64), "conversion_parameters", input_model=f"DIR/{name}.onnx")
+    folder = people(tmp_path / "data", count=5)
     data = training_data(ovtorch.load(path), folder, DataOptions(**options), validation=None, test=None, seed=0)
-    assert (data.tasks[0].name, data.tasks[0].new_outputs) == (expected, None if expected == "embedding" else 4)
+    assert (data.tasks[0].name, data.tasks[0].new_outputs) == (expected, None if expected == "embedding" else 5)
+    assert options or "--task" in data.tasks[0].found
 
 
 def test_a_tuned_file_keeps_its_output_and_matches_new_identities(tmp_path, capsys):

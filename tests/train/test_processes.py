@@ -20,6 +20,11 @@ def train(batch_size, **options):
     return ovtorch.finetune(ovtorch.load(DIGITS), loader, digits(70), epochs=2, progress=False, **options)
 
 
+def matched():
+    """The last batches are small, and some of their digits have no match."""
+    return ovtorch.finetune(DIGITS, digits(37), digits(35), task="embedding", epochs=1, batch_size=16, progress=False)
+
+
 def work(folder):
     rank = int(os.environ["RANK"])
     shuffled = partial(ovtorch.finetune, ovtorch.load(DIGITS), digits(80), digits(9), epochs=2, batch_size=16)
@@ -29,8 +34,9 @@ def work(folder):
         "unbroken": shuffled(loss=Trap()),
         "resumed": shuffled(loss=Trap(), checkpoint_dir=folder, resume=True),
     }
+    embedded = matched()
     found = {name: (result.history, result.model.state_dict()) for name, result in results.items()}
-    torch.save(found | {"stopped": stopped.stopped}, f"{folder}/{rank}.pt")
+    torch.save(found | {"stopped": stopped.stopped, "embedding": embedded.baseline}, f"{folder}/{rank}.pt")
 
 
 @pytest.mark.slow
@@ -48,6 +54,7 @@ def test_two_processes_train_as_one_with_twice_the_batch(tmp_path):
     assert first.pop("stopped") == second.pop("stopped") == "interrupted"
     torch.testing.assert_close(first, second, rtol=0, atol=0)
     torch.testing.assert_close(first["resumed"], first["unbroken"], rtol=0, atol=0)
+    assert first["embedding"] == pytest.approx(matched().baseline)
     alone = train(32, batchnorm=False)
     torch.testing.assert_close(first["in_order"], (alone.history, alone.model.state_dict()), rtol=1e-4, atol=2e-5)
 
