@@ -1,5 +1,6 @@
 """The command line: arguments in, tables out. Commands import torch only when they run, so `--help` is quick."""
 
+import io
 import json
 import sys
 from contextlib import suppress
@@ -49,6 +50,8 @@ def _options(
 def main(arguments: list[str] | None = None) -> None:
     """Exits with 0 for success, 1 if outputs differ, and 2 for bad input or usage."""
     arguments = sys.argv[1:] if arguments is None else arguments
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a file's or a class's name may be beyond its encoding
     try:
         app(arguments, prog_name="ovtorch")
     except (IRError, OSError, MemoryError) as error:

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from itertools import chain, groupby, islice
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +37,7 @@ from ovtorch.train.sources import Source, as_items, sources_in
 from ovtorch.train.whole_images import settled
 
 _PLAIN_TASK = "regression"  # it gives an output's values as they are
+_MOST_PLAIN_VALUES = 10_000  # more are a map or a detector's raw boxes, and megabytes of JSON for each image
 _USUAL_BATCH = 16
 _NUMBERS_IN_A_BATCH = 1 << 22  # of its inputs or its outputs; large images come fewer at a time
 
@@ -123,6 +124,7 @@ class Predictor:
         if not model.inputs:
             raise IRError("the model has no input, so it can't be given any.")
         self.model, self.batch_size, self.image = model, batch_size, image_format(model, options.image)
+        self._image_options = [name for name, value in options.image.items() if value is not None]
         heads = options.heads_of(model)
         heads = answering(heads) if options.head is None else [head_named(heads, options.head)]
         if boxes := next((head for head in heads if head.selects_boxes), None):
@@ -130,12 +132,17 @@ class Predictor:
         told = [task_of_model(head, self.image, options.task) for head in heads]
         self.task_name = common_name(told)
         self.untold = [head for head, task in zip(heads, told, strict=True) if task is None]
+        if large := next((head for head in self.untold if (head.size or 0) > _MOST_PLAIN_VALUES), None):
+            raise IRError(
+                f"the file doesn't tell what {large} means. Name its task with --task; "
+                f"{_PLAIN_TASK} gives its {large.size:,} values as they are."
+            )
         tasks = (task or task_of_model(head, self.image, _PLAIN_TASK) for head, task in zip(heads, told, strict=True))
         self.tasks: list[Task] = list(filter(None, tasks))
 
     def run(self, items: Iterable[Any]) -> Iterator[Answer]:
         """Raises IRError if there are inputs, but no answer for any."""
-        answers, failed = self._answers(items), []
+        answers, failed = self._answers(items), list[Answer]()
         for answer in answers:
             if not answer.error:
                 yield from (*failed, answer)
@@ -164,13 +171,18 @@ class Predictor:
 
     def _answers(self, items: Iterable[Any]) -> Iterator[Answer]:
         sources = sources_in(items, self.model.inputs, self.image)
-        first = list(islice(sources, 1))
+        for first in sources:  # a task may try the model on an image, which must be a readable one
+            if not (answer := self._read(first)).error:
+                break
+            yield answer
+        else:
+            return
         for index, task in enumerate(self.tasks):
-            examples = [([source.image], None) for source in first if source.image is not None]
+            examples = [] if first.image is None else [([first.image], None)]
             self.tasks[index], self.image = settled(self.model, task, self.image, examples)
         with ExitStack() as stack:
             network = None
-            for batch in self._batches(map(self._read, chain(first, sources))):
+            for batch in self._batches(map(self._read, chain([first], sources))):
                 network = network or self._network(len(batch), stack)
                 readable = (answer for answer in batch if not answer.error)
                 for _, alike in groupby(readable, lambda answer: [(x.shape, x.dtype) for x in answer.inputs]):
@@ -182,9 +194,8 @@ class Predictor:
         for answer in answers:
             batch.append(answer)
             numbers += max(sum(tensor.numel() for tensor in answer.inputs), outputs)
-            if len(batch) == (self.batch_size or _USUAL_BATCH) or (
-                numbers > _NUMBERS_IN_A_BATCH and not self.batch_size
-            ):
+            is_full = len(batch) == _USUAL_BATCH or numbers > _NUMBERS_IN_A_BATCH
+            if len(batch) == self.batch_size or (is_full and not self.batch_size):
                 yield batch
                 batch, numbers = [], 0
         if batch:
@@ -201,6 +212,8 @@ class Predictor:
 
     def _read(self, source: Source) -> Answer:
         if source.image is None:
+            if given := self._image_options:
+                raise IRError(f"--{given[0]} is for images and their uint8 arrays. These arrays are fed as they are.")
             inputs, _ = read_example(source.arrays, self.model.inputs, None)
             return Answer(source, inputs, self._whole(inputs))
         self._require_images(source)

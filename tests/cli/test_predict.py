@@ -13,6 +13,7 @@ import ovtorch
 from ovtorch.cli import main
 from ovtorch.data.readers.masks import mask_values
 from ovtorch.train.predict import Predictor
+from tests.graphs import parameter, write
 from tests.train import samples
 from tests.train.samples import DIGITS, run_command, run_json
 
@@ -50,6 +51,8 @@ def test_image_options_change_what_is_fed(capsys, tmp_path):
     (file,) = photos(tmp_path, "a.png")
     plain, shifted = (run_json(capsys, "predict", DIGITS, file, *more) for more in ([], ["--mean", "100"]))
     assert plain["predictions"][0]["score"] != shifted["predictions"][0]["score"]
+    code, _, err = run_command(capsys, "predict", DIGITS, DIGITS.with_suffix(".npz"), "--mean", "100")
+    assert code == 2 and "fed as they are" in err
 
 
 def test_an_untold_task_gives_values_and_landmarks_give_points(capsys, tmp_path):
@@ -122,6 +125,30 @@ def test_an_unreadable_image_is_named_and_loses_nothing(capsys, tmp_path):
     assert code == 2 and str(bad) in err and found["error"] == "1 of 3 inputs were skipped."
     assert [each["input"] for each in found["predictions"] + found["errors"]] == list(map(str, (first, last, bad)))
     assert [bool(row["error"]) for row in rows_in(tmp_path / "out")] == [False, True, False]
+
+
+def test_images_that_the_model_makes_are_files(capsys, tmp_path):
+    x = parameter([1, 3, 8, 8])
+    path, (bad, good) = write(tmp_path, ops.relu(x), [x]), photos(tmp_path, "a.png", "b.png")
+    bad.write_text("no image")
+    arguments = "predict", path, bad, good, "--task", "image-to-image", "-o", tmp_path / "out", "--json"
+    (found,) = json.loads(run_command(capsys, *arguments)[1])["predictions"]
+    assert "image" not in found and found["file"] == str(tmp_path / "out/results/b.png")
+    np.testing.assert_array_equal(Image.open(found["file"]), Image.open(good))
+
+
+def test_a_large_output_needs_its_task(capsys, tmp_path):
+    x = parameter([1, 3, 64, 64])
+    path = write(tmp_path, ops.reshape(x, [1, 6, -1], False), [x])
+    code, _, err = run_command(capsys, "predict", path, *photos(tmp_path, "a.png"))
+    assert code == 2 and "regression gives its 12,288 values" in err
+
+
+def test_a_terminal_that_lacks_a_letter_gets_its_code(tmp_path, monkeypatch):
+    with (tmp_path / "out.txt").open("w", encoding="ascii") as file, pytest.raises(SystemExit, match="0"):
+        monkeypatch.setattr("sys.stdout", file)
+        main(["predict", str(DIGITS), str(*photos(tmp_path, "猫.png"))])
+    assert r"\u732b.png" in (tmp_path / "out.txt").read_text()
 
 
 def test_an_interruption_keeps_the_predictions_so_far(capsys, tmp_path, monkeypatch):
