@@ -42,7 +42,7 @@ class Reporter:
             self.say(topic, choice)
 
     def scores(self, topic: str, record: Mapping[str, float], remark: str = "") -> None:
-        shown = (f"{key.replace('_', ' ')} {value:.4f}" for key, value in record.items() if key not in ("epoch", "lr"))
+        shown = (f"{_in_words(key)} {value:.4f}" for key, value in record.items() if key not in ("epoch", "lr"))
         self.say(topic, "   ".join([*shown, remark]).rstrip())
 
     @contextmanager
@@ -60,3 +60,9 @@ class Reporter:
 
     def step(self, epoch: int, loss: float) -> None:
         self._bar.update(self._task, advance=1, description=f"epoch {epoch}  loss {loss:.4f}")
+
+
+def _in_words(key: str) -> str:
+    """The name of an output, behind the slash, stays as it is."""
+    metric, slash, output = key.partition("/")
+    return metric.replace("_", " ") + slash + output

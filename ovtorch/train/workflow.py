@@ -69,12 +69,13 @@ def finetune_file(job: Job, **training: Any) -> dict[str, Any] | None:
     with deferred_interrupt():
         with warnings.catch_warnings(record=True, action="always") as caught:
             save_somewhere(result.model, trained, "auto" if job.precision == "int8" else job.precision)
-        notices = [str(warning.message) for warning in caught if warning.category is UserWarning]
+        # They tell how floats are stored, which says nothing about an int8 file that is made from them.
+        notices = [str(each.message) for each in caught if each.category is UserWarning and not quantizes]
         reporter.say("saved", f"{trained}; now {'quantizing' if quantizes else 'scoring'} it")
         with _telling_where(trained):
             batch_size, runtime = training.get("batch_size", 32), job.output if quantizes else None
             cost = _quantize(trained, job, data, seed, batch_size) if quantizes else None
-            saved, after = load(job.output, device=device), result.held_out or (cost and cost["int8"])
+            saved, after = load(job.output, device=device), result.held_out or (cost["int8"] if cost else None)
             return {
                 "file": str(job.output),
                 "curves": _draw(result, job.output.with_suffix(".curves.png"), notices),

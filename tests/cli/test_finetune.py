@@ -123,6 +123,14 @@ def test_segmentation_from_masks(values, outputs, new_head, tune, tmp_path):
     assert (found["new_head"], found["after"]["mean_iou"] > 0.9) == (new_head, True)
 
 
+def test_a_single_validation_example_is_reported(capsys, tmp_path):
+    x, y = samples.digits(11)
+    np.savez(tmp_path / "data.npz", x_train=x[:10], y_train=y[:10], x_val=x[10:], y_val=y[10:])
+    arguments = "finetune", DIGITS, tmp_path / "data.npz", "-o", tmp_path / "tuned.xml", "--epochs=1"
+    assert "Saved" in run_command(capsys, *arguments)[1]
+    assert run_json(capsys, *arguments)["examples"]["validation"] == 1
+
+
 def test_another_size_is_saved(tune, tmp_path):
     found = tune(samples.classifier(tmp_path), class_folders(tmp_path / "data"), "--size=6x12", "--epochs=1")
     assert ovtorch.load(found["file"]).inputs[0].shape == (None, 3, 6, 12)

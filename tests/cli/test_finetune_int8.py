@@ -11,6 +11,8 @@ from ovtorch.train import curves, int8
 from ovtorch.verify import runtime
 from tests.graphs import parameter, write
 from tests.oracle import kernel_types
+from tests.tasks import test_image_to_image as images
+from tests.tasks import test_text_recognition as texts
 from tests.train import samples
 from tests.train.samples import MODELS, class_folders, run_command, run_json
 
@@ -66,6 +68,31 @@ def test_several_inputs_and_heads(capsys, tmp_path):
     assert_is_the_float_file_in_int8(found)
     assert found["int8"]["int8"]["accuracy"] >= found["int8"]["float"]["accuracy"] - 0.1
     assert 0 < found["drift"]["mood"] < 0.05
+
+
+@pytest.mark.slow
+def test_a_ctc_decoder_and_its_second_input(capsys):
+    model, data = texts.reader(Path("m.xml"), "decoder"), texts.lines(Path("data"), texts.words())
+    found = run_json(capsys, *arguments(model, data, "--epochs=1", "--lr=1e-4"))
+    assert_is_the_float_file_in_int8(found)
+    assert found["int8"]["int8"]["cer"] == 0
+
+
+@pytest.mark.slow
+def test_super_resolution_is_calibrated_on_tiles(capsys):
+    model, data = images.upscaler(Path("m.xml")), images.pairs(Path("data"), images.halved)
+    found = run_json(capsys, *arguments(model, data, "--epochs=1"))
+    assert_is_the_float_file_in_int8(found)
+    assert found["int8"]["int8"]["psnr"] == pytest.approx(found["int8"]["float"]["psnr"], abs=0.2)
+
+
+@pytest.mark.slow
+def test_a_transformer(capsys):
+    ids = np.random.default_rng(0).integers(1, 20, (40, 6))
+    np.savez("data.npz", input_ids=ids, attention_mask=np.ones_like(ids), y=ids % 32)
+    found = run_json(capsys, *arguments(MODELS / "text_encoder.xml", "data.npz", "--lr=0.01", "--keep-head"))
+    assert (found["matches_runtime"], found["int8"]["costs_much"]) == (True, False)
+    assert {"u8", "i8"} & {*kernel_types("small.xml")}
 
 
 @pytest.mark.slow
