@@ -47,7 +47,12 @@ class Alphabet:
     @cached_property
     def classes(self) -> dict[str, int]:
         """By symbol. Published alphabets list a few symbols twice; the first counts."""
-        return {symbol: self.symbols.index(symbol) for symbol in dict.fromkeys(self.symbols) if symbol}
+        return {symbol: index for index, symbol in reversed(list(enumerate(self.symbols))) if symbol}
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """A name for every class."""
+        return tuple("<blank>" if index == self.blank else self.decode([index]) for index in range(len(self)))
 
     @cached_property
     def _token(self) -> re.Pattern[str]:

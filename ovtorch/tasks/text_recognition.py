@@ -135,7 +135,7 @@ class TextRecognition(Task):
         }:
             where = "only validation or test data has" if request.training else "the alphabet lacks"
             found += f"; {where} {some(sorted(unread))}, which count as errors"
-        return replace(task, alphabet=alphabet, labels=tuple(alphabet.classes), found=found)
+        return replace(task, alphabet=alphabet, labels=alphabet.labels, found=found)
 
     def _alphabet_with(self, blank: int) -> Alphabet:
         given, count = self.head.alphabet, _classes(self.head)
@@ -204,7 +204,7 @@ class TextRecognition(Task):
                 [alphabet.decode([index]) for index in classes]
                 for classes in (self._classes_on(path, alphabet.blank), row[row >= 0].tolist())
             )
-            edits.append(round(float(char_error_rate([said], [true])) * len(true)) if true else len(said))  # type: ignore[list-item]
+            edits.append(round(float(char_error_rate([said], [true])) * len(true)) if true else len(said))
         return {"edits": torch.tensor(edits), "characters": (target >= 0).sum(1)}
 
     def score(self, records: Records) -> dict[str, float]:
@@ -257,9 +257,12 @@ def _classes(head: Head) -> int:
 
 
 def _has_steps(head: Head) -> bool:
-    """Whether the output has classes, and one other axis beside the batch."""
+    """Whether the output has classes, and one other axis beside the batch. If it was given an alphabet, it must."""
     others = [size for axis, size in enumerate(head.shape) if axis not in (head.batch_axis, _class_axis(head))]
-    return len(head.shape) in (3, 4) and _classes(head) > 1 and len(others) - others.count(1) == 1
+    has_steps = len(head.shape) in (3, 4) and _classes(head) > 1 and len(others) - others.count(1) == 1
+    if head.alphabet and not has_steps:
+        raise IRError(f"{head} reads no text. Leave out --alphabet, or name another output with --head.")
+    return has_steps
 
 
 def _suits(request: Request) -> bool:
@@ -280,7 +283,7 @@ def _suits(request: Request) -> bool:
 
 def _own_alphabet(head: Head) -> Alphabet | None:
     """As far as the file tells. A decoder tells at least its blank."""
-    symbols, blank, count = head.record.get("alphabet", ()), head.record.get("blank"), _classes(head)
+    symbols, blank, count = head.record.get("alphabet", ()), head.record.get("blank", -1), _classes(head)
     if len(symbols) == count and blank in range(count):
         return Alphabet(tuple(map(str, symbols)), blank)
     return Alphabet.unknown(count, decoder.blank % count) if (decoder := _decoder(head)) else None

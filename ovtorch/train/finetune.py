@@ -108,7 +108,8 @@ def finetune(
         augment: whether images are moved at random, with their masks and points. None does so for the tasks that
             gain by it, unless the data is a Dataset or DataLoader of your own.
         collate_fn: makes a batch of a Dataset's examples.
-        epochs: None takes from 3 to 30, enough for about 300 steps.
+        epochs: None takes from 3 to 30, enough for about 300 steps. A text recogniser that can't read the data yet
+            gets 1,000 steps.
         lr: the highest learning rate. None chooses it from the model.
         batch_size: the examples in a batch of one process. A DataLoader keeps its own.
         weight_decay: for weights, but not for biases and norms.

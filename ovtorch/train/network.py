@@ -71,9 +71,8 @@ class Network(nn.Module):
         parts = []
         for start in range(0, rows, size):
             picks = torch.arange(start, start + size).clamp(max=rows - 1)  # the last row fills up the last part
-            parts.append(
-                self._call(*pytree.tree_map(lambda x, picks=picks: x[picks], (batch.args, batch.kwargs)), size)
-            )
+            args, kwargs = pytree.tree_map(lambda x, picks=picks: x[picks], (batch.args, batch.kwargs))
+            parts.append(self._call(args, kwargs, size))
         return pytree.tree_map(partial(_joined, rows, size), *parts)
 
     def logits_of(self, outputs: Any) -> list[Tensor]:

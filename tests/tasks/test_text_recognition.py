@@ -16,7 +16,7 @@ import ovtorch
 from ovtorch import IRError
 from tests.conversion import convert
 from tests.graphs import named, parameter, write
-from tests.train.samples import output, run_json
+from tests.train.samples import classifier, output, run_json
 
 HEIGHT, WIDTH, STEP = 8, 48, 4
 STEPS = WIDTH // STEP
@@ -100,6 +100,7 @@ def test_the_command_learns_a_new_alphabet_and_the_runtime_reads_it(tmp_path, ca
     data, test = lines(tmp_path / "data", words(bars, 80), bars), lines(tmp_path / "test", words(bars, seed=1), bars)
     summary = run_json(capsys, "finetune", model, data, "-o", saved, "--lr", 0.1, "--epochs", 30)
     assert summary["before"]["cer"] > 0.1 and summary["after"]["cer"] == 0
+    assert summary["labels"] == [*sorted(bars), "<blank>"]
     assert ovtorch.evaluate(saved, test, runtime=True) == {"cer": 0, "accuracy": 1}
     assert read(saved, test) == words(bars, seed=1)
     assert ovtorch.load(saved).inputs == ovtorch.load(model).inputs
@@ -142,6 +143,8 @@ def test_without_an_alphabet_there_are_no_made_up_letters(tmp_path):
         ovtorch.evaluate(model, data)
     with pytest.raises(IRError, match="has 3 symbols"):
         read(model, data, alphabet="abc")
+    with pytest.raises(IRError, match="reads no text"):
+        read(classifier(tmp_path / "classifier.xml"), data, alphabet="abc")
 
 
 def test_an_alphabet_that_the_answers_show_keeps_the_head_and_is_recorded(tmp_path):
