@@ -142,6 +142,7 @@ class Task:
     metric: ClassVar[str]  # the one that picks the best epoch
     lower_is_better: ClassVar[bool] = False
     proportions: ClassVar[tuple[str, ...]] = ()  # the metrics that are a share of the examples
+    breakdown: ClassVar[str] = "class"  # what a row of `by_class` stands for
     augmentation: ClassVar[Augmentation | None] = None
     augments_by_default: ClassVar[bool] = False
     suits_batchnorm: ClassVar[bool] = True

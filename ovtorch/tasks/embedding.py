@@ -38,6 +38,7 @@ class Embedding(Task):
     wants = "a folder for each identity, or a table or array with an identity for each example"
     loss_name = "supervised contrastive loss"
     metric = "rank1"
+    breakdown = "identity"
     proportions = ("rank1", "rank5")
     augmentation = Augmentation(shift=0.08, zoom=0.1, degrees=5)
     told_by_tensors = False

@@ -34,6 +34,7 @@ class Regression(Task):
     wants = "a table or array with numbers for each example"
     metric = "mean_absolute_error"
     lower_is_better = True
+    breakdown = "column"
 
     @property
     def loss_name(self) -> str:  # type: ignore[override]

@@ -88,11 +88,13 @@ class Entrant:
 
 @dataclass(frozen=True)
 class Assessment:
-    """
+    """All that the command shows.
+
     Attributes:
         split: the part of the data that was scored: "test", "validation", "train", or "all" if it has no parts.
         role: the same, but for data without parts whose own path names one, as `photos/test` does.
         differences: our metrics less those of the other file.
+        not_timed: why there are no latencies, if the runtime could not run both files.
         worst: for each task, if they were asked for.
     """
 
@@ -102,6 +104,7 @@ class Assessment:
     ours: Entrant
     theirs: Entrant | None
     differences: Mapping[str, Difference]
+    not_timed: str | None
     worst: Sequence[Sequence[Example]]
 
 
@@ -115,22 +118,27 @@ def assess(job: Job, *, with_worst: bool = False) -> Assessment:
     ours.score(job, device)
     assert ours.evaluation is not None
     worst = worst_examples(ours.model, ours.examples, ours.evaluation, ours.source(job)) if with_worst else []
-    gaps: dict[str, Difference] = {}
+    gaps, not_timed = dict[str, Difference](), None
     if theirs:
         if theirs.data:
             theirs.score(job, device)
             gaps = _differences(ours.evaluation, theirs)
-        _time(ours, theirs)
+        try:
+            _time(ours, theirs)
+        except IRError as error:  # the scores are worth having without it
+            not_timed = str(error)
     own_name = job.data.resolve().name if job.data.is_dir() else job.data.stem
     role = (split_named(own_name) or split) if split == "all" else split
-    return Assessment(job, split, role, ours, theirs, gaps, worst)
+    return Assessment(job, split, role, ours, theirs, gaps, not_timed, worst)
 
 
 def _rival(path: Path, job: Job, split: str, ours: Entrant) -> Entrant:
     """The other file. The user's image options apply only to the settings that it doesn't state itself."""
     stated = image_format(load(path, device="meta"), {})
     given = {name: value for name, value in job.options.image.items() if stated and stated.sources[name] == "assumed"}
-    theirs = Entrant.load(path, options := replace(job.options, image=given))
+    names = {task.name for task in ours.examples.tasks}  # the file that ours was tuned from may not tell its task
+    options = replace(job.options, image=given, task=job.options.task or (names.pop() if len(names) == 1 else None))
+    theirs = Entrant.load(path, options)
     try:
         _, data = scoring_data(theirs.model, job.data, options, split)
     except IRError as error:

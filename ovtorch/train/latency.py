@@ -40,5 +40,5 @@ def latencies(calls: Sequence[Call]) -> list[float]:
                 for _ in range(_TURNS)
             ]
         except RuntimeFailure as error:
-            raise IRError(f"cannot time the files. {error} `ovtorch check` may show why.") from None
+            raise IRError(f"{error} `ovtorch check` may show why.") from None
     return [median(seconds) for seconds in zip(*turns, strict=True)]

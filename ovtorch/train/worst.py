@@ -20,14 +20,14 @@ from ovtorch.train.objective import Objective
 from ovtorch.train.scoring import Evaluation
 
 _SHOWN, _CANDIDATES = 12, 500
-_LONGEST_SIDE = 384
+_LONGEST_SIDE = 448
 
 
 @dataclass(frozen=True)
 class Example:
     name: str
     score: float  # the task's metric for this example alone
-    prediction: str
+    prediction: str | None  # None if it is of another kind than the truth, as a vector is beside an identity
     truth: str
     pictures: dict[str, Image.Image]  # by what they show; none if the data is no images
 
@@ -48,7 +48,7 @@ def worst_examples(
                 if row in picks[index]:
                     said, true = task.decode(logits.cpu(), placement), task.truth(target[0].cpu(), placement)
                     pictures = {title: _small(each) for title, each in _pictures(task, picture, said, true)}
-                    captions = task.caption(said), task.caption(true)
+                    captions = task.caption(said) if said.keys() & true.keys() else None, task.caption(true)
                     found[index, row] = Example(examples.name(row), picks[index][row], *captions, pictures)
     return [[found[index, row] for row in scores] for index, scores in enumerate(picks)]
 

@@ -14,6 +14,9 @@ from PIL import Image
 from ovtorch.cli.eval_report.charts import HEIGHT, WIDTH, drawing_of, matrix_of
 from ovtorch.tasks.charts import Confusion, Plot
 from tests.graphs import parameter, write
+from tests.tasks.test_embedding import people
+from tests.tasks.test_image_to_image import halved, pairs, upscaler
+from tests.tasks.test_text_recognition import lines, reader, words
 from tests.train.samples import (
     COLORS,
     class_folders,
@@ -175,6 +178,22 @@ def test_several_heads(capsys, tmp_path, data):
     titles = page_of(capsys, model, table).xpath("//h2/text()")
     assert {"The worst examples of color", "The worst examples of age", "By class of color"} <= set(titles)
     assert run_json(capsys, "eval", model, table, "--head", "age", "--columns", "age")["task"] == "regression"
+
+
+@pytest.mark.slow
+def test_pairs_texts_and_identities(capsys, tmp_path):
+    cases = [
+        (upscaler(tmp_path / "u.xml"), pairs(tmp_path / "pairs", halved), ["input", "prediction", "truth"], []),
+        (classifier(tmp_path / "e.xml", 32), people(tmp_path / "people"), ["input"], ["--task", "embedding"]),
+        (reader(tmp_path / "r.xml", "decoder"), lines(tmp_path / "lines", words()), ["input"], []),
+    ]
+    for model, data, pictures, options in cases:
+        card = page_of(capsys, model, data, *options).find_class("card")[0]
+        assert [each.get("alt") for each in card.findall(".//img")] == pictures
+        expected = run_json(capsys, "eval", model, data, *options)["metrics"]
+        fields = run_json(capsys, "eval", model, data, *options, "--runtime", "--against", model)
+        assert fields["metrics"] == pytest.approx({name: expected[name] for name in fields["metrics"]}, rel=1e-3)
+        assert fields["against"]["metrics"] == fields["metrics"] and fields["latency_ms"] > 0
 
 
 def test_the_page_replaces_no_other_file(capsys, model, data):

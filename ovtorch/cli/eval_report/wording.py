@@ -8,10 +8,11 @@ from ovtorch.tasks.base import Task
 from ovtorch.train.assessment import Assessment, Entrant
 from ovtorch.train.network import fixed_batch
 
+_LONGEST_HEADER = 16
 _CAUTIONS = {
     "train": "This is training data. A model that was trained on it scores better here than on new examples.",
-    "validation": "This is validation data. If it picked the epoch, as in `ovtorch finetune`, these scores flatter.",
-    "all": "This data has no test part. If the model was tuned on it, it has seen these examples, and scores flatter.",
+    "validation": "This is validation data. If it picked the epoch, as in `ovtorch finetune`, the scores are too good.",
+    "all": "This data has no test part. If the model was tuned on it, the scores are better than on new examples.",
 }
 
 
@@ -41,6 +42,8 @@ def scores_table(found: Assessment) -> Table:
     rows.append(["size", _size(ours.size), "", _size(theirs.size)])
     rows.append(["latency", _latency(ours), "", _latency(theirs)])
     first, second = file_names(found)
+    if max(len(first), len(second)) > _LONGEST_HEADER:
+        title, first, second = f"{title}. A is {first}, and B is {second}", "A", "B"
     headers = ["", first, "95% interval", second, *(["95% interval"] if theirs.scores else [])]
     return Table(title, headers, [[*row, *[""] * (len(headers) - len(row))] for row in rows])
 
@@ -54,7 +57,7 @@ def class_tables(found: Assessment, most: int) -> Iterator[Table]:
         if not rows:
             continue
         metrics = [name for name in rows[0] if name not in ("output", "label", "examples")]
-        title = f"By class{of_output(task, tasks)}"
+        title = f"By {task.breakdown}{of_output(task, tasks)}"
         if len(rows) > most:
             title += f": the worst {most} of {len(rows):,}"
             key = "f1" if "f1" in metrics else metrics[0]  # a rare flag is nearly always right, by accuracy
@@ -71,6 +74,8 @@ def verdicts(found: Assessment) -> Iterator[str]:
     first, second = file_names(found)
     if found.theirs.problem:
         yield f"{second} is not scored: {found.theirs.problem}"
+    if found.not_timed:
+        yield f"The files are not timed: {found.not_timed}"
     for task in evaluation.tasks:
         if gap := found.differences.get(name := evaluation.name(task, task.metric)):
             value, low, high = (_signed(name, number) for number in (gap.value, *gap.interval))
@@ -131,7 +136,8 @@ def _size(count: int) -> str:
 
 
 def _latency(entrant: Entrant) -> str:
-    assert entrant.seconds is not None
+    if entrant.seconds is None:
+        return "-"
     milliseconds, batch = entrant.seconds * 1000, fixed_batch(entrant.model) or 1
     text = f"{milliseconds:.3g} ms" if milliseconds < 100 else f"{milliseconds:,.0f} ms"
     return text if batch == 1 else f"{text} for {batch}"
