@@ -63,7 +63,9 @@ class ImageToImage(Task):
         # One channel from three may be a depth map or a mask.
         is_alike = image and (head.width == 3 or (image.channels == 1 and not head.ending)) and not is_shrunk
         is_likely = (is_alike or is_enlarged) and not head.labels and "model_type" not in head.model_info
-        recorded = {key: x if key == "color" else tuple(x) for key, x in head.record.get("output", {}).items()}
+        recorded: dict[str, Any] = {
+            key: x if key == "color" else tuple(x) for key, x in head.record.get("output", {}).items()
+        }
         return cls(head=head, output=OutputFormat(**recorded) if recorded else None) if asked or is_likely else None
 
     @classmethod
@@ -213,7 +215,7 @@ class ImageToImage(Task):
         """Beside the image, a super-resolution network may take its bicubic enlargement, which it then corrects."""
         if len(inputs) != 2 or not any(found := [is_upscaled(*pair) for pair in (inputs, inputs[::-1])]):
             return None
-        size = (inputs[found.index(True)].shape or ())[2:]
+        size = [side or 0 for side in (inputs[found.index(True)].shape or ())[2:]]
         large = F.interpolate(images.float(), size, mode="bicubic")
         if images.max() > 2 and images.min() >= 0:  # plain pixels, which applications enlarge as uint8
             large = large.round().clamp(0, 255)

@@ -190,7 +190,9 @@ class Loop:
         record = {"epoch": epoch, "train_loss": progress.loss_sum / max(progress.rows, 1)}
         if self.validation:
             record |= self._validate()
-            if (self.recipe.picks_epoch or epoch == self.epochs) and self._is_best(record):
+            # Among a few examples one more miss is chance, so a lower loss also shows that training has helped.
+            has_helped = not self.recipe.picks_epoch and record["val_loss"] < progress.baseline["val_loss"]
+            if (self.recipe.picks_epoch or epoch == self.epochs) and (has_helped or self._is_best(record)):
                 progress.best_epoch, progress.best_weights = epoch, self._changing_weights()
         progress.history.append(record)
         progress.batches, progress.loss_sum, progress.rows = 0, 0.0, 0
