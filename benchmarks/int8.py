@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 import ovtorch
-from benchmarks.finetune import FASHION, fashion
+from benchmarks.fashion import fashion
 from ovtorch.train.workflow import Job, finetune_file
 from tests.oracle import kernel_types
 

@@ -19,7 +19,7 @@ import torch
 from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
 import ovtorch
-from benchmarks.finetune import FASHION, fashion
+from benchmarks.fashion import fashion
 
 DATA = Path(os.environ.get("OVTORCH_TEST_DATA", "."))
 
@@ -68,7 +68,7 @@ def text(root: Path) -> str:
 def identities(root: Path) -> str:
     """Each identity is one Fashion-MNIST article in 4 poses and lights: 16 to train on, and 50 others to test."""
     random = np.random.default_rng(0)
-    for identity, article in enumerate(fashion(FASHION, "train", 66)[0]):
+    for identity, article in enumerate(fashion("train", 66)[0]):
         large = Image.fromarray(article[0].numpy()).resize((128, 128), Image.Resampling.BICUBIC)
         for view in range(4):
             moved = large.rotate(

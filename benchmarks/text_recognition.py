@@ -1,6 +1,6 @@
 """What fine-tuning does for a published recogniser, on rendered plates that it hasn't seen, scored in the runtime.
 
-python benchmarks/text_recognition.py license-plate-recognition-barrier-0001.xml [--letters cyrillic] [--augment]
+python -m benchmarks.text_recognition license-plate-recognition-barrier-0001.xml [--letters cyrillic] [--augment]
 """
 
 import argparse

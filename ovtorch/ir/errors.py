@@ -69,3 +69,7 @@ def suggest(name: str, known: Iterable[str]) -> str:
     if near := difflib.get_close_matches(name, names) or containing[:3]:
         return f"Did you mean {' or '.join(map(repr, near))}?"
     return f"Known names: {', '.join(map(repr, names[:8])) or 'none'}{', ...' if len(names) > 8 else '.'}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

@@ -145,6 +145,7 @@ class Task:
     breakdown: ClassVar[str] = "class"  # what a row of `by_class` stands for
     augmentation: ClassVar[Augmentation | None] = None
     augments_by_default: ClassVar[bool] = False
+    smoothing: ClassVar[float] = 0.0
     suits_batchnorm: ClassVar[bool] = True
     told_by_tensors: ClassVar[bool] = True  # if not, its targets look like another task's, and it must be named
 
@@ -212,6 +213,10 @@ class Task:
     def losses(self, logits: Tensor, target: Tensor) -> Tensor:
         """For each example, the sum of the losses of its targets."""
         raise NotImplementedError
+
+    def smoothed_losses(self, logits: Tensor, target: Tensor) -> Tensor:
+        """The same with targets that are `smoothing` less certain, for data that a model could learn by heart."""
+        return self.losses(logits, target)
 
     def counts(self, target: Tensor) -> Tensor:
         """For each example, how many targets it has. The loss is the mean over all of them."""

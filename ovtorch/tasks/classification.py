@@ -76,6 +76,7 @@ class Classification(ClassIndices):
     proportions = ("accuracy",)
     augmentation = Augmentation(shift=0.08, zoom=0.1, degrees=5)
     augments_by_default = True
+    smoothing = 0.1
 
     @classmethod
     def from_model(cls, head: Head, image: ImageFormat | None, *, asked: bool) -> Self | None:
@@ -111,6 +112,10 @@ class Classification(ClassIndices):
 
     def group(self, value: Any) -> Hashable:
         return value
+
+    def smoothed_losses(self, logits: Tensor, target: Tensor) -> Tensor:
+        uniform = -per_example(self.scores(logits).log_softmax(1).mean(1)).mean(1) * self.counts(target)
+        return self.losses(logits, target).lerp(uniform, self.smoothing)
 
     def record(self, logits: Tensor, target: Tensor) -> Records:
         scores, classes = self.aligned(logits, target)

@@ -16,7 +16,7 @@ from ovtorch.data.drawing import with_points
 from ovtorch.data.image_format import ImageFormat, Placement
 from ovtorch.data.readers.files import some
 from ovtorch.data.readers.listing import Column
-from ovtorch.ir.errors import IRError
+from ovtorch.ir.errors import IRError, counted
 from ovtorch.tasks.base import Prediction, Records, Request, Task, TensorTargets, Values, per_example, shaped_like
 from ovtorch.tasks.charts import Chart, Plot
 from ovtorch.tasks.classification import numbers_in
@@ -60,10 +60,10 @@ class Regression(Task):
             return None
         if head.ends_in == "Sigmoid":
             _require_fractions(torch.from_numpy(rows))
-        renews = request.renews(head.size not in (None, count), f"{count} numbers")
+        renews = request.renews(head.size not in (None, count), counted(count, "number"))
         known = tuple(head.record.get("columns", ()))
         names = known if not renews and all(names) and sorted(known) == sorted(names) else names
-        found = f"{count} numbers each" + (f", in the order {some(names)}" if any(names) else "")
+        found = f"{counted(count, 'number')} each" + (f", in the order {some(names)}" if any(names) else "")
         return cls(head=head, labels=names if all(names) else (), found=found, new_outputs=count if renews else None)
 
     @classmethod

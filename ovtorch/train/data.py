@@ -19,6 +19,7 @@ from ovtorch.data.images import open_image
 from ovtorch.data.readers.files import folded, some
 from ovtorch.data.readers.layouts import read_data
 from ovtorch.data.readers.listing import Column, Listing
+from ovtorch.data.readers.parts import without_leaks
 from ovtorch.data.summary import image_lines
 from ovtorch.ir.errors import IRError
 from ovtorch.nn.dry_run import dry_run
@@ -85,6 +86,9 @@ def training_data(
     listings = {"train": train, **found}
     for split, other in (("validation", validation), ("test", test)):
         listings |= {split: _part(_read(model, other, options), other, split)} if other else {}
+    if test and all(isinstance(listing.inputs[0][0], str) for listing in listings.values()):
+        for split in [split for split in listings if split != "test"]:
+            listings |= without_leaks({split: listings[split], "test": listings["test"]})
     data = _fitted(model, listings, options, training=True)
     if "validation" not in data.parts:
         whole = data.parts["train"]

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from ovtorch.ir.errors import IRError
+from ovtorch.ir.errors import IRError, counted
 from ovtorch.ir.files import PathLike
 from ovtorch.nn.load import load
 from ovtorch.nn.module import IRModule
@@ -28,6 +28,7 @@ from ovtorch.train.run import Run, run_training
 from ovtorch.train.scoring import Scores
 
 _FEWEST_TO_PICK = 100  # fewer held-out examples pick an epoch by chance, and are missed in training
+_LAST_RATE = 0.3  # of the learning rate, for the last epochs that take them in
 
 
 @dataclass(frozen=True)
@@ -105,8 +106,8 @@ def finetune(
         task: the name of the task, such as "embedding", if it doesn't follow from the model and the data.
         alphabet: for a path, a text recogniser's characters in the order of its classes, or a file with one a line.
             None takes those that the file records, or that its answers on the data show.
-        augment: whether images are moved at random, with their masks and points. None does so for the tasks that
-            gain by it, unless the data is a Dataset or DataLoader of your own.
+        augment: whether images are moved at random, with their masks and points. None does so in runs of 15
+            epochs or more, for the tasks that gain by it, unless the data is a Dataset or DataLoader of your own.
         collate_fn: makes a batch of a Dataset's examples.
         epochs: None takes from 3 to 30, enough for about 300 steps. A text recogniser that can't read the data yet
             gets 1,000 steps.
@@ -197,11 +198,18 @@ def _run_on_parts(
         return first, None
     epochs = math.ceil(len(first.progress.history) / 3)
     everything = replace(train, rows=np.union1d(train.rows, validation.rows))
-    recipe = replace(first.recipe, epochs=epochs, augment=False, batchnorm=False, checkpoint_dir=None, resume=False)
+    recipe = replace(first.recipe, epochs=epochs, lr=_LAST_RATE * (first.recipe.lr or 0), augment=False)
+    recipe = replace(recipe, batchnorm=False, checkpoint_dir=None, resume=False)
     with deferred_interrupt():
         scores = evaluation_of(first.model, validation, recipe.batch_size).scores()
-        reporter.note("all data", f"{epochs} more epochs on all {len(everything)} examples, since there are so few")
-        last = run_training(first.model, everything, None, recipe, device, reporter.without_notes())
+        reporter.note(
+            "all data", f"{counted(epochs, 'more epoch')} on all {len(everything)} examples, since they are few"
+        )
+        try:
+            last = run_training(first.model, everything, None, recipe, device, reporter.without_notes())
+        except IRError as error:
+            reporter.note("all data", f"given up, since {error}")
+            return first, None
     if last.stopped != "finished":
         return replace(first, stopped=last.stopped), None
     return replace(first, model=last.model), scores

@@ -20,6 +20,7 @@ class Learner(nn.Module):
         super().__init__()
         self.network, self.objective, self.device = network, objective, device
         self.augmentation: Augmentation | None = None
+        self.smooths_labels = False
         self._norms = [module for module in network.modules() if isinstance(module, nn.modules.batchnorm._BatchNorm)]
         self._few_rows = max(1, sample.rows // 4)
 
@@ -38,7 +39,7 @@ class Learner(nn.Module):
         if is_remainder:
             self.train()
         with torch.autocast(self.device.type, enabled=False):
-            return self.objective.sums(forward, batch)
+            return self.objective.sums(forward, batch, smoothed=self.smooths_labels)
 
     def require_gradient(self, sample: Batch) -> None:
         if not self.eval()(sample).requires_grad:

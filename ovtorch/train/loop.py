@@ -15,7 +15,7 @@ from accelerate.utils import broadcast, gather_object
 from torch import Tensor
 from torch.utils.data import DataLoader, DistributedSampler
 
-from ovtorch.ir.errors import IRError
+from ovtorch.ir.errors import IRError, counted
 from ovtorch.train.batches import Batch
 from ovtorch.train.checkpoints import FILE_NAME, Progress, write_checkpoint
 from ovtorch.train.control import derive_seed, reseed
@@ -76,12 +76,15 @@ class Loop:
     def announce(self) -> None:
         learner, note, processes = self.learner, self.reporter.note, self.accelerator.num_processes
         note("loss", learner.objective.describe())
+        if learner.smooths_labels:
+            note("loss", f"labels smoothed by {max(task.smoothing for task in learner.network.tasks):g} in training")
         if learner.augmentation:
             note("augmentation", str(learner.augmentation))
         if self.recipe.mixed_precision == "fp16" and not self.accelerator.native_amp:
             note("precision", "float32, since fp16 needs an accelerator; a CPU can use bf16")
         place = learner.device.type + (f" in {processes} processes" if processes > 1 else "")
-        note("schedule", f"{self.epochs} epochs of {self.epoch_steps} steps on {place}, AdamW at up to {self.lr:g}")
+        length = f"{counted(self.epochs, 'epoch')} of {counted(self.epoch_steps, 'step')}"
+        note("schedule", f"{length} on {place}, AdamW at up to {self.lr:g}")
 
     def run(self, interrupt: Event) -> str:
         """Train, and tell why that ended. The model is left with the best weights, which may be its first."""

@@ -39,11 +39,12 @@ class Objective:
         counts = torch.tensor([float(task.counts(target).sum()) for task, target in pairs])
         return counts[:1] if self.custom else counts
 
-    def sums(self, forward: Forward, batch: Batch) -> Tensor:
+    def sums(self, forward: Forward, batch: Batch, *, smoothed: bool = False) -> Tensor:
         """The summed loss of each term."""
         if not self.custom:
             triples = zip(self.tasks, forward.logits, self.targets(batch.target), strict=True)
-            return torch.stack([task.losses(logits, target).sum() for task, logits, target in triples])
+            terms = ((task.smoothed_losses if smoothed else task.losses)(y, target) for task, y, target in triples)
+            return torch.stack([term.sum() for term in terms])
         outputs = forward.logits[0] if len(self.tasks) == 1 and takes_logits(self.custom) else forward.outputs
         loss = self.custom(pytree.tree_map_only(Tensor, _widened, outputs), batch.target)
         if not isinstance(loss, Tensor) or loss.numel() != 1:

@@ -98,7 +98,7 @@ def spare_other_heads(model: nn.Module, trained: Collection[int], note: Note) ->
             parameter.requires_grad_(False)
     if others:
         names = ", ".join(repr(head.name) for head in others)
-        note("frozen", f"the layers that {names} use, so that their answers stay; freeze='!*' trains them too")
+        note("frozen", f"the layers that {names} use, so that their answers stay; the freeze glob '!*' trains them too")
     return bool(others)
 
 

@@ -32,6 +32,7 @@ class Recipe:
     checkpoint_dir: Path | None
     resume: bool
     num_workers: int
+    smooths_labels: bool | None = None  # None does so where the run passes over its data many times
     picks_epoch: bool = True  # if not, only the last epoch competes with the starting weights
 
     def __post_init__(self) -> None:

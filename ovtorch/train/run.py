@@ -32,6 +32,7 @@ from ovtorch.train.reporting import Reporter
 from ovtorch.train.whole_images import on_patches, with_shapes_of
 
 _CALIBRATION_BATCHES = 4
+_MANY_EPOCHS = 15
 _LEAST_AUGMENTED_SIDE = 24  # pixels; resampling blurs smaller images away
 
 
@@ -83,20 +84,17 @@ def run_training(
 
         network = Network(model, samples[0], tasks)
         learner = Learner(network, Objective(network, _on(device, recipe.loss)), samples[0], device)
-        learner.augmentation = _augmentation(recipe.augment, tasks, samples[0], train)
+        share = shard(train, accelerator)
+        steps = math.ceil(len(share) / accelerator.gradient_accumulation_steps)
+        lr = preparation.default_lr(model, heads_only=heads_only and not recipe.freeze)
+        recipe = _completed(recipe, tasks, train, preparation.default_epochs(steps, tasks), lr)
+        recipe = replace(recipe, metric=_on(device, recipe.metric))
+        learner.augmentation = _augmentation(recipe, tasks, samples[0], train)
+        learner.smooths_labels = bool(recipe.smooths_labels)
         with network.tapping():
             learner.require_gradient(samples[0])
             del samples
-            train = shard(train, accelerator)
-            steps = math.ceil(len(train) / accelerator.gradient_accumulation_steps)
-            lr = (
-                preparation.default_lr(model, heads_only=heads_only and not recipe.freeze)
-                if recipe.lr is None
-                else recipe.lr
-            )
-            epochs = recipe.epochs or preparation.default_epochs(steps, tasks)
-            recipe = replace(recipe, epochs=epochs, lr=lr, metric=_on(device, recipe.metric))
-            loop = Loop(learner, train, validation, recipe, identity, accelerator, reporter)
+            loop = Loop(learner, share, validation, recipe, identity, accelerator, reporter)
             loop.announce()
             if checkpoint:
                 loop.resume(checkpoint)
@@ -105,6 +103,20 @@ def run_training(
     model.zero_grad()
     model = with_shapes_of(full_size, model) if full_size else model
     return Run(model.eval(), recipe, loop.progress, stopped)
+
+
+def _completed(recipe: Recipe, tasks: Sequence[Task], train: DataLoader[Any], epochs: int, lr: float) -> Recipe:
+    """With these defaults where the user chose nothing. Targets that the user made in Python stay as they are."""
+    recipe = replace(recipe, epochs=recipe.epochs or epochs, lr=lr if recipe.lr is None else recipe.lr)
+    if recipe.smooths_labels is not None:
+        return recipe
+    can = isinstance(train.dataset, Examples) and not recipe.loss and any(task.smoothing for task in tasks)
+    return replace(recipe, smooths_labels=can and _may_overfit(recipe))
+
+
+def _may_overfit(recipe: Recipe) -> bool:
+    """A shorter run has yet to fit its data, and making that harder only costs."""
+    return (recipe.epochs or 0) >= _MANY_EPOCHS
 
 
 def _on(device: torch.device, function: Any) -> Any:
@@ -147,9 +159,8 @@ def _wanting_batchnorm(
     return [model for model in models if preparation.lacks_batchnorm(model)]
 
 
-def _augmentation(
-    wanted: bool | None, tasks: Sequence[Task], sample: Batch, train: DataLoader[Any]
-) -> Augmentation | None:
+def _augmentation(recipe: Recipe, tasks: Sequence[Task], sample: Batch, train: DataLoader[Any]) -> Augmentation | None:
+    wanted = recipe.augment
     images, *others = (*sample.args, *sample.kwargs.values())
     is_image = isinstance(images, Tensor) and images.ndim == 4 and images.size(channel_axis(images)) in (1, 3)
     can = is_image and not others and bool(tasks) and all(task.augmentation for task in tasks)
@@ -160,5 +171,5 @@ def _augmentation(
         )
     if wanted is None and can and isinstance(train.dataset, Examples | Rows):
         is_large = min(images.movedim(channel_axis(images), 1).shape[2:]) >= _LEAST_AUGMENTED_SIDE
-        wanted = is_large and all(task.augments_by_default for task in tasks)
+        wanted = is_large and _may_overfit(recipe) and all(task.augments_by_default for task in tasks)
     return tasks[0].augmentation if wanted else None

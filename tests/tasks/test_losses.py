@@ -73,3 +73,9 @@ def test_pixel_coordinates_behind_a_sigmoid_are_refused():
     target = torch.tensor([[12.0, 30.5]])
     with pytest.raises(IRError, match=r"hold 12.*divide coordinates"):
         task_for(scores(1, 2), target, "Sigmoid").losses(scores(1, 2), target)
+
+
+def test_smoothing_is_torchs():
+    logits, target = scores(4, 3), torch.tensor([2, 0, -100, 1])
+    expected = F.cross_entropy(logits, target, reduction="none", label_smoothing=0.1)
+    torch.testing.assert_close(task_for(logits, target).smoothed_losses(logits, target), expected)

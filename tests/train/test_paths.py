@@ -64,3 +64,16 @@ def test_a_test_part_picks_nothing_and_is_scored(tmp_path):
     torch.testing.assert_close(right.model.state_dict(), wrong.model.state_dict(), rtol=0, atol=0)
     assert (right.test["accuracy"], wrong.test["accuracy"], right.test.examples) == (1, 0, 12)
     assert right.test.intervals["accuracy"] == pytest.approx((0.7575, 1), abs=1e-4)  # Wilson's, for 12 of 12
+
+
+def test_test_data_that_was_trained_on_is_refused(capsys, tmp_path):
+    data, tuned = class_folders(tmp_path / "data"), tmp_path / "tuned.xml"
+    code, _, err = samples.run_command(capsys, "finetune", DIGITS, data, "--test", data, "-o", tuned)
+    assert (code, "is in two splits, train and test" in err) == (2, True)
+
+
+@pytest.mark.parametrize(("epochs", "is_long"), [(14, False), (15, True)])
+def test_only_a_long_run_is_augmented_and_smoothed(epochs, is_long, tmp_path):
+    model, data = samples.classifier(tmp_path, size=24, stride=4), class_folders(tmp_path / "data", count=3)
+    choices = finetune(model, data, epochs=epochs).choices
+    assert ("augmentation" in choices, "smoothed" in choices["loss"]) == (is_long, is_long)
