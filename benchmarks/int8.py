@@ -1,11 +1,10 @@
-"""What int8 costs and gains: `python -m benchmarks.int8 [FASHION_MNIST_FOLDER]`.
+"""What int8 costs and gains: `python -m benchmarks.int8`.
 
 A published face-landmark network gets a new head and learns Fashion-MNIST, from its float file and from its int8 file.
 The OpenVINO runtime scores the saved files on 1,000 test images. The IRs are read from $OVTORCH_TEST_DATA.
 """
 
 import os
-import sys
 import tempfile
 from pathlib import Path
 
@@ -15,7 +14,7 @@ from torch.nn import functional as F
 
 import ovtorch
 from benchmarks.fashion import fashion
-from ovtorch.train.workflow import Job, finetune_file
+from ovtorch.train.command.workflow import Job, finetune_file
 from tests.oracle import kernel_types
 
 TRAINING, TEST, EPOCHS = 1600, 1000, 4
@@ -25,10 +24,10 @@ def prepared(images: Tensor, classes: Tensor) -> tuple[Tensor, Tensor]:
     return F.interpolate(images.float(), 48, mode="bilinear").expand(-1, 3, -1, -1).contiguous(), classes
 
 
-def main(folder: Path, scratch: Path) -> None:
+def main(scratch: Path) -> None:
     files = Path(os.environ["OVTORCH_TEST_DATA"], "real-irs", "runnable")
     floats, int8 = (files / f"landmarks-regression-retail-0009-{kind}.xml" for kind in ("fp32-v10", "int8-v11"))
-    train, test = prepared(*fashion(folder, "train", TRAINING)), prepared(*fashion(folder, "t10k", TEST))
+    train, test = prepared(*fashion("train", TRAINING)), prepared(*fashion(folder, "t10k", TEST))
 
     def report(title: str, path: Path) -> None:
         accuracy, kernels = ovtorch.evaluate(path, test, runtime=True)["accuracy"], kernel_types(path)
@@ -54,4 +53,4 @@ def main(folder: Path, scratch: Path) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as _scratch:
-        main(Path(sys.argv[1]) if sys.argv[1:] else FASHION, Path(_scratch))
+        main(Path(_scratch))

@@ -7,7 +7,7 @@ import torch
 from ovtorch.tasks.classification import Classification
 from ovtorch.tasks.head import Head
 from ovtorch.tasks.multi_label import MultiLabel
-from ovtorch.train.scoring import Evaluation
+from ovtorch.train.evaluation.scoring import Evaluation
 
 EXAMPLES, CLASSES = 50_000, 1000
 

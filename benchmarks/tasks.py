@@ -22,7 +22,7 @@ from PIL import Image, ImageDraw
 
 import ovtorch
 from benchmarks.fashion import CLASSES, fashion
-from ovtorch.train.workflow import Job, finetune_file
+from ovtorch.train.command.workflow import Job, finetune_file
 from tests import pretrained
 from tests.conversion import convert
 

@@ -18,10 +18,10 @@ if TYPE_CHECKING:
     from ovtorch.ops.registry import register_op as register_op
     from ovtorch.ops.registry import supported_ops as supported_ops
     from ovtorch.train.batchnorm import restore_batchnorm as restore_batchnorm
-    from ovtorch.train.evaluate import evaluate as evaluate
+    from ovtorch.train.evaluation.evaluate import evaluate as evaluate
     from ovtorch.train.finetune import finetune as finetune
     from ovtorch.train.heads import replace_head as replace_head
-    from ovtorch.train.predict import predict as predict
+    from ovtorch.train.prediction.predict import predict as predict
     from ovtorch.verify.checking import check as check
 
 # Names are imported on first use, so that `ovtorch --help` does not wait for torch.
@@ -35,8 +35,8 @@ _HOMES = {
     "check": "verify.checking",
     "export": "exporting.pt2",
     "optimize": "freezing.optimize",
-    "evaluate": "train.evaluate",
-    "predict": "train.predict",
+    "evaluate": "train.evaluation.evaluate",
+    "predict": "train.prediction.predict",
     "finetune": "train.finetune",
     "replace_head": "train.heads",
     "restore_batchnorm": "train.batchnorm",

@@ -45,8 +45,8 @@ def eval(
     """
     from ovtorch.cli.eval_report import fields, page, terminal
     from ovtorch.ir.atomic import require_writable
-    from ovtorch.train.assessment import Job, assess
-    from ovtorch.train.data import DataOptions
+    from ovtorch.train.evaluation.assessment import Job, assess
+    from ovtorch.train.feeding.data import DataOptions
 
     if html:
         require_page_path(html)

@@ -15,7 +15,7 @@ from ovtorch.cli.output import AsJson, ModelPath, plain, print_json, print_table
 from ovtorch.cli.scores import metric_name, shown, with_interval
 
 if TYPE_CHECKING:
-    from ovtorch.train.workflow import Job
+    from ovtorch.train.command.workflow import Job
 
 
 class Precision(StrEnum):
@@ -81,8 +81,8 @@ def finetune(
       ovtorch finetune model.xml ages.csv --head age -o tuned.xml
       ovtorch finetune model.xml photos/ -o small.xml --precision int8
     """
-    from ovtorch.train.data import DataOptions
-    from ovtorch.train.workflow import Job, finetune_file
+    from ovtorch.train.command.workflow import Job, finetune_file
+    from ovtorch.train.feeding.data import DataOptions
 
     image = image_settings(size, layout, color, mean, scale, resize)
     options = DataOptions(column_names(columns), head, task, new_head, image, alphabet)

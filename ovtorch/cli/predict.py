@@ -14,7 +14,7 @@ from ovtorch.cli.images import Color, Layout, Mean, Resize, Scale, Size, image_s
 from ovtorch.cli.output import JSON_VERSION, AsJson, ModelPath, plain
 
 if TYPE_CHECKING:
-    from ovtorch.train.predict import Answer, Predictor
+    from ovtorch.train.prediction.predict import Answer, Predictor
 
 _WIDEST_NAME = 60
 
@@ -45,10 +45,10 @@ def predict(
       ovtorch predict tuned.xml photos/ -o predictions
       ovtorch predict landmarks.xml faces/ --task landmarks --json
     """
-    from ovtorch.train.data import DataOptions
-    from ovtorch.train.predict import Predictor
-    from ovtorch.train.predict_files import FilePrediction
-    from ovtorch.train.prediction_log import PredictionLog
+    from ovtorch.train.feeding.data import DataOptions
+    from ovtorch.train.prediction.files import FilePrediction
+    from ovtorch.train.prediction.log import PredictionLog
+    from ovtorch.train.prediction.predict import Predictor
 
     image = image_settings(size, layout, color, mean, scale, resize)
     options = DataOptions(head=head, task=task, image=image, alphabet=alphabet)

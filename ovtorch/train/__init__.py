@@ -1,1 +1,1 @@
-"""Heads, BatchNorm, data and training."""
+"""Training, scoring and predicting, for any task."""

@@ -17,15 +17,15 @@ from ovtorch.nn.load import load
 from ovtorch.nn.module import IRModule
 from ovtorch.tasks.alphabet import Symbols
 from ovtorch.train.control import deferred_interrupt
-from ovtorch.train.data import DataOptions, TaskData, training_data
-from ovtorch.train.evaluate import evaluation_of
+from ovtorch.train.evaluation.evaluate import evaluation_of
+from ovtorch.train.evaluation.scoring import Scores
+from ovtorch.train.feeding.data import DataOptions, TaskData, training_data
+from ovtorch.train.feeding.objective import Loss
 from ovtorch.train.fitting import fit_to_tasks
-from ovtorch.train.objective import Loss
 from ovtorch.train.processes import join_processes
 from ovtorch.train.recipe import Recipe
 from ovtorch.train.reporting import Reporter
 from ovtorch.train.run import Run, run_training
-from ovtorch.train.scoring import Scores
 
 _FEWEST_TO_PICK = 100  # fewer held-out examples pick an epoch by chance, and are missed in training
 _LAST_RATE = 0.3  # of the learning rate, for the last epochs that take them in

@@ -14,9 +14,9 @@ from ovtorch.tasks.base import Task
 from ovtorch.tasks.head import answering, heads_of
 from ovtorch.tasks.registry import with_tasks
 from ovtorch.train.control import own_randomness, reseed
-from ovtorch.train.data import TaskData
+from ovtorch.train.feeding.data import TaskData
 from ovtorch.train.heads import find_head, replace_head
-from ovtorch.train.preparation import Note
+from ovtorch.train.reporting import Note
 
 
 def fit_to_tasks(model: IRModule, data: TaskData, seed: int, note: Note) -> IRModule:

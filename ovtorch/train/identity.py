@@ -12,10 +12,10 @@ from torch.utils import _pytree as pytree
 from torch.utils.data import DataLoader, IterableDataset
 
 from ovtorch.ir.errors import IRError
-from ovtorch.train.batches import Rows
 from ovtorch.train.control import reseed
-from ovtorch.train.examples import Examples
-from ovtorch.train.network import loaded_in
+from ovtorch.train.feeding.batches import Rows
+from ovtorch.train.feeding.examples import Examples
+from ovtorch.train.feeding.network import loaded_in
 
 _SAMPLED = 32  # examples of a dataset whose inputs are compared
 

@@ -7,10 +7,10 @@ from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
 from ovtorch.data.augment import Augmentation, Warp
-from ovtorch.train.batches import Batch
-from ovtorch.train.gradients import missing_gradient
-from ovtorch.train.network import Network
-from ovtorch.train.objective import Objective
+from ovtorch.train.feeding.batches import Batch
+from ovtorch.train.feeding.gradients import missing_gradient
+from ovtorch.train.feeding.network import Network
+from ovtorch.train.feeding.objective import Objective
 
 
 class Learner(nn.Module):

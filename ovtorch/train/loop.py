@@ -16,15 +16,15 @@ from torch import Tensor
 from torch.utils.data import DataLoader, DistributedSampler
 
 from ovtorch.ir.errors import IRError, counted
-from ovtorch.train.batches import Batch
 from ovtorch.train.checkpoints import FILE_NAME, Progress, write_checkpoint
 from ovtorch.train.control import derive_seed, reseed
+from ovtorch.train.evaluation.scoring import Evaluation, tally
+from ovtorch.train.feeding.batches import Batch
 from ovtorch.train.identity import Identity
 from ovtorch.train.learner import Learner
 from ovtorch.train.preparation import stem_rates
 from ovtorch.train.recipe import Recipe
 from ovtorch.train.reporting import Reporter
-from ovtorch.train.scoring import Evaluation, tally
 
 _WARM_UP = 0.1  # of all steps
 

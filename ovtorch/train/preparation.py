@@ -3,7 +3,7 @@
 import copy
 import math
 import statistics
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -28,12 +28,10 @@ from ovtorch.nn.snapshot import snapshot
 from ovtorch.nn.trainable import with_parents
 from ovtorch.tasks.base import Task
 from ovtorch.tasks.head import answering, heads_of
-from ovtorch.train.batches import Batch
 from ovtorch.train.batchnorm import folded_convolutions, restore_batchnorm
-from ovtorch.train.network import Network, fixed_batch, loaded_in
-
-Note = Callable[[str, str], None]
-"""Takes a topic and what was chosen about it."""
+from ovtorch.train.feeding.batches import Batch
+from ovtorch.train.feeding.network import Network, fixed_batch, loaded_in
+from ovtorch.train.reporting import Note
 
 LEAST_BATCHNORM_ROWS = 8
 _LARGEST_LR, _LARGEST_HEAD_LR = 1e-3, 5e-3

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ovtorch.ir.errors import IRError
-from ovtorch.train.objective import Loss
+from ovtorch.train.feeding.objective import Loss
 
 
 @dataclass(frozen=True, kw_only=True)

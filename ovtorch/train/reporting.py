@@ -1,6 +1,6 @@
 """What a run shows while it works, on standard error."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
 from rich.console import Console
@@ -8,6 +8,9 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.text import Text
 
 from ovtorch.ir.errors import plain
+
+Note = Callable[[str, str], None]
+"""Takes a topic and what was chosen about it."""
 
 
 class _Console(Console):

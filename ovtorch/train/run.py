@@ -17,19 +17,19 @@ from ovtorch.nn.dry_run import dry_run
 from ovtorch.nn.module import IRModule
 from ovtorch.tasks.base import Task
 from ovtorch.train import preparation
-from ovtorch.train.batches import Batch, Rows, as_loader, with_batches_of
 from ovtorch.train.checkpoints import Progress, open_checkpoint
 from ovtorch.train.control import deferred_interrupt, own_randomness, reseed
-from ovtorch.train.examples import Examples
+from ovtorch.train.feeding.batches import Batch, Rows, as_loader, with_batches_of
+from ovtorch.train.feeding.examples import Examples
+from ovtorch.train.feeding.network import Network
+from ovtorch.train.feeding.objective import Loss, Objective, takes_logits, tasks_for_tensors
+from ovtorch.train.feeding.whole_images import on_patches, with_shapes_of
 from ovtorch.train.identity import Identity
 from ovtorch.train.learner import Learner, channel_axis
 from ovtorch.train.loop import Loop, shard
-from ovtorch.train.network import Network
-from ovtorch.train.objective import Loss, Objective, takes_logits, tasks_for_tensors
 from ovtorch.train.processes import own_accelerator
 from ovtorch.train.recipe import Recipe
 from ovtorch.train.reporting import Reporter
-from ovtorch.train.whole_images import on_patches, with_shapes_of
 
 _CALIBRATION_BATCHES = 4
 _MANY_EPOCHS = 15

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 import ovtorch
-from ovtorch.train import curves
+from ovtorch.train.command import curves
 from tests.graphs import parameter, write
 from tests.oracle import run_runtime
 from tests.train import samples

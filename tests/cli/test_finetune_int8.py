@@ -7,7 +7,7 @@ import openvino.opset13 as ops
 import pytest
 
 import ovtorch
-from ovtorch.train import curves, int8
+from ovtorch.train.command import curves, int8
 from ovtorch.verify import runtime
 from tests.graphs import parameter, write
 from tests.oracle import kernel_types

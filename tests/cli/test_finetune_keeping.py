@@ -14,7 +14,8 @@ import pytest
 import torch
 
 import ovtorch
-from ovtorch.train import curves, loop, workflow
+from ovtorch.train import loop
+from ovtorch.train.command import curves, workflow
 from ovtorch.verify.runtime import Runtime, RuntimeFailure
 from tests.train import samples
 from tests.train.samples import class_folders, run_command

@@ -12,7 +12,7 @@ from PIL import Image
 import ovtorch
 from ovtorch.cli import main
 from ovtorch.data.readers.masks import mask_values
-from ovtorch.train.predict import Predictor
+from ovtorch.train.prediction.predict import Predictor
 from tests.graphs import parameter, write
 from tests.train import samples
 from tests.train.samples import DIGITS, run_command, run_json

@@ -10,7 +10,7 @@ import ovtorch
 from ovtorch.tasks import embedding
 from ovtorch.tasks.embedding import Embedding
 from ovtorch.tasks.head import Head
-from ovtorch.train.data import DataOptions, training_data
+from ovtorch.train.feeding.data import DataOptions, training_data
 from tests.train.samples import classifier, picture, run_json, with_rt_info
 
 TASK = Embedding(head=Head(0, "y", (None, 2)))

@@ -6,8 +6,8 @@ import torch
 
 from ovtorch.kernels import devices
 from ovtorch.train import processes
-from ovtorch.train.batches import Batch
 from ovtorch.train.control import derive_seed, reseed
+from ovtorch.train.feeding.batches import Batch
 
 
 def test_a_batch_has_no_float64_on_a_device_without_it(monkeypatch):

@@ -5,7 +5,7 @@ from PIL import Image
 
 import ovtorch
 from ovtorch.data.image_format import ImageFormat
-from ovtorch.train.data import DataOptions, training_data
+from ovtorch.train.feeding.data import DataOptions, training_data
 from tests.graphs import parameter, write
 from tests.train.samples import run_json
 

@@ -5,7 +5,7 @@ from scipy import stats
 from ovtorch.tasks.classification import Classification
 from ovtorch.tasks.head import Head
 from ovtorch.tasks.regression import Regression
-from ovtorch.train.intervals import differences, metric_intervals
+from ovtorch.train.evaluation.intervals import differences, metric_intervals
 
 HEAD = Head(0, "y", (None, 2))
 CLASSES, NUMBERS = Classification(head=HEAD), Regression(head=HEAD)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ovtorch.train.assessment import Assessment, Entrant
+from ovtorch.train.evaluation.assessment import Assessment, Entrant
 
 
 def json_fields(found: Assessment) -> dict[str, Any]:

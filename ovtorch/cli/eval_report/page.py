@@ -9,7 +9,7 @@ from PIL import Image
 from ovtorch.cli.eval_report import charts, wording
 from ovtorch.cli.scores import metric_name, shown
 from ovtorch.tasks.charts import Confusion, Plot
-from ovtorch.train.assessment import Assessment
+from ovtorch.train.evaluation.assessment import Assessment
 from ovtorch.verify.page import page_template
 
 _MOST_CLASSES = 1000

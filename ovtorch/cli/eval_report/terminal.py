@@ -2,7 +2,7 @@
 
 from ovtorch.cli.eval_report.wording import cautions, class_tables, reading_tables, scores_table, verdicts
 from ovtorch.cli.output import plain, print_table
-from ovtorch.train.assessment import Assessment
+from ovtorch.train.evaluation.assessment import Assessment
 
 _MOST_CLASSES = 20
 

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from ovtorch.cli.scores import metric_name, shown, with_interval
 from ovtorch.tasks.base import Task
-from ovtorch.train.assessment import Assessment, Entrant
-from ovtorch.train.network import fixed_batch
+from ovtorch.train.evaluation.assessment import Assessment, Entrant
+from ovtorch.train.feeding.network import fixed_batch
 
 _LONGEST_HEADER = 16
 _CAUTIONS = {

@@ -15,18 +15,17 @@ from ovtorch.ir.errors import IRError, gist
 from ovtorch.ir.paths import find_bin
 from ovtorch.nn.load import load
 from ovtorch.nn.module import IRModule
-from ovtorch.train import curves, int8
+from ovtorch.train.command import curves, int8
+from ovtorch.train.command.drift import drift
+from ovtorch.train.command.keeping import require_room, save_somewhere
 from ovtorch.train.control import deferred_interrupt
-from ovtorch.train.data import DataOptions, TaskData, image_format, training_data
-from ovtorch.train.drift import drift
-from ovtorch.train.evaluate import evaluation_of
+from ovtorch.train.evaluation.evaluate import evaluation_of
+from ovtorch.train.evaluation.scoring import Scores
+from ovtorch.train.feeding.data import DataOptions, TaskData, load_at_size, training_data
 from ovtorch.train.finetune import FinetuneResult, finetune
 from ovtorch.train.fitting import fit_to_tasks
-from ovtorch.train.keeping import require_room, save_somewhere
 from ovtorch.train.processes import join_processes
 from ovtorch.train.reporting import Reporter
-from ovtorch.train.scoring import Scores
-from ovtorch.train.whole_images import shapes_at_size
 from ovtorch.verify.checking import check
 
 
@@ -87,14 +86,6 @@ def finetune_file(job: Job, **training: Any) -> dict[str, Any] | None:
                 "matches_runtime": _matches_runtime(saved, job.output, data, notices),
                 "warnings": notices,
             }
-
-
-def load_at_size(path: Path, options: DataOptions) -> IRModule:
-    """The model, with the image size that the options give if its own is fixed."""
-    model = load(path)
-    if not (size := options.image.get("size")) or not (image := image_format(model, options.image)):
-        return model
-    return load(path, shapes=shapes) if (shapes := shapes_at_size(model, image.layout, size)) else model
 
 
 @contextmanager

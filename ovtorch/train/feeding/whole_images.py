@@ -20,11 +20,11 @@ from ovtorch.nn.module import IRModule
 from ovtorch.nn.rebuild import rebuild
 from ovtorch.nn.snapshot import snapshot, unwrap
 from ovtorch.tasks.base import Task, Trial
-from ovtorch.train.batches import Batch
-from ovtorch.train.examples import Examples, read_example
-from ovtorch.train.inference import device_of
-from ovtorch.train.network import Network
-from ovtorch.train.preparation import Note
+from ovtorch.train.feeding.batches import Batch
+from ovtorch.train.feeding.examples import Examples, read_example
+from ovtorch.train.feeding.inference import device_of
+from ovtorch.train.feeding.network import Network
+from ovtorch.train.reporting import Note
 
 _LARGEST_PATCH = 256  # in pixels of the output; a batch of whole frames would take tens of gigabytes
 _MOST_PATCHES = 16  # of one image in an epoch

@@ -13,9 +13,9 @@ from ovtorch.ir.errors import IRError, located
 from ovtorch.tasks.base import Task, TensorTargets
 from ovtorch.tasks.head import Head, answering, head_named
 from ovtorch.tasks.registry import task_of_tensors
-from ovtorch.train.batches import Batch
-from ovtorch.train.gradients import missing_gradient, require_no_selection
-from ovtorch.train.network import Forward, Network
+from ovtorch.train.feeding.batches import Batch
+from ovtorch.train.feeding.gradients import missing_gradient, require_no_selection
+from ovtorch.train.feeding.network import Forward, Network
 
 Loss = Callable[[Any, Any], Tensor]
 

@@ -27,14 +27,14 @@ from ovtorch.tasks.alphabet import Symbols
 from ovtorch.tasks.base import Prediction, Task
 from ovtorch.tasks.head import answering, head_named
 from ovtorch.tasks.registry import common_name, task_of_model
-from ovtorch.train.batches import Batch
-from ovtorch.train.data import DataOptions, image_format
-from ovtorch.train.examples import read_example
-from ovtorch.train.inference import device_of, for_batches
-from ovtorch.train.network import Network
-from ovtorch.train.prediction_folder import PredictionFolder
-from ovtorch.train.sources import Source, as_items, sources_in
-from ovtorch.train.whole_images import settled
+from ovtorch.train.feeding.batches import Batch
+from ovtorch.train.feeding.data import DataOptions, image_format
+from ovtorch.train.feeding.examples import read_example
+from ovtorch.train.feeding.inference import device_of, for_batches
+from ovtorch.train.feeding.network import Network
+from ovtorch.train.feeding.whole_images import settled
+from ovtorch.train.prediction.folder import PredictionFolder
+from ovtorch.train.prediction.sources import Source, as_items, sources_in
 
 _PLAIN_TASK = "regression"  # it gives an output's values as they are
 _MOST_PLAIN_VALUES = 10_000  # more are a map or a detector's raw boxes, and megabytes of JSON for each image

@@ -13,11 +13,11 @@ from ovtorch.data.placement import Placement, place
 from ovtorch.ir.files import PathLike
 from ovtorch.nn.module import IRModule
 from ovtorch.tasks.base import Prediction, Records, Task
-from ovtorch.train.data import image_format
-from ovtorch.train.evaluate import scoring
-from ovtorch.train.examples import Examples
-from ovtorch.train.objective import Objective
-from ovtorch.train.scoring import Evaluation
+from ovtorch.train.evaluation.evaluate import scoring
+from ovtorch.train.evaluation.scoring import Evaluation
+from ovtorch.train.feeding.data import image_format
+from ovtorch.train.feeding.examples import Examples
+from ovtorch.train.feeding.objective import Objective
 
 _SHOWN, _CANDIDATES = 12, 500
 _LONGEST_SIDE = 448

@@ -19,9 +19,9 @@ from ovtorch.nn.introspection import blueprint_of
 from ovtorch.nn.module import IRModule
 from ovtorch.nn.quantization_summary import describe_quantization
 from ovtorch.tasks.base import Task
-from ovtorch.train.batches import Batch, as_loader
-from ovtorch.train.examples import Examples
-from ovtorch.train.network import call_inputs, fixed_batch
+from ovtorch.train.feeding.batches import Batch, as_loader
+from ovtorch.train.feeding.examples import Examples
+from ovtorch.train.feeding.network import call_inputs, fixed_batch
 from ovtorch.verify.runners import as_array, input_order
 from ovtorch.verify.runtime import Runtime, RuntimeFailure
 

@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 
 from ovtorch.tasks.base import Records, Task
-from ovtorch.train.batches import Batch
-from ovtorch.train.intervals import Interval, loss_interval, metric_intervals
-from ovtorch.train.network import Network
-from ovtorch.train.objective import Objective
+from ovtorch.train.evaluation.intervals import Interval, loss_interval, metric_intervals
+from ovtorch.train.feeding.batches import Batch
+from ovtorch.train.feeding.network import Network
+from ovtorch.train.feeding.objective import Objective
 
 
 class Scores(dict[str, float]):

@@ -17,13 +17,13 @@ from ovtorch.nn.dry_run import dry_run
 from ovtorch.nn.load import load
 from ovtorch.nn.module import IRModule
 from ovtorch.tasks.alphabet import Symbols
-from ovtorch.train.batches import Batch, as_loader
-from ovtorch.train.data import DataOptions, scoring_data
-from ovtorch.train.examples import Examples
-from ovtorch.train.inference import device_of, for_batches, in_runtime
-from ovtorch.train.network import Network
-from ovtorch.train.objective import Objective, tasks_for_tensors
-from ovtorch.train.scoring import Evaluation, Scores, tally
+from ovtorch.train.evaluation.scoring import Evaluation, Scores, tally
+from ovtorch.train.feeding.batches import Batch, as_loader
+from ovtorch.train.feeding.data import DataOptions, scoring_data
+from ovtorch.train.feeding.examples import Examples
+from ovtorch.train.feeding.inference import device_of, for_batches, in_runtime
+from ovtorch.train.feeding.network import Network
+from ovtorch.train.feeding.objective import Objective, tasks_for_tensors
 
 
 def evaluate(

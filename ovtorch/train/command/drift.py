@@ -4,10 +4,10 @@ import torch
 
 from ovtorch.nn.module import IRModule
 from ovtorch.tasks.head import answering, heads_of
-from ovtorch.train.batches import Batch, as_loader
-from ovtorch.train.data import TaskData
-from ovtorch.train.inference import device_of, for_batches
-from ovtorch.train.network import Network, listed
+from ovtorch.train.feeding.batches import Batch, as_loader
+from ovtorch.train.feeding.data import TaskData
+from ovtorch.train.feeding.inference import device_of, for_batches
+from ovtorch.train.feeding.network import Network, listed
 
 _MOST_EXAMPLES = 256
 

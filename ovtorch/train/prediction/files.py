@@ -7,10 +7,10 @@ from typing import Any
 
 from ovtorch.ir.atomic import replacing
 from ovtorch.ir.errors import IRError
-from ovtorch.train.predict import Answer, Predictor
-from ovtorch.train.prediction_folder import DOCUMENT, TABLE, PredictionFolder, has_arrays, without_arrays
-from ovtorch.train.prediction_log import PredictionLog
-from ovtorch.train.sources import files_at
+from ovtorch.train.prediction.folder import DOCUMENT, TABLE, PredictionFolder, has_arrays, without_arrays
+from ovtorch.train.prediction.log import PredictionLog
+from ovtorch.train.prediction.predict import Answer, Predictor
+from ovtorch.train.prediction.sources import files_at
 
 
 class FilePrediction:

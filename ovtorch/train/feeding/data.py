@@ -23,17 +23,18 @@ from ovtorch.data.readers.parts import without_leaks
 from ovtorch.data.summary import image_lines
 from ovtorch.ir.errors import IRError
 from ovtorch.nn.dry_run import dry_run
+from ovtorch.nn.load import load
 from ovtorch.nn.module import IRModule
 from ovtorch.tasks.alphabet import Symbols, read_symbols
 from ovtorch.tasks.base import Request, Task
 from ovtorch.tasks.head import Head, answering, head_named, heads_of
 from ovtorch.tasks.registry import task_of_columns
-from ovtorch.train.batches import Batch
-from ovtorch.train.examples import Examples, read_example
-from ovtorch.train.image_trial import settle_image_format
-from ovtorch.train.inference import device_of, for_batches
-from ovtorch.train.network import Network
-from ovtorch.train.whole_images import measured, settled
+from ovtorch.train.feeding.batches import Batch
+from ovtorch.train.feeding.examples import Examples, read_example
+from ovtorch.train.feeding.image_trial import settle_image_format
+from ovtorch.train.feeding.inference import device_of, for_batches
+from ovtorch.train.feeding.network import Network
+from ovtorch.train.feeding.whole_images import measured, settled, shapes_at_size
 
 _HELD_OUT, _MOST_HELD_OUT = 0.2, 5000
 _BATCH = 16
@@ -123,6 +124,14 @@ def scoring_data(model: IRModule, path: Path, options: DataOptions, split: str |
 def image_format(model: IRModule, options: Mapping[str, Any]) -> ImageFormat | None:
     """That of the model's main input, or its smaller one, if it takes images."""
     return ImageFormat.of(model, image_input(model), **options) if model.inputs else None
+
+
+def load_at_size(path: Path, options: DataOptions) -> IRModule:
+    """The model, with the image size that the options give if its own is fixed."""
+    model = load(path)
+    if not (size := options.image.get("size")) or not (image := image_format(model, options.image)):
+        return model
+    return load(path, shapes=shapes) if (shapes := shapes_at_size(model, image.layout, size)) else model
 
 
 def _read(model: IRModule, path: Path, options: DataOptions) -> dict[str, Listing]:

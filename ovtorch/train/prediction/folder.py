@@ -15,7 +15,7 @@ from ovtorch.data.readers.files import contents, folded, stem
 from ovtorch.ir.atomic import require_writable
 from ovtorch.ir.errors import IRError, remedy_for
 from ovtorch.tasks.base import Prediction
-from ovtorch.train.sources import Source, files_at, is_inside, is_path
+from ovtorch.train.prediction.sources import Source, files_at, is_inside, is_path
 
 TABLE, DOCUMENT = "predictions.csv", "predictions.json"
 _PICTURES = "pictures"

@@ -13,7 +13,7 @@ from ovtorch.ir.errors import IRError
 from ovtorch.kernels.devices import dtype_on
 from ovtorch.nn.module import IRModule
 from ovtorch.tasks.base import Task
-from ovtorch.train.examples import Examples
+from ovtorch.train.feeding.examples import Examples
 
 TARGET_KEYS = ("y", "labels", "label", "targets", "target")
 _FORMS = "Pass a Dataset or DataLoader of (inputs, target) pairs, or tensors as (inputs, targets)."

@@ -16,18 +16,17 @@ from ovtorch.ir.errors import IRError
 from ovtorch.ir.paths import find_bin, find_xml
 from ovtorch.nn.load import load
 from ovtorch.nn.module import IRModule
-from ovtorch.train.batches import Batch, as_loader
-from ovtorch.train.data import DataOptions, TaskData, image_format, scoring_data
-from ovtorch.train.evaluate import evaluation_of
-from ovtorch.train.examples import Examples
-from ovtorch.train.image_trial import settle_image_format
-from ovtorch.train.intervals import Difference, differences
-from ovtorch.train.latency import Call, latencies
-from ovtorch.train.network import call_inputs, fixed_batch
+from ovtorch.train.evaluation.evaluate import evaluation_of
+from ovtorch.train.evaluation.intervals import Difference, differences
+from ovtorch.train.evaluation.latency import Call, latencies
+from ovtorch.train.evaluation.scoring import Evaluation, Scores
+from ovtorch.train.evaluation.worst import Example, worst_examples
+from ovtorch.train.feeding.batches import Batch, as_loader
+from ovtorch.train.feeding.data import DataOptions, TaskData, image_format, load_at_size, scoring_data
+from ovtorch.train.feeding.examples import Examples
+from ovtorch.train.feeding.image_trial import settle_image_format
+from ovtorch.train.feeding.network import call_inputs, fixed_batch
 from ovtorch.train.processes import join_processes
-from ovtorch.train.scoring import Evaluation, Scores
-from ovtorch.train.workflow import load_at_size
-from ovtorch.train.worst import Example, worst_examples
 
 
 @dataclass(frozen=True)

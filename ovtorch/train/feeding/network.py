@@ -20,7 +20,7 @@ from ovtorch.nn.module import IRModule
 from ovtorch.tasks.base import Task
 from ovtorch.tasks.endings import Ending
 from ovtorch.tasks.head import Head, heads_of
-from ovtorch.train.batches import Batch
+from ovtorch.train.feeding.batches import Batch
 
 
 class Forward(NamedTuple):

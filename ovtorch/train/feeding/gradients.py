@@ -9,8 +9,8 @@ from ovtorch.ir.errors import IRError
 from ovtorch.ir.graph import Graph, Node, Value
 from ovtorch.nn.introspection import blueprint_of, tapped
 from ovtorch.nn.module import IRModule
-from ovtorch.train.batches import Batch
-from ovtorch.train.network import fixed_batch
+from ovtorch.train.feeding.batches import Batch
+from ovtorch.train.feeding.network import fixed_batch
 
 
 def require_no_selection(model: nn.Module, outputs: list[int]) -> None:

@@ -12,11 +12,11 @@ from torch import Tensor
 from ovtorch.data.image_format import ImageFormat
 from ovtorch.nn.dry_run import dry_run
 from ovtorch.nn.module import IRModule
-from ovtorch.train.batches import Batch, as_loader
-from ovtorch.train.examples import Examples
-from ovtorch.train.inference import device_of, for_batches
-from ovtorch.train.network import Network
-from ovtorch.train.objective import Objective
+from ovtorch.train.feeding.batches import Batch, as_loader
+from ovtorch.train.feeding.examples import Examples
+from ovtorch.train.feeding.inference import device_of, for_batches
+from ovtorch.train.feeding.network import Network
+from ovtorch.train.feeding.objective import Objective
 
 _PIXELS, _FEWEST, _MOST = 3_000_000, 16, 128  # of all the examples that are tried
 _BATCH = 16

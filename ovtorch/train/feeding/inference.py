@@ -18,7 +18,7 @@ from ovtorch.nn.introspection import admit
 from ovtorch.nn.load import load
 from ovtorch.nn.module import IRModule
 from ovtorch.nn.rebuild import free_batch
-from ovtorch.train.network import Network, fixed_batch
+from ovtorch.train.feeding.network import Network, fixed_batch
 from ovtorch.verify.runners import RuntimeRunner
 from ovtorch.verify.runtime import Runtime, RuntimeFailure
 

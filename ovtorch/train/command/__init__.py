@@ -1,0 +1,1 @@
+"""What `ovtorch finetune` does around `finetune`: from one file to another."""

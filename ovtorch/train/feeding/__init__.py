@@ -1,0 +1,1 @@
+"""How examples reach a model, for training, scoring and predicting alike."""

@@ -1,0 +1,1 @@
+"""`predict` and `ovtorch predict`."""
