@@ -27,7 +27,7 @@ def prepared(images: Tensor, classes: Tensor) -> tuple[Tensor, Tensor]:
 def main(scratch: Path) -> None:
     files = Path(os.environ["OVTORCH_TEST_DATA"], "real-irs", "runnable")
     floats, int8 = (files / f"landmarks-regression-retail-0009-{kind}.xml" for kind in ("fp32-v10", "int8-v11"))
-    train, test = prepared(*fashion("train", TRAINING)), prepared(*fashion(folder, "t10k", TEST))
+    train, test = prepared(*fashion("train", TRAINING)), prepared(*fashion("t10k", TEST))
 
     def report(title: str, path: Path) -> None:
         accuracy, kernels = ovtorch.evaluate(path, test, runtime=True)["accuracy"], kernel_types(path)
