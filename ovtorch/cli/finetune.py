@@ -58,7 +58,7 @@ def finetune(
     resize: Resize = None,
     epochs: Annotated[int | None, _training("By default from 3 to 30, enough for about 300 steps.")] = None,
     lr: Annotated[float | None, _training("The highest learning rate. By default chosen from the model.")] = None,
-    batch_size: Annotated[int, _training("The examples in a batch of one process.")] = 32,
+    batch_size: Annotated[int | None, _training("Of one process. By default 32, or fewer for little data.")] = None,
     weight_decay: Annotated[float, _training("AdamW's, for weights but not for biases and norms.")] = 0.01,
     gradient_accumulation_steps: Annotated[int, _training("The batches in one step.")] = 1,
     mixed_precision: Annotated[str | None, _training("no, bf16 or fp16.")] = None,

@@ -20,6 +20,7 @@ from ovtorch.ir.errors import IRError
 from ovtorch.tasks.charts import Chart
 from ovtorch.tasks.head import Head
 
+BATCH_SIZE = 32
 IGNORED = -100  # as a class, it marks an example, pixel or token without a target
 Values = Sequence[Any] | np.ndarray
 """Something small for each example, from which a task makes its target."""
@@ -145,6 +146,7 @@ class Task:
     breakdown: ClassVar[str] = "class"  # what a row of `by_class` stands for
     augmentation: ClassVar[Augmentation | None] = None
     augments_by_default: ClassVar[bool] = False
+    least_batch: ClassVar[int] = BATCH_SIZE  # to which the default shrinks for little data
     smoothing: ClassVar[float] = 0.0
     suits_batchnorm: ClassVar[bool] = True
     told_by_tensors: ClassVar[bool] = True  # if not, its targets look like another task's, and it must be named

@@ -75,7 +75,7 @@ class Classification(ClassIndices):
     metric = "accuracy"
     proportions = ("accuracy",)
     augmentation = Augmentation(shift=0.08, zoom=0.1, degrees=5)
-    augments_by_default = True
+    least_batch = 12
     smoothing = 0.1
 
     @classmethod

@@ -36,6 +36,7 @@ class MultiLabel(Task):
     loss_name = "binary cross-entropy"
     metric = "accuracy"
     augmentation = Classification.augmentation
+    least_batch = Classification.least_batch
 
     @classmethod
     def from_model(cls, head: Head, image: ImageFormat | None, *, asked: bool) -> Self | None:

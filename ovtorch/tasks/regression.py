@@ -19,7 +19,7 @@ from ovtorch.data.readers.listing import Column
 from ovtorch.ir.errors import IRError, counted
 from ovtorch.tasks.base import Prediction, Records, Request, Task, TensorTargets, Values, per_example, shaped_like
 from ovtorch.tasks.charts import Chart, Plot
-from ovtorch.tasks.classification import numbers_in
+from ovtorch.tasks.classification import Classification, numbers_in
 from ovtorch.tasks.head import Head
 
 _MOST_RECORDED = 256  # errors of one example; of more, only their mean is kept
@@ -34,6 +34,7 @@ class Regression(Task):
     wants = "a table or array with numbers for each example"
     metric = "mean_absolute_error"
     lower_is_better = True
+    least_batch = Classification.least_batch
     breakdown = "column"
 
     @property

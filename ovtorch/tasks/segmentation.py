@@ -38,6 +38,7 @@ class Segmentation(ClassIndices):
     metric = "mean_iou"
     augmentation = Augmentation(shift=0.08, zoom=0.15, degrees=5)
     augments_by_default = True
+    least_batch = 8
 
     @classmethod
     def from_model(cls, head: Head, image: ImageFormat | None, *, asked: bool) -> Self | None:

@@ -16,6 +16,7 @@ from ovtorch.ir.files import PathLike
 from ovtorch.nn.load import load
 from ovtorch.nn.module import IRModule
 from ovtorch.tasks.alphabet import Symbols
+from ovtorch.tasks.base import BATCH_SIZE
 from ovtorch.train.control import deferred_interrupt
 from ovtorch.train.evaluation.evaluate import evaluation_of
 from ovtorch.train.evaluation.scoring import Scores
@@ -72,7 +73,7 @@ def finetune(
     collate_fn: Callable[[list[Any]], Any] | None = None,
     epochs: int | None = None,
     lr: float | None = None,
-    batch_size: int = 32,
+    batch_size: int | None = None,
     weight_decay: float = 0.01,
     max_grad_norm: float | None = 1.0,
     gradient_accumulation_steps: int = 1,
@@ -112,7 +113,8 @@ def finetune(
         epochs: None takes from 3 to 30, enough for about 300 steps. A text recogniser that can't read the data yet
             gets 1,000 steps.
         lr: the highest learning rate. None chooses it from the model.
-        batch_size: the examples in a batch of one process. A DataLoader keeps its own.
+        batch_size: the examples in a batch of one process. None is 32, or down to 8 for little data from a path.
+            A DataLoader keeps its own.
         weight_decay: for weights, but not for biases and norms.
         max_grad_norm: the norm to which gradients are clipped, or None.
         gradient_accumulation_steps: the batches in one step.
@@ -167,7 +169,8 @@ def finetune(
     else:
         run = run_training(model, train_data, val_data, recipe, target, reporter)
     with deferred_interrupt():  # the trained model is returned all the same
-        test, done = evaluation_of(run.model, test_data, batch_size).scores() if test_data else None, run.progress
+        test = evaluation_of(run.model, test_data, batch_size or BATCH_SIZE).scores() if test_data else None
+    done = run.progress
     return FinetuneResult(
         run.model.to(home), done.history, done.baseline, done.best_epoch, run.stopped, reporter.choices, test, held_out
     )
@@ -201,7 +204,7 @@ def _run_on_parts(
     recipe = replace(first.recipe, epochs=epochs, lr=_LAST_RATE * (first.recipe.lr or 0), augment=False)
     recipe = replace(recipe, batchnorm=False, checkpoint_dir=None, resume=False)
     with deferred_interrupt():
-        scores = evaluation_of(first.model, validation, recipe.batch_size).scores()
+        scores = evaluation_of(first.model, validation, recipe.batch_size or BATCH_SIZE).scores()
         reporter.note(
             "all data", f"{counted(epochs, 'more epoch')} on all {len(everything)} examples, since they are few"
         )

@@ -26,7 +26,7 @@ from ovtorch.nn.quantization_summary import describe_quantization
 from ovtorch.nn.rebuild import parameter_of, rebuild
 from ovtorch.nn.snapshot import snapshot
 from ovtorch.nn.trainable import with_parents
-from ovtorch.tasks.base import Task
+from ovtorch.tasks.base import BATCH_SIZE, Task
 from ovtorch.tasks.head import answering, heads_of
 from ovtorch.train.batchnorm import folded_convolutions, restore_batchnorm
 from ovtorch.train.feeding.batches import Batch
@@ -161,14 +161,15 @@ def _has_restored_batchnorm(model: nn.Module) -> bool:
     return any(is_restored(node) for module in loaded_in(model) for node in blueprint_of(module).graph)
 
 
-def default_lr(model: nn.Module, *, heads_only: bool) -> float:
+def default_lr(model: nn.Module, *, heads_only: bool, shrinkage: float) -> float:
     """BatchNorm makes a network indifferent to the scale of its weights. Without it, larger ones need smaller steps.
 
-    The rule gives the rates that are customary for BERT (5e-5), MiniLM (1e-4) and adapters (1e-3).
+    The rule gives the rates that are customary for BERT (5e-5), MiniLM (1e-4) and adapters (1e-3). A batch that
+    has shrunk to a share of the usual one gives noisier steps, which are made smaller.
     """
-    if _has_restored_batchnorm(model):
-        return _LARGEST_LR
-    return float(f"{min(_LARGEST_HEAD_LR if heads_only else _LARGEST_LR, 0.5 / math.sqrt(_count(model))):.1g}")
+    rate = min(_LARGEST_HEAD_LR if heads_only else _LARGEST_LR, 0.5 / math.sqrt(_count(model)))
+    rate = _LARGEST_LR if _has_restored_batchnorm(model) else rate
+    return float(f"{rate * shrinkage**0.75:.1g}")
 
 
 def stem_rates(model: nn.Module) -> dict[nn.Parameter, float]:
@@ -188,6 +189,11 @@ def stem_rates(model: nn.Module) -> dict[nn.Parameter, float]:
         and weight.squeeze().ndim > 1
         and 0 < sizes[layer] < usual / 20
     }
+
+
+def default_batch_size(examples: int, tasks: Sequence[Task]) -> int:
+    """Ten steps in an epoch, where the tasks allow for such small batches."""
+    return min(max(examples // 10, *(task.least_batch for task in tasks)), BATCH_SIZE)
 
 
 def default_epochs(steps_per_epoch: int, tasks: Sequence[Task]) -> int:

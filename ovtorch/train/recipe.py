@@ -20,7 +20,7 @@ class Recipe:
     collate_fn: Callable[[list[Any]], Any] | None
     epochs: int | None
     lr: float | None
-    batch_size: int
+    batch_size: int | None
     weight_decay: float
     max_grad_norm: float | None
     gradient_accumulation_steps: int

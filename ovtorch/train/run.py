@@ -15,7 +15,7 @@ from ovtorch.data.augment import Augmentation
 from ovtorch.ir.errors import IRError
 from ovtorch.nn.dry_run import dry_run
 from ovtorch.nn.module import IRModule
-from ovtorch.tasks.base import Task
+from ovtorch.tasks.base import BATCH_SIZE, Task
 from ovtorch.train import preparation
 from ovtorch.train.checkpoints import Progress, open_checkpoint
 from ovtorch.train.control import deferred_interrupt, own_randomness, reseed
@@ -53,9 +53,16 @@ def run_training(
     if isinstance(train_data, Examples) and train_data.tasks[0].tiling and isinstance(whole := model, IRModule):
         model, train_data = on_patches(whole, train_data, note)
         full_size = None if model is whole else whole
-    loader = partial(
-        as_loader, batch_size=recipe.batch_size, num_workers=recipe.num_workers, collate_fn=recipe.collate_fn
-    )
+    # A run of format 1 had batches of 32, edited no model inside another, and chose what to train by other rules.
+    resumed_keys = set(checkpoint["weights"]) if checkpoint and checkpoint["format"] == 1 else set()
+    size, shrinkage = recipe.batch_size or BATCH_SIZE, 1.0
+    if isinstance(train_data, Examples) and not (recipe.batch_size or resumed_keys):
+        size = preparation.default_batch_size(len(train_data), train_data.tasks)
+        shrinkage = size / BATCH_SIZE
+    if shrinkage < 1:
+        note("batch size", f"{size}, so that the few examples make more steps")
+    recipe = replace(recipe, batch_size=size)
+    loader = partial(as_loader, batch_size=size, num_workers=recipe.num_workers, collate_fn=recipe.collate_fn)
     train, validation = loader(train_data, shuffle=True), None if val_data is None else loader(val_data, shuffle=False)
     with (
         own_randomness(device),
@@ -65,8 +72,6 @@ def run_training(
     ):
         reseed(device, recipe.seed)
         samples = [Batch.of(batch, model).to(device) for batch in islice(train, _CALIBRATION_BATCHES)]
-        # A run of format 1 edited no model inside another, and chose what to train by other rules.
-        resumed_keys = set(checkpoint["weights"]) if checkpoint and checkpoint["format"] == 1 else set()
 
         def editable(model: nn.Module) -> list[IRModule]:
             return [inner for inner in preparation.editable_in(model) if inner is model or not resumed_keys]
@@ -86,7 +91,7 @@ def run_training(
         learner = Learner(network, Objective(network, _on(device, recipe.loss)), samples[0], device)
         share = shard(train, accelerator)
         steps = math.ceil(len(share) / accelerator.gradient_accumulation_steps)
-        lr = preparation.default_lr(model, heads_only=heads_only and not recipe.freeze)
+        lr = preparation.default_lr(model, heads_only=heads_only and not recipe.freeze, shrinkage=shrinkage)
         recipe = _completed(recipe, tasks, train, preparation.default_epochs(steps, tasks), lr)
         recipe = replace(recipe, metric=_on(device, recipe.metric))
         learner.augmentation = _augmentation(recipe, tasks, samples[0], train)

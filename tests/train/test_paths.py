@@ -73,7 +73,13 @@ def test_test_data_that_was_trained_on_is_refused(capsys, tmp_path):
 
 
 @pytest.mark.parametrize(("epochs", "is_long"), [(14, False), (15, True)])
-def test_only_a_long_run_is_augmented_and_smoothed(epochs, is_long, tmp_path):
-    model, data = samples.classifier(tmp_path, size=24, stride=4), class_folders(tmp_path / "data", count=3)
-    choices = finetune(model, data, epochs=epochs).choices
-    assert ("augmentation" in choices, "smoothed" in choices["loss"]) == (is_long, is_long)
+def test_only_a_long_run_smooths_its_labels(epochs, is_long, tmp_path):
+    choices = finetune(samples.classifier(tmp_path), class_folders(tmp_path / "data", count=3), epochs=epochs).choices
+    assert ("smoothed" in choices["loss"]) == is_long
+
+
+def test_little_data_trains_in_smaller_batches_at_a_lower_rate(few):
+    small, usual = (finetune(DIGITS, few, epochs=1, batch_size=size).choices["schedule"] for size in (None, 32))
+    assert (small, usual) == tuple(
+        f"1 epoch of {n} steps on cpu, AdamW at up to {lr}" for n, lr in ((7, 5e-4), (3, 1e-3))
+    )

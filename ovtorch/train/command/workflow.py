@@ -15,6 +15,7 @@ from ovtorch.ir.errors import IRError, gist
 from ovtorch.ir.paths import find_bin
 from ovtorch.nn.load import load
 from ovtorch.nn.module import IRModule
+from ovtorch.tasks.base import BATCH_SIZE
 from ovtorch.train.command import curves, int8
 from ovtorch.train.command.drift import drift
 from ovtorch.train.command.keeping import require_room, save_somewhere
@@ -72,7 +73,7 @@ def finetune_file(job: Job, **training: Any) -> dict[str, Any] | None:
         notices = [str(each.message) for each in caught if each.category is UserWarning and not quantizes]
         reporter.say("saved", f"{trained}; now {'quantizing' if quantizes else 'scoring'} it")
         with _telling_where(trained):
-            batch_size, runtime = training.get("batch_size", 32), job.output if quantizes else None
+            batch_size, runtime = training.get("batch_size") or BATCH_SIZE, job.output if quantizes else None
             cost = _quantize(trained, job, data, seed, batch_size) if quantizes else None
             saved, after = load(job.output, device=device), result.held_out or (cost["int8"] if cost else None)
             return {
