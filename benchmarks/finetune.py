@@ -62,7 +62,6 @@ def resnet(scratch: Path) -> None:
     ov.save_model(convert(original, [train[0][:2]], shapes, ["logits"]), scratch / "resnet.xml", compress_to_fp16=False)
     folded = ovtorch.replace_head(ovtorch.load(scratch / "resnet.xml"), 10)
     original.fc = nn.Linear(512, 10)
-    report("IR, finetune(epochs=1)", ovtorch.finetune(folded, train, epochs=1, progress=False).model)
     restored = ovtorch.restore_batchnorm(folded, train[0][: 4 * BATCH].split(BATCH))
     report("IR with restore_batchnorm, plain recipe", plain_recipe(restored, *train))
     tuned = convert(plain_recipe(original, *train), [train[0][:2]], shapes, ["logits"])

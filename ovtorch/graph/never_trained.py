@@ -88,7 +88,9 @@ def _is_filter_bank(values: Tensor, dims: int) -> bool:
 def _is_selection(values: Tensor) -> bool:
     """A mask of zeros and ones, or a matrix that picks or averages some of its inputs, as a mel filter bank does."""
     zeros = values == 0
-    if zeros.all() or not zeros.any() or values.min() < 0:
+    # A layer that changes nothing has no use but to be trained, so an identity matrix is a starting value.
+    is_identity = torch.equal(values.squeeze(), torch.eye(math.isqrt(values.numel())))
+    if zeros.all() or not zeros.any() or values.min() < 0 or is_identity:
         return False
     is_sparse_matrix = not is_vector(tuple(values.shape)) and values.numel() > 8 and zeros.float().mean() >= 0.5
     return bool(is_sparse_matrix or (zeros | (values == 1)).all())

@@ -59,8 +59,9 @@ def deferred_interrupt() -> Iterator[threading.Event]:
         asked.set()
 
     numbers = (number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP"))
-    # An ignored signal stays so: that is how nohup works.
-    previous = {n: signal.signal(n, handle) for n in numbers if signal.getsignal(n) is not signal.SIG_IGN}
+    # An ignored SIGHUP stays so: that is how nohup works.
+    wanted = (n for n in numbers if n.name != "SIGHUP" or signal.getsignal(n) is not signal.SIG_IGN)
+    previous = {number: signal.signal(number, handle) for number in wanted}
     token = _INTERRUPT.set(asked)
     try:
         yield asked

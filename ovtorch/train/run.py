@@ -58,9 +58,9 @@ def run_training(
     size, shrinkage = recipe.batch_size or BATCH_SIZE, 1.0
     if isinstance(train_data, Examples) and not (recipe.batch_size or resumed_keys):
         size = preparation.default_batch_size(len(train_data), train_data.tasks)
-        shrinkage = size / BATCH_SIZE
-    if shrinkage < 1:
-        note("batch size", f"{size}, so that the few examples make more steps")
+        shrinkage = 1 if train_data.tasks[0].head.is_map else size / BATCH_SIZE  # each pixel is a target of its own
+        if size < BATCH_SIZE:
+            note("batch size", f"{size}, so that the few examples make more steps")
     recipe = replace(recipe, batch_size=size)
     loader = partial(as_loader, batch_size=size, num_workers=recipe.num_workers, collate_fn=recipe.collate_fn)
     train, validation = loader(train_data, shuffle=True), None if val_data is None else loader(val_data, shuffle=False)

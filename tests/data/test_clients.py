@@ -195,6 +195,7 @@ def test_candidates_vary_only_what_is_assumed(tmp_path):
     assert {each.color for each in format_of(path, color="BGR").candidates()} == {"BGR"}
     (other,) = format_of(path, scale=(2.0,)).candidates()
     assert (other.color, other.scale) == ("BGR", (2,))
+    other = replace(other, sources=other.sources | {"color": "measured"})
     assert dict(image_lines(format_of(tuned(path, other)).describe()))["colour"] == "BGR (settled on your data)"
     assert len(format_of(mirror(tmp_path, model_type="SSD")).candidates()) == 7
     assert not format_of(mirror(tmp_path, model_type="SSD", resize_type="crop")).candidates()

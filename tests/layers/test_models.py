@@ -134,7 +134,8 @@ def test_a_new_head_leaves_the_other_weights_quantized(precision, tmp_path):
     model = ovtorch.replace_head(ovtorch.load(MODELS / "digits_int8.xml"), 3)
     ovtorch.save(model, tmp_path / "saved.xml", precision=precision)
     saved = ovtorch.load(tmp_path / "saved.xml")
-    assert [(scheme["type"], scheme["tensors"]) for scheme in describe_quantization(saved)["weights"]] == [("i8", 3)]
+    schemes = [(scheme["type"], scheme["tensors"]) for scheme in describe_quantization(saved)["weights"]]
+    assert schemes == [("i8", 3 if precision == "f32" else 4)]  # the new head is one of them
     assert saved(torch.rand(2, 1, 8, 8)).shape == (2, 3)
 
 

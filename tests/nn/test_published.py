@@ -1,6 +1,7 @@
 """The published float IRs. Quantized ones have tests of their own."""
 
 import os
+import warnings
 from pathlib import Path
 
 import pytest
@@ -58,7 +59,8 @@ def test_trains_and_saves_in_either_precision(name, test_data, tmp_path):
     train_a_step(model, inputs, lr=2e-3)
     ovtorch.save(model, tmp_path / "f32.xml", precision="f32")
     assert_matches_runtime(model, tmp_path / "f32.xml", inputs, 1e-4)
-    ovtorch.save(model, tmp_path / "f16.xml")
+    with warnings.catch_warnings(action="ignore"):  # that rounding erases so small a step
+        ovtorch.save(model, tmp_path / "f16.xml", precision="keep")
     assert interface(tmp_path / "f16.xml") == interface(tmp_path / "f32.xml") == interface(path)
     assert (tmp_path / "f16.bin").stat().st_size < 0.55 * (tmp_path / "f32.bin").stat().st_size
     with torch.no_grad():

@@ -59,10 +59,10 @@ def test_ctrl_c_and_resuming_give_the_unbroken_run(make_data, call, options, tmp
     def train(**more):
         return finetune(model, make_data(), digits(20), epochs=3, batch_size=16, **options, **more)
 
-    unbroken = train(loss=Trap())
+    handler, unbroken = signal.getsignal(signal.SIGINT), train(loss=Trap())
     stopped = train(loss=Trap(call), checkpoint_dir=tmp_path)
     assert (stopped.stopped, stopped.history) == ("interrupted", unbroken.history[: (call - 1) // 3])
-    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    assert signal.getsignal(signal.SIGINT) is handler
     resumed = train(loss=Trap(), checkpoint_dir=tmp_path, resume=True)
     assert (resumed.history, resumed.baseline) == (unbroken.history, unbroken.baseline)
     torch.testing.assert_close(resumed.model.state_dict(), unbroken.model.state_dict(), rtol=0, atol=0)

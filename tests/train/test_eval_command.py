@@ -63,7 +63,7 @@ def test_json_is_documented(capsys, model, data):
     fields = run_json(capsys, "eval", model, data, "--against", model)
     assert (fields["task"], fields["examples"], fields["metrics"]["accuracy"]) == ("classification", 12, 1)
     assert fields["intervals"].keys() == fields["metrics"].keys() and fields["by_class"][0]["label"] == "blue"
-    manual = (Path(__file__).parents[2] / "docs/evaluating.md").read_text("utf-8")
+    manual = (Path(__file__).parents[2] / "docs/json.md").read_text("utf-8")
     names = {*fields, *fields["against"], *fields["against"]["differences"]["accuracy"]}
     assert [name for name in names if f"`{name}`" not in manual] == []
 

@@ -34,7 +34,7 @@ def run(capsys, *arguments):
 def test_json_is_versioned_strict_and_documented(report):
     fields = json.loads(json.dumps(report.to_dict(), allow_nan=False))
     assert (fields["version"], fields["ok"], fields["first_divergence"]) == (1, False, f"{MARKUP}act")
-    manual = (MODELS.parent / "docs/checking.md").read_text()
+    manual = (MODELS.parent / "docs/json.md").read_text()
     names = {*fields, *fields["outputs"][0], *fields["layers"][0], *fields["unmatched"]}
     assert [name for name in names if f"`{name}`" not in manual] == []
 

@@ -1,6 +1,5 @@
 """Which layout a path holds, and its parts."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -31,7 +30,7 @@ def read_data(
         outputs: the same for its targets. If none is an image, folders such as low/ and high/ are classes.
         columns: a table's targets. By default they are all its columns but those of images, splits and row numbers.
     """
-    if not os.path.exists(path):
+    if not path.exists():
         raise IRError(f"there is no {str(path)!r}. Check the path.")
     is_archive = path.suffix.lower() == ".npz" and path.is_file()
     reader = _ImageReader(columns, makes_images=not outputs or any(map(_could_be_image, outputs)))
