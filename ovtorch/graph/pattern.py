@@ -66,6 +66,11 @@ class Pattern(ABC):
         """The kinds of node that a match can start with."""
         return frozenset().union(*(part.first_kinds for part in self.parts))
 
+    @property
+    def may_be_empty(self) -> bool:
+        """Whether it can match a value without any node."""
+        return not self.parts or any(part.may_be_empty for part in self.parts)
+
     def named(self, name: str) -> "Pattern":
         """Capture the value that this pattern matches."""
         return _Capture(name, self)
@@ -266,7 +271,12 @@ class _Apply(Pattern):
 
     @cached_property
     def first_kinds(self) -> frozenset[Any]:
-        return super().first_kinds or frozenset(self.own_kinds)
+        may_start = all(operand.may_be_empty for operand in self.operands)
+        return super().first_kinds.union(self.own_kinds if may_start else ())
+
+    @property
+    def may_be_empty(self) -> bool:
+        return False
 
     def matches(self, flow: Dataflow, value: Any, so_far: Match) -> Iterator[Match]:
         node = flow.producer(value)

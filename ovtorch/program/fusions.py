@@ -27,6 +27,9 @@ def fused(program: Program) -> Program:
 
 
 def fuse(rewriter: Rewriter) -> None:
+    kinds = {kind for pattern, _ in _FUSIONS for kind in pattern.first_kinds}
+    if not any(rewriter.is_a(each, *kinds) for each in rewriter):  # as in most blocks
+        return
     for last in rewriter:
         for found, new in _candidates(rewriter, last):
             inner = {output for each in found.nodes for output in each.outputs}
