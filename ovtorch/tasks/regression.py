@@ -64,7 +64,9 @@ class Regression(Task):
         renews = request.renews(head.size not in (None, count), counted(count, "number"))
         known = tuple(head.record.get("columns", ()))
         names = known if not renews and all(names) and sorted(known) == sorted(names) else names
-        found = f"{counted(count, 'number')} each" + (f", in the order {some(names)}" if any(names) else "")
+        found = f"{counted(count, 'number')} each" + (
+            f", in the order {some(names)}" if any(names) and count > 1 else ""
+        )
         return cls(head=head, labels=names if all(names) else (), found=found, new_outputs=count if renews else None)
 
     @classmethod

@@ -44,7 +44,12 @@ def shard(loader: DataLoader[Any], processes: Accelerator) -> DataLoader[Any]:
     """This process's share of the batches. All get equally many."""
     if processes.num_processes == 1 or is_shared_out(loader):
         return loader
-    return prepare_data_loader(loader, None, processes.num_processes, processes.process_index, rng_types=[])
+    sampler: Any = loader.sampler
+    lacks_generator = getattr(sampler, "generator", True) is None
+    share = prepare_data_loader(loader, None, processes.num_processes, processes.process_index, rng_types=[])
+    if lacks_generator:  # without the one that Accelerate adds, they shuffle as a single process does
+        sampler.generator = None
+    return share
 
 
 class Loop:

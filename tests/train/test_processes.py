@@ -16,7 +16,7 @@ from tests.train.test_checkpoints import Trap
 
 
 def train(batch_size, **options):
-    loader = DataLoader(TensorDataset(*digits(64)), batch_size)
+    loader = DataLoader(TensorDataset(*digits(64)), batch_size, shuffle=True)
     return ovtorch.finetune(ovtorch.load(DIGITS), loader, digits(70), epochs=2, progress=False, **options)
 
 
@@ -30,7 +30,7 @@ def work(folder):
     shuffled = partial(ovtorch.finetune, ovtorch.load(DIGITS), digits(80), digits(9), epochs=2, batch_size=16)
     stopped = shuffled(loss=Trap(4 if rank else None), checkpoint_dir=folder)
     results = {
-        "in_order": train(16, batchnorm=False),
+        "halves": train(16, batchnorm=False),
         "unbroken": shuffled(loss=Trap()),
         "resumed": shuffled(loss=Trap(), checkpoint_dir=folder, resume=True),
     }
@@ -56,7 +56,7 @@ def test_two_processes_train_as_one_with_twice_the_batch(tmp_path):
     torch.testing.assert_close(first["resumed"], first["unbroken"], rtol=0, atol=0)
     assert first["embedding"] == pytest.approx(matched().baseline)
     alone = train(32, batchnorm=False)
-    torch.testing.assert_close(first["in_order"], (alone.history, alone.model.state_dict()), rtol=1e-4, atol=2e-5)
+    torch.testing.assert_close(first["halves"], (alone.history, alone.model.state_dict()), rtol=1e-4, atol=2e-5)
 
 
 if __name__ == "__main__":
