@@ -64,7 +64,8 @@ def print_program(program: Program, *, tapped: bool = False) -> Source:
 def _compile(text: str, helpers: tuple[Callable[..., Any], ...]) -> Callable[..., Any]:
     filename = f"{FILE_PREFIX} {hashlib.sha256(text.encode()).hexdigest()[:12]}>"
     linecache.cache[filename] = (len(text), None, text.splitlines(keepends=True), filename)  # for tracebacks
-    namespace: dict[str, Any] = {"__name__": __name__, **NAMESPACES, **{each.__name__: each for each in helpers}}
+    # It has no `__name__`, or torch.compile would look for the helpers in the module of that name.
+    namespace: dict[str, Any] = {**NAMESPACES, **{each.__name__: each for each in helpers}}
     exec(compile(text, filename, "exec"), namespace)
     return namespace["forward"]
 
