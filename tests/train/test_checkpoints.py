@@ -1,4 +1,3 @@
-import os
 import random
 import shutil
 import signal
@@ -22,7 +21,7 @@ finetune = partial(ovtorch.finetune, progress=False)
 class Trap:
     """Cross-entropy that does something at its nth call in training."""
 
-    def __init__(self, call=None, action=lambda: os.kill(os.getpid(), signal.SIGINT)):
+    def __init__(self, call=None, action=lambda: signal.raise_signal(signal.SIGINT)):
         self.remaining, self.action = call, action
 
     def __call__(self, scores, classes):
