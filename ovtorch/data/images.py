@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
-from PIL import Image, ImageFile, ImageOps
+from PIL import ExifTags, Image, ImageFile, ImageOps
 
 from ovtorch.ir.errors import IRError
 from ovtorch.ir.files import PathLike
@@ -39,6 +39,16 @@ def open_image(path: PathLike) -> Image.Image:
     """Decoded in its own mode, and turned as its EXIF data says."""
     with _reading(path), Image.open(path) as file:
         return ImageOps.exif_transpose(file)
+
+
+def read_header(path: PathLike) -> tuple[tuple[int, int], int]:
+    """The width and height as they are stored, and the EXIF orientation from 1 to 8. No pixel is decoded."""
+    with _reading(path), Image.open(path) as file:
+        exif = Image.Image.getexif(file)  # a PNG's own method decodes it
+        orientation = exif.get(ExifTags.Base.Orientation)
+        is_tiff = file.format == "TIFF"  # whose size Pillow gives upright
+        size = (exif[ExifTags.Base.ImageWidth], exif[ExifTags.Base.ImageLength]) if is_tiff else file.size
+    return size, int(orientation) if orientation in range(1, 9) else 1
 
 
 @contextmanager

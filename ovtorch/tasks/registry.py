@@ -55,6 +55,11 @@ def task_of_columns(request: Request, found: str, name: str | None = None) -> Ta
     head, recorded = request.head, request.head.record.get("task")
     if head.selects_boxes:
         raise IRError(f"{head} is a detector's, and detection has no task yet. Cut the graph and train it in Python.")
+    if request.parts[0][0].kind == "boxes":
+        raise IRError(
+            f"the data has {found}, for detection, but {head} is no detector's. To train a classifier, give a folder "
+            "that holds only a folder of images for each class."
+        )
     attempts = [(each, True) for each in _candidates(name or recorded)] if name or recorded else []
     attempts += [] if name else [(each, False) for each in TASKS]
     if task := next(filter(None, (each.from_columns(replace(request, asked=asked)) for each, asked in attempts)), None):

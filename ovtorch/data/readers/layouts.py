@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 from ovtorch.data.readers.arrays import read_archive
-from ovtorch.data.readers.boxes import refuse_boxes
+from ovtorch.data.readers.boxes.formats import read_boxes
 from ovtorch.data.readers.classes import read_class_folders, refuse_unread_annotations, unknown_layout
 from ovtorch.data.readers.files import contents, folded, image_folders, is_image, some
 from ovtorch.data.readers.headers import UnrelatedTableError
@@ -20,21 +21,28 @@ from ovtorch.ir.errors import IRError
 
 
 def read_data(
-    path: Path, inputs: Sequence[TensorSpec], outputs: Sequence[TensorSpec], columns: Sequence[str] = ()
+    path: Path,
+    inputs: Sequence[TensorSpec],
+    outputs: Sequence[TensorSpec],
+    columns: Sequence[str] = (),
+    *,
+    prefer: Literal["boxes", "keypoints"] | None = None,
 ) -> dict[str, Listing]:
     """The parts of the data at `path`: some of "train", "validation" and "test", or "all" if it has no splits.
 
     Args:
-        path: a folder, a table or an .npz file.
+        path: a folder, a table, an .npz file, a YOLO data.yaml or a COCO file.
         inputs: the model's inputs, by whose names the arrays of an .npz are found.
         outputs: the same for its targets. If none is an image, folders such as low/ and high/ are classes.
         columns: a table's targets. By default they are all its columns but those of images, splits and row numbers.
+        prefer: what a detector learns from. A folder may hold masks or a table too, which otherwise come first.
     """
     if not path.exists():
         raise IRError(f"there is no {str(path)!r}. Check the path.")
     is_archive = path.suffix.lower() == ".npz" and path.is_file()
     reader = _ImageReader(columns, makes_images=not outputs or any(map(_could_be_image, outputs)))
-    parts = read_archive(path, inputs, outputs) if is_archive else reader.read(path)
+    boxes = read_boxes(path, keypoints=prefer == "keypoints") if prefer else None
+    parts = boxes or (read_archive(path, inputs, outputs) if is_archive else reader.read(path))
     if columns and next(iter(parts.values())).targets[0].lines is None:
         raise IRError(f"{str(path)!r} has no table to take the columns {some(columns)} from. Leave out --columns.")
     parts = with_same_columns(parts)
@@ -58,11 +66,12 @@ class _ImageReader:
         try:
             parts = self._folder(path) if path.is_dir() else read_table_file(path, self.columns)
         except LayoutError:
-            refuse_boxes(path)  # they would explain it better
+            if boxes := read_boxes(path):
+                return boxes
             raise
         target = next(iter(parts.values())).targets[0]
         if target.kind == "names" and not target.source:  # folders of annotated images only look like classes
-            refuse_boxes(path)
+            return read_boxes(path, may_be_classes=True) or parts
         return parts
 
     def _folder(self, folder: Path) -> Parts:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ovtorch.data.readers.cells import is_ambiguous, is_missing, number
+from ovtorch.data.readers.objects import Categories
 from ovtorch.ir.errors import IRError
 
 
@@ -17,18 +18,20 @@ class Column:
     Attributes:
         name: the column's header or the array's key. Empty if it has none.
         kind: what the values look like. Those of "names" and "numbers" are text as it was typed, those of "masks" and
-            "images" are paths, and those of "array" are the rows of a numeric array.
+            "images" are paths, those of "array" are the rows of a numeric array, and those of "boxes" are `Objects`.
         source: the table or archive that holds the values. Empty for folders.
         lines: the line of each value in a table.
         decimal_mark: "." or ",", if the table shows which of them it uses.
+        categories: the classes and keypoints of "boxes".
     """
 
     name: str
-    kind: Literal["names", "numbers", "masks", "images", "array"]
-    values: Sequence[str] | np.ndarray
+    kind: Literal["names", "numbers", "masks", "images", "array", "boxes"]
+    values: Sequence[Any] | np.ndarray
     source: str = ""
     lines: np.ndarray | None = None
     decimal_mark: str | None = "."
+    categories: Categories | None = None
 
     def names(self) -> list[str]:
         """The values as class names. An IRError names the line of one that is missing."""
@@ -117,5 +120,5 @@ class NoTargetsError(LayoutError):
     """There are inputs and nothing to learn from them, as is usual for the test part of a competition."""
 
 
-def _take(values: Sequence[str] | np.ndarray, rows: Sequence[int]) -> Sequence[str] | np.ndarray:
+def _take(values: Sequence[Any] | np.ndarray, rows: Sequence[int]) -> Sequence[Any] | np.ndarray:
     return values[rows] if isinstance(values, np.ndarray) else [values[row] for row in rows]

@@ -1,13 +1,15 @@
 """The names that people give to the training, validation and test parts."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
+from typing import TypeVar
 
 from ovtorch.data.readers.files import some, words
 from ovtorch.ir.errors import IRError
 
+T = TypeVar("T")
 SPLITS = ("train", "validation", "test")
 _SPELLINGS = {
     **dict.fromkeys(("train", "training", "trainset", "trainingset", "traindata", "trainval", "trn"), "train"),
@@ -50,6 +52,14 @@ def find_splits(paths: Sequence[Path]) -> dict[str, list[Path]]:
             for split, members in family.items():
                 found.setdefault(split, []).extend(members)
     return {split: found[split] for split in SPLITS if split in found}
+
+
+def by_split(groups: Mapping[str, T]) -> tuple[dict[str, T], T | None]:
+    """The parts in their order, and what is in no split. Where no training part is named, "all" is that part."""
+    parts = {split: groups[split] for split in SPLITS if split in groups}
+    if "all" not in groups or "train" in parts:
+        return parts, groups.get("all")
+    return {"train" if parts else "all": groups["all"], **parts}, None
 
 
 def sole(split: str, paths: Sequence[Path]) -> Path:

@@ -34,7 +34,9 @@ def _is_list(name: str) -> bool:
 
 def read_table_file(path: Path, columns: Sequence[str]) -> Parts:
     if path.suffix.lower() not in (*_SUFFIXES, ".txt"):
-        raise LayoutError(f"cannot read examples from {str(path)!r}. Give a folder of images, a .csv or an .npz.")
+        raise LayoutError(
+            f"cannot read examples from {str(path)!r}. Give a folder, a .csv, an .npz, a data.yaml or a COCO .json."
+        )
     images = ImageIndex(path.parent)
     return _remark_on_unlisted(read_table(path, images, columns), images)
 

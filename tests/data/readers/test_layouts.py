@@ -92,27 +92,6 @@ def test_other_layouts_are_refused_with_what_was_found(paths, message, tmp_path)
         read(write(tmp_path, paths))
 
 
-YOLO, VOC = "0 0.5 0.5 0.2 0.2\n", "<annotation><object><bndbox></bndbox></object></annotation>"
-COCO = '{"images": [], "annotations": [{"bbox": [1, 2, 3, 4]}]}'
-
-
-@pytest.mark.parametrize(
-    ("paths", "files", "name"),
-    [
-        ("images/train/1.png images/val/2.png labels/train/0.txt", {"labels/train/1.txt": YOLO}, "YOLO"),
-        ("train/images/1.png valid/images/2.png", {"train/labels/1.txt": YOLO}, "YOLO"),
-        ("day/1.png night/2.png", {"day/1.txt": YOLO, "train.txt": "day/1.png\n"}, "YOLO"),
-        ("train2017/1.png val2017/2.png", {"annotations/instances.json": COCO}, "COCO"),
-        ("batch1/1.png batch2/2.png", {"all.json": COCO}, "COCO"),
-        ("VOC/JPEGImages/1.png", {"VOC/Annotations/1.xml": VOC}, "Pascal VOC"),
-        ("1.png", {"1.xml": VOC}, "Pascal VOC"),
-    ],
-)
-def test_boxes_are_refused(paths, files, name, tmp_path):
-    with pytest.raises(IRError, match=f"boxes in the {name} format.*detection"):
-        read(write(tmp_path, paths, files))
-
-
 @pytest.mark.parametrize(
     ("image", "target", "kind"),
     [

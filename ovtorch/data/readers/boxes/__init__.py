@@ -1,0 +1,1 @@
+"""Reading the annotations of object detection: YOLO, COCO and Pascal VOC."""

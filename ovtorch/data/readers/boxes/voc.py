@@ -1,0 +1,157 @@
+"""Pascal VOC: an XML file for each image, and lists of the splits in ImageSets/Main."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from lxml import etree
+
+from ovtorch.data.readers.boxes.collector import Collector, listings
+from ovtorch.data.readers.boxes.finder import ImageFinder
+from ovtorch.data.readers.boxes.frames import frame_of
+from ovtorch.data.readers.boxes.texts import read_bytes, read_lines
+from ovtorch.data.readers.cells import number
+from ovtorch.data.readers.files import contents, folded, is_image, natural, some, stem
+from ovtorch.data.readers.objects import Categories
+from ovtorch.data.readers.parts import Parts, remarking
+from ovtorch.data.readers.splits import by_split, split_named, split_of_path
+from ovtorch.ir.errors import IRError, gist, located
+
+_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+
+
+def read_voc(folder: Path, files: Sequence[str], lists: Sequence[str]) -> Parts:
+    """`files` are the XML files in `folder`, and `lists` its text files."""
+    reader = _Reader(folder)
+    sets = _image_sets(lists)
+    remarks = reader.read_listed(files, sets) if sets else reader.read_all(files)
+    names = {str(name) for part in reader.parts.values() for name in part.classes}
+    return remarking(listings(reader.parts, Categories(tuple(sorted(names))), "Pascal VOC"), *remarks)
+
+
+def _image_sets(lists: Sequence[str]) -> dict[str, dict[str, str]]:
+    """For each folder with an ImageSets/Main, its lists under "trainval" and the names of the splits."""
+    sets: dict[str, dict[str, str]] = defaultdict(dict)
+    for path in map(Path, lists):
+        above = [folded(name) for name in path.parts[-3:-1]]
+        if (split := split_named(path.stem)) and above == ["imagesets", "main"]:
+            sets[str(path.parents[2])]["trainval" if folded(path.stem) == "trainval" else split] = str(path)
+    return sets
+
+
+def _listed(lists: dict[str, str]) -> dict[str, dict[str, str]]:
+    """For each split, the names of its images with the places where they are listed."""
+    names = {split: {name: f"{path!r}, line {n}" for n, name in read_lines(path)} for split, path in lists.items()}
+    names = {split: listed for split, listed in names.items() if listed}
+    both = names.pop("trainval", {})
+    for split, other in (("train", "validation"), ("validation", "train")):
+        if split not in names and (rest := {k: place for k, place in both.items() if k not in names.get(other, ())}):
+            names[split] = rest
+    return names
+
+
+class _Reader:
+    def __init__(self, folder: Path) -> None:
+        self.parts: dict[str, Collector] = defaultdict(Collector)
+        self._folder, self._finder = folder, ImageFinder(folder)
+        self._parser = etree.XMLParser(resolve_entities=False, no_network=True, remove_comments=True)
+
+    def read_listed(self, files: Sequence[str], sets: dict[str, dict[str, str]]) -> list[str]:
+        unused = dict.fromkeys(files)
+        for root, lists in sets.items():
+            by_name = dict(_names(root, files))
+            for split, names in _listed(lists).items():
+                found = {name: by_name.get(folded(stem(name.replace("\\", "/")))) for name in names}
+                part = self.parts[split]
+                if split == "test" and not any(found.values()):  # a competition keeps them, and maybe the images too
+                    continue
+                for name, file in found.items():
+                    if file and (annotation := self._parse(file)) is not None:
+                        _add(part, self._image(file, annotation, split), file, annotation)
+                        unused.pop(file, None)
+                    elif image := self._finder.find(name, os.path.join(root, "ImageSets"), split):
+                        part.add_image(image, names[name])
+                    else:
+                        raise IRError(f"{names[name]}: there is no image {name!r}. Add it, or remove the line.")
+        return [f"in no list of ImageSets/Main, and left out: {some(list(unused), 3)}"] if unused else []
+
+    def read_all(self, files: Sequence[str]) -> list[str]:
+        """The folders of the files or of their images give the splits."""
+        found: dict[str, Collector] = defaultdict(Collector)
+        for file in files:
+            if (annotation := self._parse(file)) is not None:
+                split = self._split(file)
+                image = self._image(file, annotation, split or "all")
+                _add(found[split or self._split(image) or "all"], image, file, annotation)
+        seen = {image for part in found.values() for image in part.images}
+        for part in found.values():
+            for parent in dict.fromkeys(map(os.path.dirname, part.images)):
+                names = contents(parent or ".")[1]
+                taken = {stem(name) for name in names if os.path.join(parent, name) in seen}
+                for name in sorted((name for name in names if is_image(name) and stem(name) not in taken), key=natural):
+                    part.add_image(image := os.path.join(parent, name), image)
+                    seen.add(image)
+        self.parts, others = by_split(found)
+        return [f"in no split, and left out: {some(list(others.images), 3)}"] if others else []
+
+    def _split(self, path: str) -> str | None:
+        return split_of_path(os.path.relpath(path, self._folder))
+
+    def _parse(self, file: str) -> etree._Element | None:
+        """None for XML of another kind."""
+        try:
+            root = etree.fromstring(read_bytes(file), self._parser)
+        except etree.XMLSyntaxError as error:
+            raise IRError(f"{file!r}, line {error.lineno}: broken XML ({gist(error)}). Correct or remove it.") from None
+        if (entity := next(root.iter(etree.Entity), None)) is not None:
+            raise IRError(f"{file!r}, line {entity.sourceline}: entities are not expanded. Write out {entity.text}")
+        return root if root.tag == "annotation" or root.find("object/bndbox") is not None else None
+
+    def _image(self, file: str, annotation: etree._Element, split: str) -> str:
+        """The devkit goes by the file's own name. Its <filename> stays behind when people rename the pair."""
+        own, written = os.path.splitext(file)[0], (annotation.findtext("filename") or "").strip()
+        suffix = written[len(stem(written)) :]
+        with located(repr(file)):
+            for name in filter(None, (stem(own) + suffix, own, written)):
+                if image := self._finder.find(name if name is written else _below_annotations(name), file, split):
+                    return image
+        raise IRError(f"{file!r} has no image of its name. Add the image, or remove the file.")
+
+
+def _below_annotations(path: str) -> str:
+    """The end of `path` that the image's path shares, as Annotations/day/1.xml belongs to JPEGImages/day/1.jpg."""
+    parts = Path(path).parts
+    return next(
+        ("/".join(parts[i + 1 :]) for i in range(len(parts) - 2, -1, -1) if folded(parts[i]) == "annotations"),
+        parts[-1],
+    )
+
+
+def _names(root: str, files: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """The files in `root`, each after the name by which a list knows it."""
+    for file in files:
+        if Path(file).is_relative_to(root):
+            yield folded(stem(_below_annotations(os.path.splitext(os.path.relpath(file, root))[0]))), file
+
+
+def _add(part: Collector, image: str, file: str, annotation: etree._Element) -> None:
+    width, height = (_number(annotation, f"size/{side}") or 0 for side in ("width", "height"))
+    with located(repr(file)):
+        part.add_image(image, file, frame_of(image, width, height))
+    for each in annotation.iterfind("object"):  # not their <part>s, such as a person's hands
+        # The devkit counts pixels from 1 and includes the last. LabelImg and CVAT write the edges, counted from 0,
+        # and nothing in a file tells which it is. Most files come from such tools, so the numbers are taken as edges:
+        # a box of the devkit's loses its first row and column.
+        corners = [value for corner in _CORNERS if (value := _number(each, f"bndbox/{corner}")) is not None]
+        if not (name := (each.findtext("name") or "").strip()) or len(corners) < 4:
+            lacking = f"<bndbox> with a number in each of {some(_CORNERS)}" if name else "<name>"
+            raise IRError(
+                f"{file!r}, line {each.sourceline}: the object has no {lacking}. Add it, or remove the object."
+            )
+        is_difficult = (each.findtext("difficult") or "").strip().lower() in ("1", "true")
+        part.add(each.sourceline, name, corners, ignored=is_difficult)
+
+
+def _number(element: etree._Element, path: str) -> float | None:
+    return number((element.findtext(path) or "").strip())
