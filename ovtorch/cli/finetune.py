@@ -33,7 +33,10 @@ def _training(description: str, *names: str) -> Any:
 def finetune(
     model: ModelPath,
     data: DataPath,
-    output: Annotated[Path, typer.Option("--output", "-o", help="The .xml to write.")],
+    output: Annotated[
+        Path,
+        typer.Option("--output", "-o", help="The .xml to write, or a folder, which also gets MODEL's other files."),
+    ],
     precision: Annotated[
         Precision,
         typer.Option(help="How weights are stored; auto is as in MODEL. int8 keeps the float result as *.float.xml."),

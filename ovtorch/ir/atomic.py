@@ -29,8 +29,8 @@ _STAGING_MODE = 0o777 if sys.platform == "win32" else 0o700
 def replacing(path: PathLike, *companions: str) -> Iterator[Path]:
     """Give a draft path to write. If the block ends without an error, the draft takes the place of `path`.
 
-    `companions` are the names of files beside `path` that belong to it, such as its weights. Write them beside the
-    draft; an old one that gets no successor is removed. Folders are made as needed, and permissions are kept.
+    `companions` are the files that belong to `path`, such as its weights, by their paths from its folder. Write them
+    beside the draft; an old one that gets no successor is removed. Folders are made as needed, and modes are kept.
 
     Raises:
         IRError: for any OSError, also from the block. What was there before is then still there.
@@ -40,6 +40,8 @@ def replacing(path: PathLike, *companions: str) -> Iterator[Path]:
         names = [*companions, target.name]
         targets = _through_links([target.parent / name for name in names])
         with _staging(targets) as staging:
+            for name in companions:
+                (staging / "new" / name).parent.mkdir(parents=True, exist_ok=True)
             yield staging / "new" / target.name
             for name, place in zip(names, targets, strict=True):
                 if (draft := staging / "new" / name).exists():
@@ -83,7 +85,8 @@ def _through_links(targets: list[Path]) -> list[Path]:
     main = Path(os.path.realpath(targets[-1]))
     ends = [main.with_name(main.stem + target.name.removeprefix(targets[-1].stem)) for target in targets]
     alike = ends[-1] == main and all(
-        os.path.realpath(target) == str(end) or not os.path.lexists(target)
+        target.name.startswith(targets[-1].stem)
+        and (os.path.realpath(target) == str(end) or not os.path.lexists(target))
         for target, end in zip(targets, ends, strict=True)
     )
     return ends if alike and targets[-1].is_symlink() else targets
@@ -129,13 +132,15 @@ def _swap_in(staging: Path, targets: list[Path]) -> None:
         try:
             if companions:
                 for target in (main, *companions):
+                    name = target.relative_to(main.parent)
                     if os.path.lexists(target):
-                        _move(target, staging / "old" / target.name)
+                        _move(target, staging / "old" / name)
                     else:
-                        (staging / "absent" / target.name).touch()
+                        (staging / "absent" / name).parent.mkdir(parents=True, exist_ok=True)
+                        (staging / "absent" / name).touch()
             for target in companions:
-                if (staging / "new" / target.name).exists():
-                    _move(staging / "new" / target.name, target)
+                if (draft := staging / "new" / target.relative_to(main.parent)).exists():
+                    _move(draft, target)
             _move(staging / "new" / main.name, main)
         except BaseException:
             _undo(staging, main)
@@ -152,10 +157,10 @@ def _undo(staging: Path, main: Path) -> bool:
     if not _is_halfway(staging, main):
         return False
     try:
-        for marker in (staging / "absent").iterdir():
-            main.with_name(marker.name).unlink(missing_ok=True)
-        for old in sorted((staging / "old").iterdir(), key=lambda old: old.name == main.name):
-            _move(old, main.with_name(old.name))
+        for name in _files_in(staging / "absent"):
+            (main.parent / name).unlink(missing_ok=True)
+        for name in sorted(_files_in(staging / "old"), key=lambda name: name == Path(main.name)):
+            _move(staging / "old" / name, main.parent / name)
         (staging / "new" / main.name).unlink()
     except OSError as error:
         raise IRError(
@@ -163,6 +168,10 @@ def _undo(staging: Path, main: Path) -> bool:
             f"They are whole: move what is in {str(staging / 'old')!r} to {str(main.parent)!r}."
         ) from error
     return True
+
+
+def _files_in(folder: Path) -> list[Path]:
+    return [path.relative_to(folder) for path in folder.rglob("*") if path.is_symlink() or not path.is_dir()]
 
 
 def _discard(staging: Path, main: Path) -> None:
@@ -193,6 +202,7 @@ def _stagings(main: Path) -> list[Path]:
 
 def _move(source: Path, target: Path) -> None:
     """Each step reaches the disk before the next, so their order also holds after a power cut."""
+    target.parent.mkdir(parents=True, exist_ok=True)
     source.replace(target)
     for folder in (target.parent, source.parent):
         with suppress(OSError):  # Windows and some file systems can't flush a folder

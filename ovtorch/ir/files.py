@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from io import BufferedIOBase
+from pathlib import Path
 
 from ovtorch.ir import limits
 from ovtorch.ir.atomic import PathLike, replacing
@@ -15,7 +16,7 @@ from ovtorch.ir.paths import as_path, find_bin, find_xml, followed, sibling, unr
 from ovtorch.ir.reader import parse
 from ovtorch.ir.writer import serialize
 
-__all__ = ["PathLike", "find_xml", "open_graph", "read_graph", "write_graph"]
+__all__ = ["PathLike", "find_xml", "open_graph", "read_graph", "write_draft", "write_graph"]
 
 
 @contextmanager
@@ -62,7 +63,13 @@ def write_graph(graph: Graph, path: PathLike) -> None:
     """Write `graph` to an .xml and the .bin beside it. If that fails, the old pair is left whole."""
     xml_path = as_path(path)
     if xml_path.suffix.lower() != ".xml":
-        raise IRError(f"cannot save to {str(path)!r}: give a path that ends in .xml.")
+        raise IRError(f"cannot save to {str(path)!r}: give a folder, or a path that ends in .xml.")
     bin_name = sibling(xml_path, ".bin").name
-    with replacing(xml_path, bin_name) as draft, draft.with_name(bin_name).open("w+b") as weights:
-        draft.write_bytes(serialize(graph, weights))
+    with replacing(xml_path, bin_name) as draft:
+        write_draft(graph, draft, draft.with_name(bin_name))
+
+
+def write_draft(graph: Graph, xml: Path, weights: Path) -> None:
+    """Write the pair in place, where nobody reads it yet."""
+    with weights.open("w+b") as file:
+        xml.write_bytes(serialize(graph, file))

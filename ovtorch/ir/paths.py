@@ -28,7 +28,7 @@ def find_xml(path: PathLike) -> Path:
         if path.is_dir():
             return _model_in(path)
         xml = sibling(path, ".xml") if path.suffix.lower() == ".bin" else path
-        _recover(followed(xml))
+        recover(followed(xml).parent)
         with locked(followed(xml).parent, shared=True):  # it is away for a moment during a save
             if xml.is_file():
                 return xml
@@ -64,21 +64,25 @@ def unreadable(error: OSError, path: Path) -> IRError:
     return IRError(f"cannot read {name!r}: {error.strerror or error}. Check the path and its permissions.")
 
 
-def _recover(xml: Path) -> None:
-    if undo_interrupted(xml):
-        warnings.warn(f"Saving {str(xml)!r} was interrupted. The earlier files are back in place.", stacklevel=2)
+def recover(folder: Path) -> None:
+    """Put back what a killed save had moved aside. Call it before reading any of the files that are saved together."""
+    for file in set_aside(folder):
+        if undo_interrupted(file):
+            warnings.warn(f"Saving {str(file)!r} was interrupted. The earlier files are back in place.", stacklevel=2)
+
+
+def models_in(folder: Path) -> list[Path]:
+    """The IRs directly in `folder`, but for those of tokenizers."""
+    return [file for file in _irs_in(folder, "*") if not _is_tokenizer(file)]
 
 
 def _model_in(folder: Path) -> Path:
     """Optimum and the Hub put tokenizer IRs beside a model, and some repositories put the model in a subfolder."""
-    for xml in set_aside(folder):
-        _recover(xml)
+    recover(folder)
     tokenizers: list[Path] = []
     for pattern in ("*", "*/*", "*/*/*"):
-        with locked(folder, shared=True):
-            files = sorted(folder.glob(f"{pattern}.[xX][mM][lL]"))
-            files = [file for file in files if _is_visible(file.relative_to(folder)) and _may_be_ir(file)]
-        tokenizers += [file for file in files if file.stem.lower().endswith("tokenizer")]
+        files = _irs_in(folder, pattern)
+        tokenizers += filter(_is_tokenizer, files)
         if found := [file for file in files if file not in tokenizers]:
             break
     found = found or tokenizers
@@ -93,6 +97,16 @@ def _model_in(folder: Path) -> Path:
     raise IRError(
         f"{str(folder)!r} holds {len(found)} models: {names}{', ...' * (len(found) > _LISTED)}. Pass the path of one."
     )
+
+
+def _irs_in(folder: Path, pattern: str) -> list[Path]:
+    with locked(folder, shared=True):
+        files = sorted(folder.glob(f"{pattern}.[xX][mM][lL]"))
+        return [file for file in files if _is_visible(file.relative_to(folder)) and _may_be_ir(file)]
+
+
+def _is_tokenizer(xml: Path) -> bool:
+    return xml.stem.lower().endswith("tokenizer")
 
 
 def _is_visible(relative: Path) -> bool:

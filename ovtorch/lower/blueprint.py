@@ -1,5 +1,6 @@
 """All that a module is built from, and the way back from it to a graph."""
 
+import pathlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -25,6 +26,7 @@ class Options:
     trainable: Mapping[str, bool] = field(default_factory=dict)
     ops: tuple[type[Op], ...] = ()
     quantized: str = "packed"
+    source: pathlib.Path | None = None  # the .xml, whose name and companions a saved folder gets
 
 
 @dataclass(frozen=True)

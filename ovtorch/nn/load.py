@@ -1,5 +1,6 @@
 """`load`: from a file to a module."""
 
+import os
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -73,9 +74,10 @@ def load(
     _require("ops", ops, Iterable, "a list of Op classes")
     if not all(isinstance(glob, str) and wanted in (True, False) for glob, wanted in (trainable or {}).items()):
         raise IRError(f"trainable= maps globs to True or False, as in {{'encoder.*': False}}, not {trainable!r}.")
-    options = Options(dict(trainable or {}), tuple(ops or ()), quantized)
     starts, ends, target = _names("inputs", inputs), _names("outputs", outputs), _device(device)
     with plain_torch(), _open(path, weights) as graph:
+        source = find_xml(path).absolute() if isinstance(path, str | os.PathLike) else None
+        options = Options(dict(trainable or {}), tuple(ops or ()), quantized, source)
         if starts or ends:
             graph = cut(graph, starts, ends)
         if shapes:

@@ -10,10 +10,11 @@ from pathlib import Path
 import numpy as np
 from torch import Tensor
 
+from ovtorch.exporting.folder import write_model
 from ovtorch.graph.edits.head import heads_before
 from ovtorch.graph.query import GraphView
 from ovtorch.ir.errors import IRError
-from ovtorch.ir.files import read_graph, write_graph
+from ovtorch.ir.files import read_graph
 from ovtorch.ir.paths import find_bin
 from ovtorch.nn.introspection import blueprint_of
 from ovtorch.nn.module import IRModule
@@ -60,7 +61,7 @@ def quantize_file(model: IRModule, source: Path, target: Path, examples: Example
         graph = read_graph(draft)
         if not any(node.type == "FakeQuantize" for node in graph.walk()):
             raise IRError("NNCF found no layer that it can quantize.")
-        write_graph(graph, target)
+        write_model(graph, target, source)
 
 
 def calls_of(model: IRModule, examples: Examples) -> Iterator[list[Tensor]]:

@@ -12,13 +12,13 @@ from ovtorch.data.image_format import image_input
 from ovtorch.exporting.ir import Precision
 from ovtorch.graph.model_info import section_of
 from ovtorch.ir.errors import IRError, gist
-from ovtorch.ir.paths import find_bin
+from ovtorch.ir.paths import find_bin, find_xml
 from ovtorch.nn.load import load
 from ovtorch.nn.module import IRModule
 from ovtorch.tasks.base import BATCH_SIZE
 from ovtorch.train.command import curves, int8
 from ovtorch.train.command.drift import drift
-from ovtorch.train.command.keeping import require_room, save_somewhere
+from ovtorch.train.command.keeping import curves_output, float_output, require_room, save_somewhere
 from ovtorch.train.control import deferred_interrupt
 from ovtorch.train.evaluation.evaluate import evaluation_of
 from ovtorch.train.evaluation.scoring import Scores
@@ -52,7 +52,7 @@ def finetune_file(job: Job, **training: Any) -> dict[str, Any] | None:
     original = load_at_size(job.model, job.options)
     # What training gives is saved first, so that it is there whatever quantizing does.
     quantizes = job.precision == "int8" and not int8.is_quantized(original)
-    trained = job.output.with_suffix(".float.xml") if quantizes else job.output
+    trained = float_output(job.output) if quantizes else job.output
     if quantizes:
         int8.require_nncf()
         require_room(job.model, [job.output, trained], overwrite=job.overwrite)
@@ -78,7 +78,7 @@ def finetune_file(job: Job, **training: Any) -> dict[str, Any] | None:
             saved, after = load(job.output, device=device), result.held_out or (cost["int8"] if cost else None)
             return {
                 "file": str(job.output),
-                "curves": _draw(result, job.output.with_suffix(".curves.png"), notices),
+                "curves": _draw(result, curves_output(job.output), notices),
                 **_described(data, result),
                 **_scored(start.to(device), saved, data, after, batch_size, runtime),
                 "int8": cost,
@@ -139,7 +139,7 @@ def _scored(
 
 def _quantize(floats: Path, job: Job, data: TaskData, seed: int, batch_size: int) -> dict[str, Any]:
     """Write the output, and tell what that has cost on the validation data. The runtime scores both files."""
-    int8.quantize_file(load(floats), floats, job.output, data.parts["train"], seed)
+    int8.quantize_file(load(floats), find_xml(floats), job.output, data.parts["train"], seed)
     old, new = (
         evaluation_of(load(path), data.parts["validation"], batch_size, runtime=path) for path in (floats, job.output)
     )
@@ -149,8 +149,8 @@ def _quantize(floats: Path, job: Job, data: TaskData, seed: int, batch_size: int
         "float_file": str(floats),
         "float": before,
         "int8": after,
-        "float_bytes": find_bin(floats).stat().st_size,
-        "bytes": find_bin(job.output).stat().st_size,
+        "float_bytes": find_bin(find_xml(floats)).stat().st_size,
+        "bytes": find_bin(find_xml(job.output)).stat().st_size,
         "costs_much": any(int8.costs_much(task, before[name], after[name]) for task, name in names),
     }
 
