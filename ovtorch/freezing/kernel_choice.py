@@ -16,7 +16,7 @@ from ovtorch.freezing.flat import Flat, callee
 from ovtorch.freezing.stages import Tail, grid_of, tail_of
 from ovtorch.kernels.frozen import integer, native, portable
 from ovtorch.kernels.frozen.base import Codes, Kernel, Stage, Window
-from ovtorch.kernels.frozen.compiler import native_library
+from ovtorch.kernels.frozen.native import native_library
 from ovtorch.layers import stock
 from ovtorch.layers.quantized import QuantizedLayer
 from ovtorch.layers.quantizers import ActivationQuantizer

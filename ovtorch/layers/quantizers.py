@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from ovtorch.ir.types import ElementType
+from ovtorch.kernels.quantize import fused_fake_quantize
 from ovtorch.ops.quantize import fake_convert, fake_quantize
 
 Parts = dict[str, Tensor]
@@ -75,7 +76,12 @@ class ActivationQuantizer(Quantizer):
         self.rounding, self.function = rounding, rounding.function()
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.function(x, **self.parts())
+        parts = self.parts()
+        if isinstance(levels := self.rounding.target, int):
+            ranges = [parts[name] for name in self.rounding.part_names]
+            if (fused := fused_fake_quantize(x, ranges, levels)) is not None:
+                return fused
+        return self.function(x, **parts)
 
     def extra_repr(self) -> str:
         return str(self.rounding)

@@ -12,7 +12,7 @@ from ovtorch.data.synthetic import example_inputs
 from ovtorch.freezing import kernel_choice as layers
 from ovtorch.kernels.frozen import integer, native, portable
 from ovtorch.kernels.frozen.base import Kernel
-from ovtorch.kernels.frozen.compiler import native_library
+from ovtorch.kernels.frozen.native import native_library
 from tests import quantized, stateful, zoo
 from tests.graphs import ops, parameter, weight, write
 from tests.oracle import as_list, relative_l2

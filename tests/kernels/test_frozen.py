@@ -11,7 +11,7 @@ from torch.nn import functional as F
 from ovtorch.kernels import suppression
 from ovtorch.kernels.frozen import integer, native, portable
 from ovtorch.kernels.frozen.base import Codes, Stage, Window, run_stages
-from ovtorch.kernels.frozen.compiler import native_library
+from ovtorch.kernels.frozen.native import native_library
 
 seeded = settings(max_examples=60, derandomize=True, deadline=None, database=None)
 

@@ -3,17 +3,28 @@
 import ctypes
 import math
 from collections.abc import Callable, Sequence
-from ctypes import c_int64, c_void_p
+from ctypes import c_float, c_int, c_int64, c_void_p
+from pathlib import Path
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from ovtorch.kernels.compiler import Source
 from ovtorch.kernels.frozen.base import STAGES, Axis, Codes, Kernel, Stage, Window, run_stages
 from ovtorch.kernels.suppression import boxes_at, groups_of
 
 _GRAIN = 1 << 16  # multiplications below which waking other threads costs more than it saves
+_LAYER = (c_void_p, c_void_p, c_void_p, c_void_p, c_int)
+_SIGNATURES: dict[str, tuple[type, ...]] = {
+    **dict.fromkeys(("dense", "depthwise", "max_pool", "pointwise"), _LAYER),
+    "rms_norm": (c_void_p, c_void_p, c_void_p, c_int64, c_int64, c_float, c_int),
+    "suppress": (c_void_p, c_void_p, c_void_p, c_int64, c_float),
+    "encode": (c_void_p, c_void_p, c_int64, c_float, c_float, c_int),
+}
+
+native_library = Source(Path(__file__).with_name("native.cpp"), ("-ffp-contract=fast",), _SIGNATURES).library
 
 
 class _Stage(ctypes.Structure):

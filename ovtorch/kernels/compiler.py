@@ -1,0 +1,61 @@
+"""Building a C++ file for this CPU, once."""
+
+import ctypes
+import hashlib
+import logging
+import os
+import shlex
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import torch
+
+_FLAGS = ("-march=native", "-std=c++17", "-O3", "-fno-math-errno", "-fopenmp", "-fPIC", "-shared")
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """A C++ file, with the argument types of its functions that take any. Those return nothing."""
+
+    path: Path
+    flags: tuple[str, ...]
+    signatures: dict[str, tuple[type, ...]]
+
+    def library(self) -> ctypes.CDLL | None:
+        """None where there is no C++ compiler with OpenMP. `CXX` names the compiler."""
+        return _library(self, os.environ.get("CXX", "c++"))
+
+
+@cache
+def _library(source: Source, compiler: str) -> ctypes.CDLL | None:
+    try:
+        program, *flags = shlex.split(compiler)
+        library = ctypes.CDLL(str(_built(source.path, [program, *_FLAGS, *source.flags, *flags])))
+    except (OSError, ValueError, subprocess.CalledProcessError) as error:
+        logging.getLogger("ovtorch").info("Using torch's kernels only: %s", getattr(error, "stderr", error))
+        return None
+    for name, signature in source.signatures.items():
+        function = getattr(library, name)
+        function.argtypes, function.restype = signature, None
+    return library
+
+
+def _built(source: Path, command: list[str]) -> Path:
+    # The compiler's macros tell its version and this CPU's instructions, so machines can share the folder.
+    macros = _run([*command, "-dM", "-E", "-x", "c++", os.devnull])
+    digest = hashlib.sha256(repr((command, sorted(macros.splitlines()), source.read_bytes())).encode()).hexdigest()
+    path = Path(torch.hub.get_dir()).with_name("ovtorch") / f"{source.stem}-{digest[:16]}.so"
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+            draft = Path(folder) / path.name
+            _run([*command, str(source), "-o", str(draft)])
+            draft.replace(path)
+    return path
+
+
+def _run(command: list[str]) -> bytes:
+    return subprocess.run(command, check=True, capture_output=True).stdout
