@@ -1,8 +1,10 @@
 """Decoding images, at their full depth."""
 
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 from PIL import ExifTags, Image, ImageFile, ImageOps
@@ -42,13 +44,24 @@ def open_image(path: PathLike) -> Image.Image:
 
 
 def read_header(path: PathLike) -> tuple[tuple[int, int], int]:
-    """The width and height as they are stored, and the EXIF orientation from 1 to 8. No pixel is decoded."""
+    """The width and height as they are stored, and the EXIF orientation from 1 to 8."""
     with _reading(path), Image.open(path) as file:
-        exif = Image.Image.getexif(file)  # a PNG's own method decodes it
+        # A PNG's own method decodes it, to reach the chunks that may follow the pixels.
+        exif = Image.Image.getexif(file) if file.format == "PNG" and _ends_with_pixels(path) else file.getexif()
         orientation = exif.get(ExifTags.Base.Orientation)
         is_tiff = file.format == "TIFF"  # whose size Pillow gives upright
         size = (exif[ExifTags.Base.ImageWidth], exif[ExifTags.Base.ImageLength]) if is_tiff else file.size
     return size, int(orientation) if orientation in range(1, 9) else 1
+
+
+def _ends_with_pixels(png: PathLike) -> bool:
+    with Path(png).open("rb") as file:
+        file.seek(8)  # past the signature
+        last = b""
+        while len(start := file.read(8)) == 8 and start[4:] != b"IEND":
+            last = start[4:]
+            file.seek(int.from_bytes(start[:4]) + 4, os.SEEK_CUR)  # past the data and the checksum
+    return last == b"IDAT"
 
 
 @contextmanager

@@ -185,7 +185,7 @@ def _column(table: _Table, index: int, images: ImageIndex, splits: list[str | No
     name, cells, source = table.names[index], table.columns[index], str(table.path)
     if (row := next((row for row, cell in enumerate(cells) if _BOXES.match(cell)), None)) is not None:
         raise IRError(
-            f"{table.place(row)} holds a list of boxes or points, and data for detection cannot be read. "
+            f"{table.place(row)} holds a list of boxes or points, but detection takes YOLO, COCO or VOC files. "
             "Give each number a column of its own, or name the columns of the targets with --columns."
         )
     if any(cells) and all(is_image(cell) for cell in cells if cell):
@@ -206,7 +206,7 @@ def _repeated(table: _Table, cell: str, rows: tuple[int, int], splits: list[str 
     if splits[first] != splits[second]:
         return IRError(f"{start}, and so in two splits, {splits[first]} and {splits[second]}. Keep it in one of them.")
     return IRError(
-        f"{start}. Several rows for an image are usually boxes, and data for detection cannot be read. "
+        f"{start}. Several rows for an image are usually boxes, but detection takes YOLO, COCO or VOC files. "
         "Give each image one row, with a column for each target."
     )
 

@@ -5,12 +5,16 @@ an object is `(class index, x1, y1, x2, y2)` in pixels, followed by x, y and vis
 """
 
 import json
+from pathlib import Path
 
 import numpy as np
 import yaml
 from lxml import etree
 from lxml.builder import E
 from PIL import Image
+
+from ovtorch.data.images import open_image
+from ovtorch.data.readers.layouts import read_data
 
 NAMES = ("cat", "dog")
 PARTS = {
@@ -60,7 +64,7 @@ def write_coco(root, parts=PARTS, names=NAMES, *, images="{}2017", file="annotat
         for index, (image, objects) in enumerate(examples):
             width, height = write_image(root / images.format(split) / f"{split}{index}.png", image)
             entries.append({"id": index, "file_name": f"{split}{index}.png", "width": width, "height": height})
-            for category, x1, y1, x2, y2, *keypoints in np.array(objects, float).tolist():
+            for category, x1, y1, x2, y2, *keypoints in (map(float, each) for each in objects):
                 ids = {"id": len(annotations) + 1, "image_id": index, "category_id": int(category) + 1}
                 shape = {"bbox": [x1, y1, x2 - x1, y2 - y1], "area": (x2 - x1) * (y2 - y1), "iscrowd": 0}
                 annotations.append(ids | shape | ({"keypoints": keypoints} if keypoints else {}))
@@ -88,3 +92,29 @@ def voc_text(filename, size, objects):
         box = map(E, ("xmin", "ymin", "xmax", "ymax"), map(str, corners))
         root.append(E.object(E.name(name), E.difficult("0"), E.bndbox(*box)))
     return etree.tostring(root, encoding="unicode", pretty_print=True)
+
+
+def read_back(path, **options):
+    """The data at `path` in the form of `parts`, with the names of the images, and pixels of the upright image."""
+
+    def example(image, objects):
+        size = open_image(image).size
+        boxes, points = objects.boxes * (size * 2), objects.keypoints * (*size, 1)
+        rows = (np.r_[c, box, own.ravel()].round(3) for c, box, own in zip(objects.classes, boxes, points, strict=True))
+        return Path(image).name, [tuple(row.tolist()) for row in rows]
+
+    parts = read_data(path, (), (), **options)
+    return {split: dict(map(example, part.inputs[0], part.targets[0].values)) for split, part in parts.items()}
+
+
+def categories_of(path, **options):
+    (categories,) = {part.targets[0].categories for part in read_data(path, (), (), **options).values()}
+    return categories
+
+
+def remarks_on(path):
+    return "\n".join(remark for part in read_data(path, (), ()).values() for remark in part.remarks)
+
+
+TRAIN = {f"train{index}.png": objects for index, (_, objects) in enumerate(PARTS["train"])}
+EXPECTED = {"train": TRAIN, "validation": {"val0.png": PARTS["val"][0][1]}}

@@ -3,14 +3,15 @@
 import json
 import os
 import re
+import reprlib
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ovtorch.data.readers.boxes.collector import Collector, listings
+from ovtorch.data.readers.boxes.collector import Collector, listings, unlisted
 from ovtorch.data.readers.boxes.finder import ImageFinder
-from ovtorch.data.readers.boxes.frames import frame_of
+from ovtorch.data.readers.boxes.frames import SHARES, frame_of
 from ovtorch.data.readers.boxes.texts import read_text
 from ovtorch.data.readers.files import natural, some, words
 from ovtorch.data.readers.objects import Categories
@@ -49,7 +50,8 @@ def _read(files: dict[str, str], root: Path) -> Parts:
     for split, file in files.items():
         parts[split], own = _read_file(file, split, finder)
         entries += own
-    return listings(parts, _categories(entries, list(parts.values())), "COCO")
+    found, others = listings(parts, _categories(entries, list(parts.values())), "COCO"), unlisted(parts.values())
+    return remarking(found, f"in no list of images, and left out: {some(others, 3)}") if others else found
 
 
 def _load(file: str) -> _Entry:
@@ -58,7 +60,7 @@ def _load(file: str) -> _Entry:
     except (ValueError, RecursionError) as error:
         raise IRError(f"{file!r} is broken JSON ({gist(error)}). Correct it, or export it again.") from None
     if not isinstance(document, dict) or not isinstance(document.get("images"), list):
-        raise IRError(f"{file!r} is not in the COCO format, which has `images`, `annotations` and `categories`.")
+        raise IRError(f"{file!r} has no list of `images`. Export the boxes in the COCO, YOLO or Pascal VOC format.")
     return document
 
 
@@ -90,17 +92,24 @@ def _read_file(file: str, split: str, finder: ImageFinder) -> tuple[Collector, l
                 raise IRError(f"there is no image {name!r}. Put it beside the file or in images/, or remove the entry.")
             objects = by_image[_key(image["id"])]
             size = (float(image.get(side) or 0) for side in ("width", "height"))
-            part.add_image(path, file, *([frame_of(path, *size)] if objects else []))
+            part.add_image(path, file, frame_of(path, *size) if objects else SHARES)
             kind = "annotation"
             for entry in objects:
                 _add(part, entry, _referred(categories, entry, "category_id")["name"])
     except (IRError, *_MALFORMED) as error:
-        place = f"{kind} {entry['id']}" if isinstance(entry, dict) and "id" in entry else f"{kind} {entry!r:.80}"
-        fault = f"it has no {error}" if isinstance(error, KeyError) else f"it is malformed ({gist(error)})"
-        raise IRError(
-            f"{file!r}, {place}: {error if isinstance(error, IRError) else f'{fault}. Correct it.'}"
-        ) from None
+        place = entry["id"] if isinstance(entry, dict) and "id" in entry else reprlib.repr(entry)
+        raise IRError(f"{file!r}, {kind} {place}: {_explained(error)}") from None
     return part, [categories[key] for key in sorted(categories, key=natural)]
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, IRError):
+        return str(error)
+    return (
+        f"it has no {error}. Add it."
+        if isinstance(error, KeyError)
+        else f"it is malformed ({gist(error)}). Correct it."
+    )
 
 
 def _key(identity: object) -> str:
@@ -138,7 +147,7 @@ def _add(part: Collector, entry: _Entry, name: str) -> None:
 def _categories(entries: list[_Entry], parts: list[Collector]) -> Categories:
     """Files may number their categories differently, so these are matched by name."""
     used = {name for part in parts for name in part.classes}
-    groups = [entry.get("supercategory") for entry in entries]
+    groups = {str(entry.get("supercategory")) for entry in entries}
 
     def is_placeholder(entry: _Entry) -> bool:
         """Roboflow begins with a category that only groups the others, and LabelMe with the background."""

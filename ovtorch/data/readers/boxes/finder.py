@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from ovtorch.data.readers.files import folded, is_image, some, words
+from ovtorch.data.readers.files import folded, is_image, some, stem, words
 from ovtorch.data.readers.image_index import ImageIndex
 from ovtorch.data.readers.splits import split_named
 from ovtorch.ir.errors import IRError
@@ -31,7 +31,7 @@ class ImageFinder:
                 if is_image(name):  # the same name with another extension is often a mask
                     found = [path for path in found if path.lower().endswith(name[name.rindex(".") :].lower())]
                 if found:
-                    return os.path.normpath(_likeliest(found, folder, source, split))
+                    return os.path.normpath(_likeliest(found, written, folder, source, split))
         return None
 
     def _folders(self, start: str) -> list[Path]:
@@ -44,15 +44,19 @@ class ImageFinder:
         return self._reach[start]
 
 
-def _likeliest(paths: list[str], folder: Path, source: str, split: str) -> str:
+def _likeliest(paths: list[str], name: str, folder: Path, source: str, split: str) -> str:
     if len(paths) == 1:
         return paths[0]
     hints = set(words(os.path.relpath(source, folder)))
 
-    def rank(path: str) -> tuple[bool, bool, int]:
-        parents = Path(os.path.relpath(path, folder)).parent.parts
-        shared = hints.intersection(word for parent in parents for word in words(parent))
-        return split in map(split_named, parents), any(folded(name) in IMAGE_FOLDERS for name in parents), len(shared)
+    def rank(path: str) -> tuple[int, ...]:
+        *parents, own = Path(os.path.relpath(path, folder)).parts
+        return (
+            split in map(split_named, parents),
+            any(folded(parent) in IMAGE_FOLDERS for parent in parents),
+            len(hints.intersection(word for parent in parents for word in words(parent))),
+            stem(own) == stem(name.rpartition("/")[2]),  # also in its case
+        )
 
     ranks = list(map(rank, paths))
     best = max(ranks)

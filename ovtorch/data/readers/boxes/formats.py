@@ -1,11 +1,11 @@
 """Which format of boxes a file or folder holds."""
 
+import heapq
 import mmap
 import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from itertools import islice
 from pathlib import Path
 
 from ovtorch.data.readers.boxes.coco import read_coco, read_coco_file
@@ -18,6 +18,8 @@ from ovtorch.ir.errors import IRError
 
 _KINDS = {".yaml": "yaml", ".yml": "yaml", ".json": "json", ".xml": "xml"}
 _KINDS |= dict.fromkeys((".txt", ".names", ".labels"), "text")
+_COCO = (rb'"annotations"\s*:', rb'"images"\s*:', rb'"(bbox|segmentation)"\s*:')
+_VOC = b"\0?".join(bytes([letter]) for letter in b"<bndbox>")  # also in UTF-16
 _SAMPLED = 20  # files of a folder
 
 
@@ -33,19 +35,17 @@ def read_boxes(path: Path, *, keypoints: bool = False, may_be_classes: bool = Fa
         kind = _KINDS.get(path.suffix.lower())
         return read_yolo(read_config(str(path))) if kind == "yaml" else read_coco_file(path) if kind == "json" else None
     files = _survey(path)
-    has_labels = _any_sampled(_label_candidates(path, files), holds_labels)
+    has_labels = _first_sampled(_label_candidates(path, files), holds_labels)
     if has_labels and (config := _config(files["yaml"])):
         return read_yolo(read_config(config))
-    if coco := [
-        file
-        for file in files["json"]
-        if _holds(file, rb'"annotations"\s*:', rb'"(bbox|segmentation)"\s*:', rb'"images"\s*:')
-    ]:
+    if coco := [file for file in files["json"] if _holds(file, *_COCO)]:
         return read_coco(path, coco, keypoints=keypoints)
-    if _any_sampled(files["xml"], lambda file: _holds(file, rb"<\0?b\0?n\0?d\0?b\0?o\0?x\0?>")):
+    if _first_sampled(files["xml"], lambda file: _holds(file, _VOC)):
         return read_voc(path, files["xml"], files["text"])
     if has_labels:
         return read_yolo(config_of_folder(path, files["text"]))
+    if other := _first_sampled(files["json"], lambda file: _holds(file, rb'"bbox"\s*:')):
+        return read_coco_file(Path(other))  # which says what is wrong with it
     return read_yolo(read_config(config)) if not may_be_classes and (config := _config(files["yaml"])) else None
 
 
@@ -77,13 +77,13 @@ def _config(files: list[str]) -> str | None:
     return found[0] if found else None
 
 
-def _any_sampled(files: Iterable[str], test: Callable[[str], bool]) -> bool:
+def _first_sampled(files: Iterable[str], test: Callable[[str], bool]) -> str | None:
     by_folder = defaultdict(list)
     for file in files:
         by_folder[os.path.dirname(file)].append(file)
     # The largest files, as those of images without objects show nothing.
-    samples = (islice(sorted(own, key=os.path.getsize, reverse=True), _SAMPLED) for own in by_folder.values())
-    return any(os.access(file, os.R_OK) and test(file) for sample in samples for file in sample)
+    samples = (heapq.nlargest(_SAMPLED, own, key=os.path.getsize) for own in by_folder.values())
+    return next((file for sample in samples for file in sample if os.access(file, os.R_OK) and test(file)), None)
 
 
 def _holds(path: str, *patterns: bytes) -> bool:

@@ -1,6 +1,7 @@
 """The frame that an annotation's pixels refer to: the image as it is stored, or as it is shown."""
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,11 +14,16 @@ _TURNS = np.array([(0, 0, 0), (0, 0, 0), (0, 1, 0), (0, 1, 1), (0, 0, 1), (1, 0,
 
 
 class Frame(NamedTuple):
-    width: float = 1
-    height: float = 1
+    """`is_stored` says whether positions must still be turned. It is None if the stated size fits either way."""
+
+    width: float
+    height: float
     orientation: int = 1  # the image's, as in EXIF
-    is_stored: bool | None = False  # None if the image is turned, and its size fits either way
+    is_stored: bool | None = False
     is_resized: bool = False
+
+
+SHARES = Frame(1, 1)
 
 
 def frame_of(image: str, width: float, height: float) -> Frame:
@@ -25,7 +31,7 @@ def frame_of(image: str, width: float, height: float) -> Frame:
     stored, orientation = read_header(image)
     upright = stored[::-1] if _TURNS[orientation, 0] else stored
     if not (0 < width < math.inf and 0 < height < math.inf):
-        return Frame(*upright, orientation, None if orientation > 1 else False)
+        return Frame(*upright)
     fits = [size for size in (upright, stored) if size == (width, height)]
     if not (scaled := fits or [size for size in (upright, stored) if _has_aspect(size, width, height)]):
         raise IRError(
@@ -39,6 +45,12 @@ def frame_of(image: str, width: float, height: float) -> Frame:
 def _has_aspect(size: tuple[int, int], width: float, height: float) -> bool:
     """But for the rounding of a side to whole pixels."""
     return abs(size[0] * height - size[1] * width) <= max(*size, width, height)
+
+
+def are_mostly_stored(frames: Iterable[Frame]) -> bool:
+    """One tool usually made all annotations, so the images whose size tells can decide for the others."""
+    votes = [frame.is_stored for frame in frames if frame.orientation > 1]
+    return votes.count(True) > votes.count(False)
 
 
 def turned(points: np.ndarray, orientations: np.ndarray) -> np.ndarray:

@@ -1,6 +1,5 @@
-"""Reading annotation files as editors and tools on any system save them."""
+"""Reading the files of annotations."""
 
-import codecs
 from collections.abc import Iterator
 
 from ovtorch.ir.errors import IRError
@@ -14,16 +13,11 @@ def read_bytes(path: str, size: int = -1) -> bytes:
         raise IRError(f"cannot read {path!r}: {error.strerror}. Check the path and its permissions.") from None
 
 
-def encoding_of(content: bytes) -> str:
-    return "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-
-
 def read_text(path: str) -> str:
-    content = read_bytes(path)
     try:
-        return content.decode(encoding_of(content))
+        return read_bytes(path).decode("utf-8-sig")
     except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
+        line = error.object.count(b"\n", 0, error.start) + 1
         raise IRError(f"{path!r}, line {line}: the text is not in UTF-8. Save the file as UTF-8.") from None
 
 

@@ -2,17 +2,18 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import Path
 
 from lxml import etree
 
-from ovtorch.data.readers.boxes.collector import Collector, listings
+from ovtorch.data.readers.boxes.collector import Collector, listings, unlisted
 from ovtorch.data.readers.boxes.finder import ImageFinder
-from ovtorch.data.readers.boxes.frames import frame_of
+from ovtorch.data.readers.boxes.frames import SHARES, frame_of
 from ovtorch.data.readers.boxes.texts import read_bytes, read_lines
 from ovtorch.data.readers.cells import number
-from ovtorch.data.readers.files import contents, folded, is_image, natural, some, stem
+from ovtorch.data.readers.files import folded, some, stem
 from ovtorch.data.readers.objects import Categories
 from ovtorch.data.readers.parts import Parts, remarking
 from ovtorch.data.readers.splits import by_split, split_named, split_of_path
@@ -33,10 +34,11 @@ def read_voc(folder: Path, files: Sequence[str], lists: Sequence[str]) -> Parts:
 def _image_sets(lists: Sequence[str]) -> dict[str, dict[str, str]]:
     """For each folder with an ImageSets/Main, its lists under "trainval" and the names of the splits."""
     sets: dict[str, dict[str, str]] = defaultdict(dict)
-    for path in map(Path, lists):
-        above = [folded(name) for name in path.parts[-3:-1]]
-        if (split := split_named(path.stem)) and above == ["imagesets", "main"]:
-            sets[str(path.parents[2])]["trainval" if folded(path.stem) == "trainval" else split] = str(path)
+    for path in lists:
+        *folders, name = folded(os.path.splitext(path)[0]).split(os.sep)
+        # The devkit also has lists for each class, such as train_val.txt for the vehicle.
+        if folders[-2:] == ["imagesets", "main"] and name.isalpha() and (split := split_named(name)):
+            sets[path.rsplit(os.sep, 3)[0]]["trainval" if name == "trainval" else split] = path
     return sets
 
 
@@ -60,9 +62,10 @@ class _Reader:
     def read_listed(self, files: Sequence[str], sets: dict[str, dict[str, str]]) -> list[str]:
         unused = dict.fromkeys(files)
         for root, lists in sets.items():
-            by_name = dict(_names(root, files))
+            own = {_below_annotations(file): file for file in files if file.startswith(os.path.join(root, ""))}
+            by_name = {folded(stem(name)): file for name, file in own.items()}
             for split, names in _listed(lists).items():
-                found = {name: by_name.get(folded(stem(name.replace("\\", "/")))) for name in names}
+                found = {name: own.get(name) or by_name.get(folded(stem(name.replace("\\", "/")))) for name in names}
                 part = self.parts[split]
                 if split == "test" and not any(found.values()):  # a competition keeps them, and maybe the images too
                     continue
@@ -84,14 +87,9 @@ class _Reader:
                 split = self._split(file)
                 image = self._image(file, annotation, split or "all")
                 _add(found[split or self._split(image) or "all"], image, file, annotation)
-        seen = {image for part in found.values() for image in part.images}
-        for part in found.values():
-            for parent in dict.fromkeys(map(os.path.dirname, part.images)):
-                names = contents(parent or ".")[1]
-                taken = {stem(name) for name in names if os.path.join(parent, name) in seen}
-                for name in sorted((name for name in names if is_image(name) and stem(name) not in taken), key=natural):
-                    part.add_image(image := os.path.join(parent, name), image)
-                    seen.add(image)
+        owners = {os.path.dirname(image): part for part in found.values() for image in part.images}
+        for image in unlisted(found.values()):
+            owners[os.path.dirname(image)].add_image(image, image)
         self.parts, others = by_split(found)
         return [f"in no split, and left out: {some(list(others.images), 3)}"] if others else []
 
@@ -110,39 +108,31 @@ class _Reader:
 
     def _image(self, file: str, annotation: etree._Element, split: str) -> str:
         """The devkit goes by the file's own name. Its <filename> stays behind when people rename the pair."""
-        own, written = os.path.splitext(file)[0], (annotation.findtext("filename") or "").strip()
+        own, written = _below_annotations(file), (annotation.findtext("filename") or "").strip()
         suffix = written[len(stem(written)) :]
         with located(repr(file)):
             for name in filter(None, (stem(own) + suffix, own, written)):
-                if image := self._finder.find(name if name is written else _below_annotations(name), file, split):
+                if image := self._finder.find(name, file, split):
                     return image
         raise IRError(f"{file!r} has no image of its name. Add the image, or remove the file.")
 
 
-def _below_annotations(path: str) -> str:
-    """The end of `path` that the image's path shares, as Annotations/day/1.xml belongs to JPEGImages/day/1.jpg."""
-    parts = Path(path).parts
-    return next(
-        ("/".join(parts[i + 1 :]) for i in range(len(parts) - 2, -1, -1) if folded(parts[i]) == "annotations"),
-        parts[-1],
-    )
-
-
-def _names(root: str, files: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """The files in `root`, each after the name by which a list knows it."""
-    for file in files:
-        if Path(file).is_relative_to(root):
-            yield folded(stem(_below_annotations(os.path.splitext(os.path.relpath(file, root))[0]))), file
+def _below_annotations(file: str) -> str:
+    """The end that its image's path shares: "day/1" for Annotations/day/1.xml, which has JPEGImages/day/1.jpg."""
+    *folders, name = os.path.splitext(file)[0].split(os.sep)
+    below = list(takewhile(lambda folder: folded(folder) != "annotations", reversed(folders)))
+    return "/".join([*reversed(below), name]) if len(below) < len(folders) else name
 
 
 def _add(part: Collector, image: str, file: str, annotation: etree._Element) -> None:
+    objects = annotation.findall("object")  # not their <part>s, such as a person's hands
     width, height = (_number(annotation, f"size/{side}") or 0 for side in ("width", "height"))
     with located(repr(file)):
-        part.add_image(image, file, frame_of(image, width, height))
-    for each in annotation.iterfind("object"):  # not their <part>s, such as a person's hands
-        # The devkit counts pixels from 1 and includes the last. LabelImg and CVAT write the edges, counted from 0,
-        # and nothing in a file tells which it is. Most files come from such tools, so the numbers are taken as edges:
-        # a box of the devkit's loses its first row and column.
+        part.add_image(image, file, frame_of(image, width, height) if objects else SHARES)
+    for each in objects:
+        # The devkit counts pixels from 1 and includes the last. LabelImg and most scripts write the edges, counted
+        # from 0, and a file doesn't say which it has. The numbers are taken as edges, which suits the data that
+        # people make themselves. A box of the devkit's loses its first row and column.
         corners = [value for corner in _CORNERS if (value := _number(each, f"bndbox/{corner}")) is not None]
         if not (name := (each.findtext("name") or "").strip()) or len(corners) < 4:
             lacking = f"<bndbox> with a number in each of {some(_CORNERS)}" if name else "<name>"

@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from ovtorch.data.readers.boxes.collector import Collector, listings
+from ovtorch.data.readers.boxes.collector import Collector, listings, unlisted
 from ovtorch.data.readers.boxes.finder import IMAGE_FOLDERS
-from ovtorch.data.readers.boxes.texts import encoding_of, read_bytes, read_lines
+from ovtorch.data.readers.boxes.texts import read_bytes, read_lines
 from ovtorch.data.readers.boxes.yolo_config import MOST_CLASSES, Config, listed_images, read_names
 from ovtorch.data.readers.files import contents, folded, images_in, is_image, some, stem
 from ovtorch.data.readers.objects import Categories
@@ -16,13 +16,15 @@ from ovtorch.data.readers.parts import Parts, remarking
 from ovtorch.data.readers.splits import by_split, split_named, split_of_path
 from ovtorch.ir.errors import IRError
 
-_LABEL = re.compile(r"\s*\d+(\.0*)?([ \t]+-?[\d.]+([eE][-+]?\d+)?){4}(\s|\Z)")
+_LABEL = re.compile(rb"\W*\d+(\.0*)?([ \t]+-?[\d.,]+([eE][-+]?\d+)?){4}(\s|\Z)")
+_NAME_FILES = ("classes.txt", "_darknet.labels")  # besides darknet's *.names
+_LABEL_FOLDERS = ("labels", "annotations")
 _PIXELS = 2  # no share is larger, and few boxes in pixels are smaller
 
 
 def holds_labels(path: str) -> bool:
-    start = read_bytes(path, 512)
-    return bool(_LABEL.match(start.decode(encoding_of(start), "replace")))
+    """Also in UTF-16 or with decimal commas, which are then refused with their place."""
+    return bool(_LABEL.match(read_bytes(path, 512).replace(b"\0", b"")))
 
 
 def read_yolo(config: Config) -> Parts:
@@ -42,7 +44,8 @@ def read_yolo(config: Config) -> Parts:
         largest = max((int(index) for part in parts.values() for index in part.classes), default=-1)
         names = [str(index) for index in range(largest + 1)]
     categories = Categories(tuple(names), config.are_numbers, config.keypoints[0], config.flips)
-    return remarking(listings(parts, categories, "YOLO"), *config.remarks)
+    found, others = remarking(listings(parts, categories, "YOLO"), *config.remarks), unlisted(parts.values())
+    return remarking(found, f"in no list of images, and left out: {some(others, 3)}") if others else found
 
 
 def config_of_folder(folder: Path, texts: Sequence[str]) -> Config:
@@ -50,29 +53,31 @@ def config_of_folder(folder: Path, texts: Sequence[str]) -> Config:
     files = [path for path in texts if path.lower().endswith(".names") or Path(path).name.lower() in _NAME_FILES]
     if len(names := {tuple(read_names(path)) for path in files}) > 1:
         raise IRError(f"{some(files)} name different classes. Make them the same, or write a data.yaml.")
-    lists = {split: path for path in texts if (split := split_named(Path(path).stem)) and _lists_images(path)}
     found: dict[str, list[str]] = defaultdict(list)
-    if "train" in lists:
-        found |= {split: list(dict.fromkeys(listed_images(path, [str(folder)]))) for split, path in lists.items()}
-    else:
+    for path in texts:
+        if (split := _split_listed(path)) is not None:
+            found[split] = list(dict.fromkeys([*found[split], *listed_images(path, [str(folder)])]))
+    strays = []
+    if "train" not in found:
+        found.clear()
+        labels = _Labels()
         for image in map(os.path.normpath, images_in(folder)):
-            found[split_of_path(os.path.relpath(image, folder)) or "all"].append(image)
-    # Folders without any label, such as one of results, hold no backgrounds.
-    labels = _Labels()
-    strays = [image for image in found.get("all", ()) if not labels.are_in_folder_of(image)]
-    if strays:
-        found["all"] = [image for image in found["all"] if labels.are_in_folder_of(image)]
-    images, others = by_split(found)
+            # A folder of no split and without any label, such as one of results, holds no backgrounds.
+            if (split := split_of_path(os.path.relpath(image, folder))) or labels.in_folder_of(image):
+                found[split or "all"].append(image)
+            else:
+                strays.append(image)
+    images, others = by_split(found or {"all": strays})
     remarks = [f"in a folder without labels, and left out: {some(strays, 3)}"] if strays else []
     remarks += [f"in no split, and left out: {some(others, 3)}"] if others else []
     return Config(images, next(iter(names), ()), are_numbers=not any(names), remarks=remarks)
 
 
-_NAME_FILES = ("classes.txt", "_darknet.labels")
-
-
-def _lists_images(path: str) -> bool:
-    return is_image(next(read_lines(path), (0, ""))[1])
+def _split_listed(path: str) -> str | None:
+    """The split whose images a file such as train.txt lists."""
+    name = Path(path).stem
+    split = split_named(name) if name.isalpha() and folded(name) != "trainval" else None
+    return split if split and is_image(next(read_lines(path), (0, ""))[1]) else None
 
 
 def _parse(line: str, config: Config) -> tuple[int, Sequence[float], Sequence[float]]:
@@ -106,7 +111,7 @@ def _parse(line: str, config: Config) -> tuple[int, Sequence[float], Sequence[fl
 
 def _has_visibilities(values: Sequence[float]) -> bool:
     """Whether these are a box and keypoints, though a polygon could have as many numbers."""
-    return len(values) % 3 == 1 and set(values[6::3]) <= {0, 1, 2}
+    return len(values) % 3 == 1 and 2 in values[6::3] and set(values[6::3]) <= {0, 1, 2}
 
 
 def _keypoints(values: list[float], size: int) -> list[float]:
@@ -124,26 +129,29 @@ class _Labels:
         self._by_folder: dict[str, dict[str, str]] = {}
 
     def of(self, image: str) -> str | None:
-        return self._beside(image).get(folded(stem(os.path.basename(image))))
+        return self.in_folder_of(image).get(stem(os.path.basename(image)))
 
-    def are_in_folder_of(self, image: str) -> bool:
-        return bool(self._beside(image))
-
-    def _beside(self, image: str) -> dict[str, str]:
+    def in_folder_of(self, image: str) -> dict[str, str]:
         if (folder := os.path.dirname(image)) not in self._by_folder:
             self._by_folder[folder] = _label_files(folder or ".")
         return self._by_folder[folder]
 
 
 def _label_files(folder: str) -> dict[str, str]:
-    """By the name of their image."""
-    stems = {folded(stem(name)) for name in contents(folder)[1] if is_image(name)}
+    """By the stem of their image, which they may spell in another case or with its extension."""
+    stems = {stem(name) for name in contents(folder)[1] if is_image(name)}
+    spellings = {folded(each): each for each in sorted(stems)}
     for place in filter(None, (_labels_folder(folder), folder)):
-        texts = (name for name in sorted(contents(place)[1]) if name.lower().endswith(".txt"))
-        files = {folded(stem(name[:-4])): os.path.join(place, name) for name in texts}
-        if orphans := [path for key, path in files.items() if key not in stems and holds_labels(path)]:
+        found, orphans = dict[str, str](), []
+        for name in sorted(name for name in contents(place)[1] if name.lower().endswith(".txt")):
+            path = os.path.join(place, name)
+            if not (owner := name[:-4] if name[:-4] in stems else spellings.get(folded(stem(name[:-4])))):
+                orphans += [path] if holds_labels(path) else []
+            elif found.setdefault(owner, path) != path:
+                raise IRError(f"{found[owner]!r} and {path!r} belong to the same image. Remove one of them.")
+        if orphans:
             raise IRError(f"there is no image in {folder!r} for {some(orphans, 3)}. Add it, or remove the labels.")
-        if found := {key: path for key, path in files.items() if key in stems}:
+        if found:
             return found
     return {}
 
@@ -152,7 +160,8 @@ def _labels_folder(folder: str) -> str | None:
     path = Path(os.path.abspath(folder))
     for images in (path, *path.parents):
         if folded(images.name) in IMAGE_FOLDERS:
-            places = (images.with_name(name) / path.relative_to(images) for name in ("labels", "Labels"))
-            found = next(filter(Path.is_dir, places), None)
-            return found and (str(found) if os.path.isabs(folder) else os.path.relpath(found))
+            names = sorted(contents(images.parent)[0], key=lambda name: folded(name) != "labels")
+            places = (images.with_name(n) / path.relative_to(images) for n in names if folded(n) in _LABEL_FOLDERS)
+            if found := next(filter(Path.is_dir, places), None):
+                return str(found) if os.path.isabs(folder) else os.path.relpath(found)
     return None

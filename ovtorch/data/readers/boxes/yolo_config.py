@@ -10,11 +10,12 @@ import yaml
 
 from ovtorch.data.readers.boxes.texts import read_lines, read_text
 from ovtorch.data.readers.files import images_in, is_image, some
-from ovtorch.data.readers.splits import SPLITS, split_named
+from ovtorch.data.readers.splits import split_named
 from ovtorch.ir.errors import IRError, gist, located
 
 MOST_CLASSES = 100_000
-_LARGEST = 2**22
+_KEYS = {"train": ("train",), "validation": ("val", "validation", "valid"), "test": ("test",)}
+_LARGEST = 2**20
 
 
 @dataclass(frozen=True)
@@ -50,10 +51,8 @@ def read_config(path: str) -> Config:
             raise IRError("`kpt_shape` should be the number of keypoints and then 2 or 3, as in [17, 3].")
         if shape[0] and flips and (len(flips) != shape[0] or sorted(flips) != list(range(shape[0]))):
             raise IRError(f"`flip_idx` should hold each number from 0 to {shape[0] - 1} once. Correct or remove it.")
-    numbers = [str(index) for index in range(count[0] if count else 0)]
-    return Config(
-        images, names or numbers, not names, (shape[0], shape[1]), flips if shape[0] and flips else None, remarks
-    )
+    known = names or [str(index) for index in range(count[0] if count else 0)]
+    return Config(images, known, not names, (shape[0], shape[1]), flips if shape[0] and flips else None, remarks)
 
 
 def read_names(path: str) -> list[str]:
@@ -79,7 +78,7 @@ def _entries(path: str) -> dict[str, Any]:
     try:
         # Every value stays text, so that classes such as `no` and `007` keep their names. No tag is run.
         entries = yaml.load(read_text(path), yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError) as error:
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
         line = f", line {mark.line + 1}" if (mark := getattr(error, "problem_mark", None)) else ""
         raise IRError(f"{path!r}{line}: broken YAML ({getattr(error, 'problem', gist(error))}). Correct it.") from None
     items = entries.items() if isinstance(entries, dict) else ()
@@ -116,13 +115,14 @@ def _names(path: str, entries: dict[str, Any]) -> list[str]:
 
 def _images(path: str, entries: dict[str, Any]) -> tuple[dict[str, list[str]], list[str]]:
     folder = os.path.dirname(path) or "."
-    # Ultralytics starts a relative `path` at a folder in its settings, so here it may be the YAML's folder itself.
-    roots = [root for text in _texts(entries, "path")[:1] for root in _places(text, [folder]) if os.path.isdir(root)]
-    roots = list(dict.fromkeys([*roots, folder]))
+    # Ultralytics starts a relative `path` at the working folder, or at one in its settings.
+    written = _texts(entries, "path")[:1]
+    roots = [*(root for text in written for root in _places(text, [folder])), folder, *map(os.path.normpath, written)]
+    roots = list(dict.fromkeys(filter(os.path.isdir, roots)))
     images: dict[str, list[str]] = {}
     remarks = []
-    for split in SPLITS:
-        if not (key := next((key for key in entries if key.isalpha() and split_named(key) == split), None)):
+    for split, keys in _KEYS.items():
+        if not (key := next((key for key in keys if key in entries), None)):
             continue
         sources = {text: _source(text, roots) for text in _texts(entries, key)}
         if missing := [text for text, source in sources.items() if not source]:
@@ -155,7 +155,9 @@ def _read(source: str, roots: Sequence[str]) -> list[str]:
 
 def _places(written: str, roots: Sequence[str]) -> Iterator[str]:
     """Where a path may lead: as it is written, and then without more and more of its start, which may be stale."""
-    parts = os.path.expanduser(written).replace("\\", "/").split("/")
-    for start in range(len(parts)):
+    parts = os.path.expanduser(written).replace("\\", "/").rstrip("/").split("/")
+    # A missing val/images is not images, so a split near the end stays.
+    splits = [index for index in range(len(parts))[-3:] if split_named(parts[index])]
+    for start in range(max(splits, default=len(parts) - 1) + 1):
         for root in roots:
             yield os.path.normpath(os.path.join(root, "/".join(parts[start:])))
