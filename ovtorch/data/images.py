@@ -48,7 +48,7 @@ def read_header(path: PathLike) -> tuple[tuple[int, int], int]:
     with _reading(path), Image.open(path) as file:
         # A PNG's own method decodes it, to reach the chunks that may follow the pixels.
         exif = Image.Image.getexif(file) if file.format == "PNG" and _ends_with_pixels(path) else file.getexif()
-        orientation = exif.get(ExifTags.Base.Orientation)
+        orientation = exif.get(ExifTags.Base.Orientation, 1)
         is_tiff = file.format == "TIFF"  # whose size Pillow gives upright
         size = (exif[ExifTags.Base.ImageWidth], exif[ExifTags.Base.ImageLength]) if is_tiff else file.size
     return size, int(orientation) if orientation in range(1, 9) else 1

@@ -91,12 +91,12 @@ def test_fractions_where_pixels_belong(write, tmp_path):
         read(write(tmp_path, one_image((0, 0.1, 0.2, 0.5, 0.9))))
 
 
-@pytest.mark.parametrize("write", [write_yolo, write_voc])
+@every_format
 def test_a_part_without_boxes(write, tmp_path):
     path = write(tmp_path / "a", PARTS | {"test": [((40, 20), [])]})
     assert read_back(path) == EXPECTED
     assert "the test part has no targets" in remarks_on(path)
-    with pytest.raises(IRError, match=r"the validation part has no boxes.*val0.png"):
+    with pytest.raises(IRError, match=r"the validation part has no boxes"):
         read(write(tmp_path / "b", PARTS | {"val": [((40, 20), [])]}))
 
 

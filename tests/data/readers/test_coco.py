@@ -141,6 +141,7 @@ def test_the_files_of_coco_itself(tmp_path):
         ("images", {"file_name": "train0.png", "width": 0}, "image 1: .* is annotated twice"),
         ("images", {"file_name": None}, "image 1: it is malformed"),
         ("images", {"id": 0}, "image 0: another one has the same id"),
+        ("categories", {"name": None}, "category 2: its name is empty"),
         ("categories", {"id": 1}, "category 1: another one has the same id"),
     ],
 )
@@ -151,8 +152,15 @@ def test_a_wrong_entry(key, change, message, tmp_path):
         read(tmp_path)
 
 
-def test_a_file_that_is_cut_short(tmp_path):
+@pytest.mark.parametrize("length", [0, 300])
+def test_a_file_that_is_cut_short(length, tmp_path):
     path = write_coco(tmp_path) / TRAIN_FILE
-    path.write_text(path.read_text()[:-30])
+    path.write_text(path.read_text()[:length])
     with pytest.raises(IRError, match=r"train2017.json' is broken JSON.*line 1"):
         read(tmp_path)
+
+
+def test_a_name_in_two_spellings_is_one_class(tmp_path):
+    write_coco(tmp_path, {"train": PARTS["train"]}, ["cat", "caf\u00e9"])
+    write_coco(tmp_path, {"val": PARTS["val"]}, [" cat ", "cafe\u0301"])
+    assert categories_of(tmp_path).names == ("cat", "caf\u00e9")

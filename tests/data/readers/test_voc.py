@@ -111,3 +111,11 @@ def test_entities_are_not_expanded(definition, tmp_path):
     edit(path, "<annotation>", f"<!DOCTYPE annotation [<!ENTITY e {definition.format(other)}>]><annotation>")
     with pytest.raises(IRError, match=r"val0.xml', line 8: entities are not expanded"):
         read(tmp_path)
+
+
+@pytest.mark.parametrize(("annotations", "line"), [("Annotations/{}", "{1}"), ("JPEGImages/{}", "{0}/{1}")])
+def test_lists_of_images_in_subfolders(annotations, line, tmp_path):
+    write_voc(tmp_path, images="JPEGImages/{}", annotations=annotations)
+    for path in (tmp_path / "ImageSets/Main").iterdir():
+        path.write_text("\n".join(line.format(path.stem, name) for name in path.read_text().split()))
+    assert read_back(tmp_path) == EXPECTED

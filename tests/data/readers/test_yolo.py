@@ -97,6 +97,8 @@ def test_names(text, categories, tmp_path):
     ("text", "message"),
     [
         ("train: images/train\nnames: [cat", "line 2: broken YAML"),
+        ("", "no `train`"),
+        (NAMED, "no `train`"),
         ("- a list", "no `train`"),
         ("train: images/gone/\ndownload: x", "'images/gone/', which is not in.*Nothing is downloaded"),
         ("train: images/train\nval: val/images", "`val` names 'val/images'"),
@@ -111,7 +113,7 @@ def test_names(text, categories, tmp_path):
 )
 def test_a_wrong_config(text, message, tmp_path):
     with pytest.raises(IRError, match=f"data.yaml'.*{message}"):
-        read(with_config(tmp_path, text))
+        read(with_config(tmp_path, text).parent)
 
 
 def test_two_configs_in_a_folder(tmp_path):

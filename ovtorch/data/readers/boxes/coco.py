@@ -12,7 +12,7 @@ from typing import Any
 from ovtorch.data.readers.boxes.collector import Collector, listings, unlisted
 from ovtorch.data.readers.boxes.finder import ImageFinder
 from ovtorch.data.readers.boxes.frames import SHARES, frame_of
-from ovtorch.data.readers.boxes.texts import read_text
+from ovtorch.data.readers.boxes.texts import class_name, read_text
 from ovtorch.data.readers.files import natural, some, words
 from ovtorch.data.readers.objects import Categories
 from ovtorch.data.readers.parts import Parts, remarking
@@ -78,15 +78,15 @@ def _read_file(file: str, split: str, finder: ImageFinder) -> tuple[Collector, l
     try:
         categories: dict[str, _Entry] = {}
         for entry in document.get("categories") or ():
-            points = [str(point) for point in entry.get("keypoints") or ()]
-            _put(categories, entry, entry | {"name": str(entry["name"]), "keypoints": points})
+            _put(categories, entry, _category(entry))
         kind, by_image = "image", dict[str, list[_Entry]]()
         for entry in document["images"]:
             _put(by_image, entry, [])
         kind = "annotation"
         for entry in document.get("annotations") or ():
             _referred(by_image, entry, "image_id").append(entry)
-        for image in document["images"]:
+        # A competition's test file has no annotations, and its images need not be there.
+        for image in document["images"] if any(by_image.values()) else ():
             kind, entry = "image", image
             if not (path := finder.find(name := image["file_name"], file, split)):
                 raise IRError(f"there is no image {name!r}. Put it beside the file or in images/, or remove the entry.")
@@ -100,6 +100,12 @@ def _read_file(file: str, split: str, finder: ImageFinder) -> tuple[Collector, l
         place = entry["id"] if isinstance(entry, dict) and "id" in entry else reprlib.repr(entry)
         raise IRError(f"{file!r}, {kind} {place}: {_explained(error)}") from None
     return part, [categories[key] for key in sorted(categories, key=natural)]
+
+
+def _category(entry: _Entry) -> _Entry:
+    if entry["name"] is None or not (name := class_name(str(entry["name"]))):
+        raise IRError("its name is empty. Give it one.")
+    return entry | {"name": name, "keypoints": [str(point) for point in entry.get("keypoints") or ()]}
 
 
 def _explained(error: Exception) -> str:

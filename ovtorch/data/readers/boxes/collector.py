@@ -126,7 +126,7 @@ class Collector:
         }
         for fault, is_faulty in faults.items():
             if len(rows := np.flatnonzero(is_faulty)):
-                (x1, y1), (x2, y2), (width, height) = *corners[rows[0]], sizes[rows[0], 0]
+                x1, y1, x2, y2, width, height = np.append(corners[rows[0]], sizes[rows[0]]).tolist()
                 others = f", and the {len(rows) - 1} more like it" if len(rows) > 1 else ""
                 raise IRError(
                     f"{self._at(rows[0])}: {fault}. It reaches from ({x1:g}, {y1:g}) to ({x2:g}, {y2:g}), and the "

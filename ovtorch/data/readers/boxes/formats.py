@@ -14,6 +14,7 @@ from ovtorch.data.readers.boxes.yolo import config_of_folder, holds_labels, read
 from ovtorch.data.readers.boxes.yolo_config import describes_data, read_config
 from ovtorch.data.readers.files import is_image, natural, some, stem, walk
 from ovtorch.data.readers.parts import Parts
+from ovtorch.data.readers.splits import parse_split
 from ovtorch.ir.errors import IRError
 
 _KINDS = {".yaml": "yaml", ".yml": "yaml", ".json": "json", ".xml": "xml"}
@@ -39,7 +40,9 @@ def read_boxes(path: Path, *, keypoints: bool = False, may_be_classes: bool = Fa
     if has_labels and (config := _config(files["yaml"])):
         return read_yolo(read_config(config))
     if coco := [file for file in files["json"] if _holds(file, *_COCO)]:
-        return read_coco(path, coco, keypoints=keypoints)
+        # The file of another split belongs to them even if it is empty or damaged.
+        names = set(map(_without_split, coco))
+        return read_coco(path, [file for file in files["json"] if _without_split(file) in names], keypoints=keypoints)
     if _first_sampled(files["xml"], lambda file: _holds(file, _VOC)):
         return read_voc(path, files["xml"], files["text"])
     if has_labels:
@@ -58,6 +61,10 @@ def _survey(folder: Path) -> dict[str, list[str]]:
             if os.path.isfile(path := os.path.join(parent, name)):
                 found[kinds[name]].append(path)
     return found
+
+
+def _without_split(file: str) -> str:
+    return " ".join(parse_split(Path(file).stem)[1])
 
 
 def _label_candidates(folder: Path, files: dict[str, list[str]]) -> list[str]:

@@ -1,5 +1,6 @@
 """Reading the files of annotations."""
 
+import unicodedata
 from collections.abc import Iterator
 
 from ovtorch.ir.errors import IRError
@@ -19,6 +20,11 @@ def read_text(path: str) -> str:
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise IRError(f"{path!r}, line {line}: the text is not in UTF-8. Save the file as UTF-8.") from None
+
+
+def class_name(text: str) -> str:
+    """The same for files that differ in spaces around it, or in how they store an accent."""
+    return unicodedata.normalize("NFC", text.strip())
 
 
 def read_lines(path: str) -> Iterator[tuple[int, str]]:

@@ -2,7 +2,8 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from lxml import etree
 from ovtorch.data.readers.boxes.collector import Collector, listings, unlisted
 from ovtorch.data.readers.boxes.finder import ImageFinder
 from ovtorch.data.readers.boxes.frames import SHARES, frame_of
-from ovtorch.data.readers.boxes.texts import read_bytes, read_lines
+from ovtorch.data.readers.boxes.texts import class_name, read_bytes, read_lines
 from ovtorch.data.readers.cells import number
 from ovtorch.data.readers.files import folded, some, stem
 from ovtorch.data.readers.objects import Categories
@@ -24,9 +25,9 @@ _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 def read_voc(folder: Path, files: Sequence[str], lists: Sequence[str]) -> Parts:
     """`files` are the XML files in `folder`, and `lists` its text files."""
-    reader = _Reader(folder)
+    reader = _Reader(folder, files)
     sets = _image_sets(lists)
-    remarks = reader.read_listed(files, sets) if sets else reader.read_all(files)
+    remarks = reader.read_listed(sets) if sets else reader.read_all()
     names = {str(name) for part in reader.parts.values() for name in part.classes}
     return remarking(listings(reader.parts, Categories(tuple(sorted(names))), "Pascal VOC"), *remarks)
 
@@ -54,44 +55,56 @@ def _listed(lists: dict[str, str]) -> dict[str, dict[str, str]]:
 
 
 class _Reader:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, files: Sequence[str]) -> None:
         self.parts: dict[str, Collector] = defaultdict(Collector)
-        self._folder, self._finder = folder, ImageFinder(folder)
+        self._folder, self._files, self._finder = folder, files, ImageFinder(folder)
         self._parser = etree.XMLParser(resolve_entities=False, no_network=True, remove_comments=True)
 
-    def read_listed(self, files: Sequence[str], sets: dict[str, dict[str, str]]) -> list[str]:
-        unused = dict.fromkeys(files)
+    def read_listed(self, sets: dict[str, dict[str, str]]) -> list[str]:
+        unused = dict.fromkeys(self._files)
         for root, lists in sets.items():
-            own = {_below_annotations(file): file for file in files if file.startswith(os.path.join(root, ""))}
-            by_name = {folded(stem(name)): file for name, file in own.items()}
-            for split, names in _listed(lists).items():
-                found = {name: own.get(name) or by_name.get(folded(stem(name.replace("\\", "/")))) for name in names}
+            by_name = {_below_annotations(file): file for file in self._files if file.startswith(root + os.sep)}
+            for split, places in _listed(lists).items():
                 part = self.parts[split]
-                if split == "test" and not any(found.values()):  # a competition keeps them, and maybe the images too
+                images = {
+                    name: self._finder.find(name, os.path.join(root, "ImageSets"), split)
+                    for name in places
+                    if name not in by_name
+                }
+                files = {name: by_name.get(name) or self._by_image.get(images[name]) for name in places}
+                if split == "test" and not any(files.values()):  # a competition keeps them, and maybe the images too
                     continue
-                for name, file in found.items():
+                for name, file in files.items():
                     if file and (annotation := self._parse(file)) is not None:
-                        _add(part, self._image(file, annotation, split), file, annotation)
+                        _add(part, images.get(name) or self._image(file, annotation, split), file, annotation)
                         unused.pop(file, None)
-                    elif image := self._finder.find(name, os.path.join(root, "ImageSets"), split):
-                        part.add_image(image, names[name])
+                    elif image := images.get(name):
+                        part.add_image(image, lists.get(split) or lists["trainval"])
                     else:
-                        raise IRError(f"{names[name]}: there is no image {name!r}. Add it, or remove the line.")
+                        raise IRError(f"{places[name]}: there is no image {name!r}. Add it, or remove the line.")
         return [f"in no list of ImageSets/Main, and left out: {some(list(unused), 3)}"] if unused else []
 
-    def read_all(self, files: Sequence[str]) -> list[str]:
+    def read_all(self) -> list[str]:
         """The folders of the files or of their images give the splits."""
         found: dict[str, Collector] = defaultdict(Collector)
-        for file in files:
-            if (annotation := self._parse(file)) is not None:
-                split = self._split(file)
-                image = self._image(file, annotation, split or "all")
-                _add(found[split or self._split(image) or "all"], image, file, annotation)
+        for image, file, annotation in self._annotations():
+            _add(found[self._split(file) or self._split(image) or "all"], image, file, annotation)
         owners = {os.path.dirname(image): part for part in found.values() for image in part.images}
         for image in unlisted(found.values()):
             owners[os.path.dirname(image)].add_image(image, image)
         self.parts, others = by_split(found)
         return [f"in no split, and left out: {some(list(others.images), 3)}"] if others else []
+
+    @cached_property
+    def _by_image(self) -> dict[str | None, str]:
+        """For lists that name the images in another way than their files, such as by a path."""
+        return {image: file for image, file, _ in self._annotations()}
+
+    def _annotations(self) -> Iterator[tuple[str, str, etree._Element]]:
+        """Each after its image and its file."""
+        for file in self._files:
+            if (annotation := self._parse(file)) is not None:
+                yield self._image(file, annotation, self._split(file) or "all"), file, annotation
 
     def _split(self, path: str) -> str | None:
         return split_of_path(os.path.relpath(path, self._folder))
@@ -134,7 +147,7 @@ def _add(part: Collector, image: str, file: str, annotation: etree._Element) -> 
         # from 0, and a file doesn't say which it has. The numbers are taken as edges, which suits the data that
         # people make themselves. A box of the devkit's loses its first row and column.
         corners = [value for corner in _CORNERS if (value := _number(each, f"bndbox/{corner}")) is not None]
-        if not (name := (each.findtext("name") or "").strip()) or len(corners) < 4:
+        if not (name := class_name(each.findtext("name") or "")) or len(corners) < 4:
             lacking = f"<bndbox> with a number in each of {some(_CORNERS)}" if name else "<name>"
             raise IRError(
                 f"{file!r}, line {each.sourceline}: the object has no {lacking}. Add it, or remove the object."

@@ -8,13 +8,13 @@ from pathlib import Path
 
 from ovtorch.data.readers.boxes.collector import Collector, listings, unlisted
 from ovtorch.data.readers.boxes.finder import IMAGE_FOLDERS
-from ovtorch.data.readers.boxes.texts import read_bytes, read_lines
+from ovtorch.data.readers.boxes.texts import class_name, read_bytes, read_lines
 from ovtorch.data.readers.boxes.yolo_config import MOST_CLASSES, Config, listed_images, read_names
 from ovtorch.data.readers.files import contents, folded, images_in, is_image, some, stem
 from ovtorch.data.readers.objects import Categories
 from ovtorch.data.readers.parts import Parts, remarking
 from ovtorch.data.readers.splits import by_split, split_named, split_of_path
-from ovtorch.ir.errors import IRError
+from ovtorch.ir.errors import IRError, located
 
 _LABEL = re.compile(rb"\W*\d+(\.0*)?([ \t]+-?[\d.,]+([eE][-+]?\d+)?){4}(\s|\Z)")
 _NAME_FILES = ("classes.txt", "_darknet.labels")  # besides darknet's *.names
@@ -35,15 +35,13 @@ def read_yolo(config: Config) -> Parts:
             label = labels.of(image)
             parts[split].add_image(image, label or image)
             for number, line in read_lines(label) if label else ():
-                try:
+                with located(f"{label!r}, line {number}"):
                     parts[split].add(number, *_parse(line, config))
-                except IRError as error:
-                    raise IRError(f"{label!r}, line {number}: {error}") from None
     names = config.names
     if not names:
         largest = max((int(index) for part in parts.values() for index in part.classes), default=-1)
         names = [str(index) for index in range(largest + 1)]
-    categories = Categories(tuple(names), config.are_numbers, config.keypoints[0], config.flips)
+    categories = Categories(tuple(map(class_name, names)), config.are_numbers, config.keypoints[0], config.flips)
     found, others = remarking(listings(parts, categories, "YOLO"), *config.remarks), unlisted(parts.values())
     return remarking(found, f"in no list of images, and left out: {some(others, 3)}") if others else found
 

@@ -31,11 +31,14 @@ class Config:
 
 
 def describes_data(path: str) -> bool:
+    """A file of the usual name counts even if it is faulty, so that its names are never silently lost."""
+    is_usual = Path(path).stem.lower() in ("data", "dataset")
     try:
         entries = _entries(path)
     except IRError:
-        return Path(path).stem.lower() in ("data", "dataset")  # so that its fault is reported
-    return bool(entries.keys() & {"names", "nc"}) and any(map(split_named, entries))
+        return is_usual
+    signs = bool(entries.keys() & {"names", "nc"}), any(map(split_named, entries))
+    return all(signs) or (is_usual and (any(signs) or not entries))
 
 
 def read_config(path: str) -> Config:
