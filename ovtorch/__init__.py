@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ovtorch import ste as ste
-    from ovtorch.exporting.ir import save as save
     from ovtorch.exporting.pt2 import export as export
     from ovtorch.freezing.optimize import optimize as optimize
     from ovtorch.ir.errors import IRError as IRError
@@ -17,6 +16,7 @@ if TYPE_CHECKING:
     from ovtorch.ops.base import Op as Op
     from ovtorch.ops.registry import register_op as register_op
     from ovtorch.ops.registry import supported_ops as supported_ops
+    from ovtorch.saving import save as save
     from ovtorch.train.batchnorm import restore_batchnorm as restore_batchnorm
     from ovtorch.train.evaluation.evaluate import evaluate as evaluate
     from ovtorch.train.finetune import finetune as finetune
@@ -42,7 +42,7 @@ _HOMES = {
     "restore_batchnorm": "train.batchnorm",
     "load": "nn.load",
     "register_op": "ops.registry",
-    "save": "exporting.ir",
+    "save": "saving",
     "supported_ops": "ops.registry",
 }
 __all__ = [*_HOMES, "ste"]

@@ -1,21 +1,20 @@
-"""`save`: from a module back to IR."""
+"""From a module back to the graph that `save` writes."""
 
 import warnings
 from typing import Literal, Protocol, get_args, runtime_checkable
 
 from torch import nn
 
-from ovtorch.exporting.folder import Files, is_folder, write_folder, write_model
+from ovtorch.exporting.folder import Files, write_folder
 from ovtorch.graph.edits.batch.file_shapes import with_file_shapes
 from ovtorch.graph.edits.batchnorm import fold_batchnorm
 from ovtorch.graph.edits.int8_head import with_int8_heads
 from ovtorch.graph.edits.refit import refit
 from ovtorch.graph.edits.storage import bound_to_16_bits, compress, erased_by_rounding, widen
 from ovtorch.ir.errors import IRError, located
-from ovtorch.ir.files import PathLike, find_xml, read_graph
+from ovtorch.ir.files import PathLike, read_graph
 from ovtorch.ir.graph import Graph, Node
 from ovtorch.ir.paths import as_path
-from ovtorch.nn.audit import wrappers_of
 from ovtorch.nn.introspection import blueprint_of
 from ovtorch.nn.module import IRModule
 from ovtorch.nn.snapshot import float_weights_in_quantizers, snapshot, unwrap
@@ -32,35 +31,6 @@ class FolderModel(Protocol):
         """What the folder gets in place of, or beside, the files of its source."""
 
 
-def save(model: nn.Module, path: PathLike, *, precision: Precision = "auto", into: PathLike | None = None) -> None:
-    """Write what `model` computes in eval mode to an .xml and the .bin beside it, or to a folder.
-
-    Saving over the file that the model came from is safe, and a failed save leaves the old files whole.
-
-    Args:
-        model: a model from `load`. Each of its forward hooks is called on random values, to see what it does.
-        path: the .xml to write, or a folder. There the IR keeps its name, and the files that belong to it come along,
-            such as its tokenizer, config.json or metadata.yaml, with the labels that the model has now.
-        precision: how float weights are stored. "keep" is as in the loaded file, "f32" widens and "f16" compresses
-            them. "auto" is "keep", but widens each weight whose training would be lost to rounding, with a warning.
-            A new head in the place of a quantized one gets 8-bit weights, unless this is "f32".
-        into: the IR that the model was cut from with `inputs=` or `outputs=`. That whole IR is then written, with the
-            model in place of its part.
-
-    Raises:
-        IRError: the IR can't express the model as it now is, or the files can't be written.
-    """
-    *_, inner = wrappers_of(model) if isinstance(model, nn.Module) else [model]
-    if isinstance(inner, FolderModel):
-        if into is not None or not is_folder(path):
-            raise IRError(f"a {type(inner).__name__} is saved as a whole folder. Give the path of one, and no into=.")
-        save_folder(model, path, precision=precision, files=inner.folder_files())
-        return
-    graph, notices = graph_to_save(model, precision, into)
-    source = blueprint_of(unwrap(model)).options.source if into is None else find_xml(into)
-    _tell(notices + write_model(with_file_shapes(graph), path, source))
-
-
 def save_folder(
     model: nn.Module, folder: PathLike, *, precision: Precision = "auto", files: Files | None = None
 ) -> None:
@@ -74,10 +44,10 @@ def save_folder(
             graph, said = graph_to_save(part, precision)
             graphs.append((with_file_shapes(graph), blueprint_of(part).options.source))
             notices += said
-    _tell(notices + write_folder(graphs, as_path(folder), files or {}))
+    tell(notices + write_folder(graphs, as_path(folder), files or {}))
 
 
-def _tell(notices: list[str]) -> None:
+def tell(notices: list[str]) -> None:
     if notices:
         warnings.warn(" ".join(notices), stacklevel=3)
 

@@ -8,11 +8,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from ovtorch.exporting.folder import is_folder, require_place
-from ovtorch.exporting.ir import Precision, save
+from ovtorch.exporting.ir import Precision
 from ovtorch.ir.atomic import require_writable
 from ovtorch.ir.errors import IRError
 from ovtorch.ir.paths import find_bin, find_xml, models_in, sibling
 from ovtorch.nn.module import IRModule
+from ovtorch.saving import save
 
 
 def require_room(model: Path, outputs: Sequence[Path], *, overwrite: bool) -> None:

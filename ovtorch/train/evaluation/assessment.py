@@ -11,11 +11,11 @@ import torch
 from ovtorch.data.readers.files import some
 from ovtorch.data.readers.splits import split_named
 from ovtorch.data.synthetic import example_inputs
-from ovtorch.exporting.ir import save
 from ovtorch.ir.errors import IRError
 from ovtorch.ir.paths import find_bin, find_xml
 from ovtorch.nn.load import load
 from ovtorch.nn.module import IRModule
+from ovtorch.saving import save
 from ovtorch.train.evaluation.evaluate import evaluation_of
 from ovtorch.train.evaluation.intervals import Difference, differences
 from ovtorch.train.evaluation.latency import Call, latencies

@@ -9,7 +9,6 @@ from typing import Any
 import torch
 from torch import nn
 
-from ovtorch.exporting.ir import save
 from ovtorch.ir.errors import IRError
 from ovtorch.ir.files import PathLike
 from ovtorch.ir.paths import find_bin, find_xml
@@ -18,6 +17,7 @@ from ovtorch.nn.introspection import admit
 from ovtorch.nn.load import load
 from ovtorch.nn.module import IRModule
 from ovtorch.nn.rebuild import free_batch
+from ovtorch.saving import save
 from ovtorch.train.feeding.network import Network, fixed_batch
 from ovtorch.verify.runners import RuntimeRunner
 from ovtorch.verify.runtime import Runtime, RuntimeFailure
