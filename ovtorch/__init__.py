@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ovtorch.ops.base import Op as Op
     from ovtorch.ops.registry import register_op as register_op
     from ovtorch.ops.registry import supported_ops as supported_ops
+    from ovtorch.pretrained.loading import from_pretrained as from_pretrained
     from ovtorch.saving import save as save
     from ovtorch.train.batchnorm import restore_batchnorm as restore_batchnorm
     from ovtorch.train.evaluation.evaluate import evaluate as evaluate
@@ -40,6 +41,7 @@ _HOMES = {
     "finetune": "train.finetune",
     "replace_head": "train.heads",
     "restore_batchnorm": "train.batchnorm",
+    "from_pretrained": "pretrained.loading",
     "load": "nn.load",
     "register_op": "ops.registry",
     "save": "saving",

@@ -19,6 +19,7 @@ _IN_AN_EXPORT = (
     "modeling_*.py", "tokenization_*.py", "*processing_*.py", "openvino_*_model.xml", "openvino_*_model.bin",
     "[0-9]_*/config.json", "[0-9]_*/model.safetensors",  # the further modules of sentence-transformers
 )  # fmt: skip
+COMPANIONS = (*_TOKENIZER_IRS, *_READ_BY_TRANSFORMERS, *_IN_AN_EXPORT)
 
 
 def root_of(xml: Path) -> Path:

@@ -25,7 +25,10 @@ Precision = Literal["auto", "keep", "f32", "f16"]
 
 @runtime_checkable
 class FolderModel(Protocol):
-    """A module that stands for a folder. `save` writes the IRModules in it, each under the name that it had."""
+    """A module that stands for a folder."""
+
+    def folder_parts(self) -> list[IRModule]:
+        """What `save` writes, each under the name that it had. They need not be among its submodules."""
 
     def folder_files(self) -> Files:
         """What the folder gets in place of, or beside, the files of its source."""
@@ -39,7 +42,8 @@ def save_folder(
     `files` replaces or adds files by name, as in {"config.json": text}; None leaves one out.
     """
     graphs, notices = [], []
-    for part in model.modules():
+    holder = next((module for module in model.modules() if isinstance(module, FolderModel)), None)
+    for part in holder.folder_parts() if holder else model.modules():
         if isinstance(part, IRModule):
             graph, said = graph_to_save(part, precision)
             graphs.append((with_file_shapes(graph), blueprint_of(part).options.source))

@@ -63,6 +63,7 @@ class Block(Castable, AdapterHost):
     _sources: tuple[Source, Source]
     _run: Callable[..., Any]
     _run_with_casts: Callable[..., Any]
+    _checkpoint: Callable[..., Any] | None = None  # torch's `checkpoint`, for a block that is recomputed in training
 
     def __init__(self, title: str) -> None:
         super().__init__()
@@ -70,6 +71,8 @@ class Block(Castable, AdapterHost):
 
     def forward(self, *inputs: Any) -> Any:
         self._require_own_dtype(inputs)
+        if self._checkpoint and self.training and torch.is_grad_enabled():
+            return self._checkpoint(self._forward(), self, *inputs)
         return self._forward()(self, *inputs)
 
     def _forward(self) -> Callable[..., Any]:

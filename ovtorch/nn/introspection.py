@@ -3,7 +3,7 @@
 These are functions and not attributes, because any public attribute name may be taken by a layer from the file.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -43,6 +43,11 @@ def adapters_of(model: IRModule) -> tuple[InputAdapter, ...]:
 def program_of(block: Block) -> tuple[Program, torch.dtype]:
     """A block's forward, and the dtype that its casts lead to."""
     return block._program, block._dtype
+
+
+def set_checkpoint(block: Block, checkpoint: Callable[..., Any] | None) -> None:
+    """Have a block's activations recomputed in the backward pass, by a function like torch's `checkpoint`."""
+    block._checkpoint = checkpoint
 
 
 def has_state(model: IRModule) -> bool:

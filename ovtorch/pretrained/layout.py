@@ -1,0 +1,102 @@
+"""Where an IR has what transformers expects of a model: its top module, its embeddings and its stack of layers."""
+
+from collections import ChainMap
+from collections.abc import Iterator, MutableMapping
+from dataclasses import dataclass
+from typing import Any
+
+from torch import nn
+
+from ovtorch.layers.adapters import AdapterHost
+from ovtorch.nn.block import Block, Group
+from ovtorch.nn.contents import join
+from ovtorch.nn.module import IRModule
+
+_WRAPPERS = {"0", "model", "auto_model"}  # what Optimum and sentence-transformers put around a model to export it
+
+
+class TransformerLayer(Block):
+    """One of a model's repeated blocks. FSDP is told by a class name what to shard."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Module paths in an IR, found before adapters wrap anything."""
+
+    top: str  # the original model
+    embeddings: str | None
+    vocabulary: int | None  # rows in those
+    head: str | None  # the Linear that gives the logits
+    positions: int | None  # rows in a learned table of positions
+    layers: tuple[str, ...]
+
+    @classmethod
+    def of(cls, network: IRModule, base_model_prefix: str = "") -> "Layout":
+        modules = dict(network.named_modules())
+        tables = {path: each.num_embeddings for path, each in modules.items() if isinstance(each, nn.Embedding)}
+        positions = {path: rows for path, rows in tables.items() if _is_of_positions(path.rpartition(".")[2])}
+        tokens = {path: rows for path, rows in tables.items() if path not in positions}
+        embeddings, vocabulary = max(tokens.items(), key=lambda item: item[1], default=(None, None))
+        scores = next(((spec.shape or (None,))[-1] for spec in network.outputs if spec.name == "logits"), None)
+        heads = [path for path, each in modules.items() if isinstance(each, nn.Linear) and each.out_features == scores]
+        top = _top(network, base_model_prefix)
+        layers = tuple(_layers(network.get_submodule(top), top))
+        head = heads[-1] if heads else None
+        return cls(top, embeddings, vocabulary, head, min(positions.values(), default=None), layers)
+
+
+def _is_of_positions(name: str) -> bool:
+    return name in ("wpe", "embed_positions", "position_embeddings", "position_embedding")
+
+
+def _top(network: IRModule, base_model_prefix: str) -> str:
+    """Step into each wrapper that holds all weights. The original's own base model may look like one."""
+    module: nn.Module = network
+    path = ""
+    while len(names := {key.partition(".")[0] for key in module.state_dict()}) == 1 and names <= _WRAPPERS:
+        module = module.get_submodule(name := names.pop())
+        if name == base_model_prefix and name not in module._modules:
+            break
+        path = join(path, name)
+    return path
+
+
+def _layers(module: nn.Module, path: str) -> Iterator[str]:
+    """The outermost numbered blocks, other than the modules of sentence-transformers."""
+    for name, child in module.named_children():
+        inner = join(path, name)
+        if name.isdigit() and path and type(child) in (Block, TransformerLayer):
+            yield inner
+        elif isinstance(child, Block | Group):
+            yield from _layers(child, inner)
+
+
+class _Overlay(ChainMap[str, Any]):
+    """Further children before a module's own. Replacing one of those reaches the module."""
+
+    def __setitem__(self, name: str, child: Any) -> None:
+        self._holder(name)[name] = child
+
+    def __delitem__(self, name: str) -> None:
+        del self._holder(name)[name]
+
+    def _holder(self, name: str) -> MutableMapping[str, Any]:
+        return self.maps[name not in self.maps[0]]
+
+
+TABLES = ("_modules", "_parameters", "_buffers", "_non_persistent_buffers_set")
+
+
+def show_members(view: nn.Module, module: nn.Module, further: dict[str, nn.Module] | None = None) -> None:
+    """Make `view` hold the very members of `module`, so that they have no prefix and a replacement reaches both."""
+    vars(view).update({table: vars(module)[table] for table in TABLES})
+    if further:
+        vars(view)["_modules"] = _Overlay(further, module._modules)
+
+
+class View(AdapterHost):
+    """The members of a module, and perhaps further children, which that module doesn't get."""
+
+    def __init__(self, module: nn.Module, further: dict[str, nn.Module] | None = None) -> None:
+        super().__init__()
+        show_members(self, module, further)
