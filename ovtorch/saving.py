@@ -3,19 +3,20 @@
 from torch import nn
 
 from ovtorch.exporting.folder import is_folder, write_model
+from ovtorch.exporting.genai import adapter_files
 from ovtorch.exporting.ir import FolderModel, Precision, graph_to_save, save_folder, tell
 from ovtorch.graph.edits.batch.file_shapes import with_file_shapes
 from ovtorch.ir.errors import IRError
 from ovtorch.ir.files import PathLike, find_xml
-from ovtorch.nn.audit import wrappers_of
 from ovtorch.nn.introspection import blueprint_of
-from ovtorch.nn.snapshot import unwrap
+from ovtorch.nn.snapshot import innermost, unwrap
 
 
 def save(model: nn.Module, path: PathLike, *, precision: Precision = "auto", into: PathLike | None = None) -> None:
     """Write what `model` computes in eval mode to an .xml and the .bin beside it, or to a folder.
 
-    Saving over the file that the model came from is safe, and a failed save leaves the old files whole.
+    Saving over the file that the model came from is safe, and a failed save leaves the old files whole. PEFT's
+    adapters are merged into float weights, and written as small layers beside quantized ones.
 
     Args:
         model: a model from `load`. Each of its forward hooks is called on random values, to see what it does.
@@ -30,7 +31,7 @@ def save(model: nn.Module, path: PathLike, *, precision: Precision = "auto", int
     Raises:
         IRError: the IR can't express the model as it now is, or the files can't be written.
     """
-    *_, inner = wrappers_of(model) if isinstance(model, nn.Module) else [model]
+    inner = innermost(model)
     if isinstance(inner, FolderModel):
         if into is not None or not is_folder(path):
             raise IRError(f"a {type(inner).__name__} is saved as a whole folder. Give the path of one, and no into=.")
@@ -38,4 +39,5 @@ def save(model: nn.Module, path: PathLike, *, precision: Precision = "auto", int
         return
     graph, notices = graph_to_save(model, precision, into)
     source = blueprint_of(unwrap(model)).options.source if into is None else find_xml(into)
-    tell(notices + write_model(with_file_shapes(graph), path, source))
+    adapter, said = adapter_files(model) if is_folder(path) and into is None else ({}, [])
+    tell(notices + said + write_model(with_file_shapes(graph), path, source, adapter))

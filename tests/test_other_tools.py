@@ -167,7 +167,7 @@ def test_generation_and_lora_on_a_stateful_decoder(tmp_path, monkeypatch):
     options = {"max_new_tokens": 8, "do_sample": False, "eos_token_id": None}
     assert torch.equal(variables["answer"], stateful.original().generate(ids, attention_mask=mask, **options)[:, -8:])
     variables["model"].reset_state()
-    assert_matches_runtime(variables["model"], "tuned/openvino_model.xml", prompt, 1e-4)
-    paths = ("tuned/openvino_model.xml", stateful.ir_path())
+    assert_matches_runtime(variables["model"], saved := f"tuned/{stateful.ir_path().name}", prompt, 1e-4)
+    paths = (saved, stateful.ir_path())
     after, before = (cross_entropy(torch.tensor(run_runtime(path, prompt)[0])[0, :-1], ids[0, 1:]) for path in paths)
     assert after < before

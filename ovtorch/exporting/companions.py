@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ovtorch.graph.sidecars import CONFIG, METADATA, transformers_config, ultralytics_export
 
+GENAI_ADAPTER = "genai_adapter.safetensors"
 _TOKENIZER_IRS = ("openvino_*tokenizer.xml", "openvino_*tokenizer.bin")
 _READ_BY_TRANSFORMERS = (
     CONFIG, "generation_config.json", "openvino_config.json", "preprocessor_config.json", "processor_config.json",

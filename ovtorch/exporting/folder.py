@@ -6,7 +6,8 @@ import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
-from ovtorch.exporting.companions import NOTES, companions_of, root_of, sidecars_in
+from ovtorch.exporting.companions import GENAI_ADAPTER, NOTES, companions_of, root_of, sidecars_in
+from ovtorch.graph.edits.branches import with_branches_in_order
 from ovtorch.graph.sidecars import CONFIG, ultralytics_export, updated_sidecars
 from ovtorch.ir.atomic import PathLike, replacing
 from ovtorch.ir.errors import IRError
@@ -40,7 +41,7 @@ def write_model(graph: Graph, path: PathLike, source: Path | None, files: Files 
     if stale and _is_only_model(xml):
         _write_together(xml.parent, {xml.name: graph}, stale)
         return []
-    write_graph(graph, path)
+    write_graph(with_branches_in_order(graph), path)
     return [
         f"The {name} beside {xml.name!r} describes another model, and a program that reads it gets the wrong classes "
         "or sizes. Save to a folder, which gets its own."
@@ -106,6 +107,8 @@ def _over_earlier_files(folder: Path, sources: Sequence[Path | None], files: Fil
         name for name in earlier if not _is_in_place(folder / name, irs[name]) and not _is_ours(folder / name)
     ]
     leftovers = [name for name in sidecars_in(folder) if name not in files]
+    if earlier and GENAI_ADAPTER not in files:
+        leftovers.append(GENAI_ADAPTER)
     if not earlier:
         wanted = [*(_pair(name)[1] for name in irs), *(name for name, content in new.items() if content is not None)]
         in_the_way += [name for name in (*wanted, *leftovers) if os.path.lexists(folder / name)]
@@ -150,7 +153,7 @@ def _write_together(folder: Path, graphs: Mapping[str, Graph], files: Files) -> 
         files = {**files, main: folder / main}
     with replacing(folder / main, *(name for name in (*graphs, *weights.values(), *files) if name != main)) as draft:
         for name, graph in graphs.items():
-            write_draft(graph, draft.parent / name, draft.parent / weights[name])
+            write_draft(with_branches_in_order(graph), draft.parent / name, draft.parent / weights[name])
         for name, content in files.items():
             if isinstance(content, Path):
                 shutil.copyfile(content, draft.parent / name)  # without its mode, which is read-only in a cache

@@ -6,6 +6,7 @@ from typing import Literal, Protocol, get_args, runtime_checkable
 from torch import nn
 
 from ovtorch.exporting.folder import Files, write_folder
+from ovtorch.exporting.genai import adapter_files
 from ovtorch.graph.edits.batch.file_shapes import with_file_shapes
 from ovtorch.graph.edits.batchnorm import fold_batchnorm
 from ovtorch.graph.edits.int8_head import with_int8_heads
@@ -48,7 +49,8 @@ def save_folder(
             graph, said = graph_to_save(part, precision)
             graphs.append((with_file_shapes(graph), blueprint_of(part).options.source))
             notices += said
-    tell(notices + write_folder(graphs, as_path(folder), files or {}))
+    adapter, said = adapter_files(model)
+    tell(notices + said + write_folder(graphs, as_path(folder), {**adapter, **(files or {})}))
 
 
 def tell(notices: list[str]) -> None:

@@ -157,7 +157,7 @@ def _window(layer: Any, before: Call | None) -> tuple[Window, list[Call]]:
 
 def _as_codes(layer: nn.Module) -> Codes | None:
     """A linear layer's packed integers, if they have a scale for each row or for each part of one."""
-    quantizer = layer.quantizer if isinstance(layer, QuantizedLayer) else None
+    quantizer = layer.quantizer if isinstance(layer, QuantizedLayer) and layer.is_packed and not layer.branch else None
     if not isinstance(quantizer, ScaledCodes) or quantizer.codes is None or quantizer.element_type.is_float:
         return None
     codes, parts = quantizer.unpacked(), quantizer.parts()

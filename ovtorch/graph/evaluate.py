@@ -1,6 +1,7 @@
 """Computing a layer on tensors without building a module, with the results that the module would give."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import torch
@@ -8,9 +9,10 @@ from torch import Tensor
 
 from ovtorch.graph.query import GraphView
 from ovtorch.ir.errors import IRError, gist
-from ovtorch.ir.graph import Node
+from ovtorch.ir.graph import Graph, Node, Value
 from ovtorch.ops.base import signature, to_host
 from ovtorch.ops.control import ControlFlow
+from ovtorch.ops.registry import Registry
 from ovtorch.ops.state import StateOp, Variable
 
 UNSIGNED = (torch.uint16, torch.uint32, torch.uint64)
@@ -64,6 +66,13 @@ def evaluate_graph(view: GraphView, *arguments: Tensor) -> tuple[Tensor, ...]:
         elif node.type not in ("Parameter", "Result"):
             values.update(zip(node.values, evaluate(view, node, [values[v] for v in node.inputs]), strict=False))
     return tuple(values[node.inputs[0]] for node in view.graph.results)
+
+
+def evaluate_value(graph: Graph, value: Value, registry: Registry) -> Tensor:
+    """A copy of a weight, in whichever form the file stores it."""
+    part = replace(graph, nodes={node_id: graph.nodes[node_id] for node_id in graph.upstream([value.node])}).copy()
+    part.add(("Result", "v0"), "weight", [value], outputs=[])
+    return evaluate_graph(GraphView(part, registry))[0].to("cpu", torch.float32, copy=True)
 
 
 def _outline(tensor: Tensor) -> str:

@@ -1,5 +1,6 @@
 """A model's rt_info, and its section model_info, where OpenVINO's tools keep a model's labels and image format."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -8,6 +9,7 @@ from ovtorch.ir.errors import IRError
 from ovtorch.ir.graph import Element, Graph
 
 OWN_SECTION = "ovtorch"
+SPELLING = "spelling"  # a key of that section
 _FORMAT = 1
 _OF_THE_CLASSES = (  # Model API would go on to answer by these
     "label_ids", "label_info", "path_to_labels", "multilabel", "hierarchical", "hierarchical_config",
@@ -46,7 +48,14 @@ def with_classes(graph: Graph, labels: Sequence[str] | None) -> Graph:
     text = " ".join(map(as_label, labels or ()))
     if not text.isprintable():
         raise IRError(f"labels= holds control characters, which an IR cannot store: {list(labels or ())!r}.")
-    return with_entries(graph, "model_info", dict.fromkeys(_OF_THE_CLASSES) | {"labels": text or None})
+    graph = with_entries(graph, "model_info", dict.fromkeys(_OF_THE_CLASSES) | {"labels": text or None})
+    return with_spelling(graph, labels or ())
+
+
+def with_spelling(graph: Graph, names: Iterable[object]) -> Graph:
+    """`graph` with a note of those names that `as_label` changes, for the files beside it that can hold them."""
+    spaced = [str(name) for name in names if as_label(name) != str(name)]
+    return with_record(graph, {SPELLING: json.dumps({as_label(name): name for name in spaced})}) if spaced else graph
 
 
 def as_label(name: object) -> str:

@@ -12,6 +12,7 @@ from fnmatch import fnmatchcase
 import torch
 from torch import Tensor
 
+from ovtorch.graph.branches import is_in_branch
 from ovtorch.graph.quantization import Dequantized
 from ovtorch.graph.query import CONVOLUTIONS, GraphView
 from ovtorch.graph.uses import Use, UseTracer, is_vector
@@ -43,9 +44,9 @@ def assign_roles(graph: Graph, registry: Registry, trainable: Mapping[str, bool]
 
 
 def weighted_layers(view: GraphView) -> list[Node]:
-    """The convolutions and matrix products that apply a weight to activations."""
+    """The convolutions and matrix products that apply a weight to activations, but for those of branches."""
     products = (node for node in view.graph if node.type in (*CONVOLUTIONS, "MatMul") and node.id in view.activations)
-    return [node for node in products if node.inputs[1].node not in view.activations]
+    return [node for node in products if node.inputs[1].node not in view.activations and not is_in_branch(node)]
 
 
 def const_names(node: Node) -> tuple[str, ...]:

@@ -11,6 +11,7 @@ import yaml
 
 from ovtorch.graph.model_info import (
     OWN_SECTION,
+    SPELLING,
     as_label,
     labels_in,
     read_metadata,
@@ -23,7 +24,6 @@ from ovtorch.ir.errors import IRError, gist
 from ovtorch.ir.graph import Graph
 
 IMAGE_PROCESSOR, ULTRALYTICS, IMAGE_FORMAT = "image_processor", "ultralytics", "image_format"  # keys of the record
-HEADS = "heads"  # likewise: the task and the labels of each tuned output
 CONFIG, METADATA = "config.json", "metadata.yaml"  # transformers' and Ultralytics'
 _LARGEST_JSON, _LARGEST_YAML = 2**24, 2**20
 _UNREADABLE = (OSError, ValueError, RecursionError, yaml.YAMLError)
@@ -126,9 +126,8 @@ def _new_names(graph: Graph, old: object, count: object, prefix: str) -> list[st
     if labels == _class_names(old):
         return []
     # rt_info has underscores for spaces, so the true spelling is looked up.
-    known = list(old.values() if isinstance(old, dict) else old if isinstance(old, list) else ())
-    known += [name for head in recorded(metadata, HEADS).values() for name in head.get("labels") or ()]
-    spelling = {as_label(name): str(name) for name in known}
+    known = old.values() if isinstance(old, dict) else old if isinstance(old, list) else ()
+    spelling = {as_label(name): str(name) for name in known} | recorded(metadata, SPELLING)
     return [spelling.get(label, label) for label in labels]
 
 

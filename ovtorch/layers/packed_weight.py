@@ -21,6 +21,10 @@ class PackedView(Tensor):
         return view
 
     @classmethod
+    def on_cpu(cls, shape: Sequence[int], unpack: Callable[[], Tensor]) -> "PackedView":
+        return cls(shape, torch.empty(0, dtype=torch.float32, device="cpu"), unpack)
+
+    @classmethod
     def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
         if func._schema.is_mutable and isinstance(args[0], cls):
             refuse_write()
@@ -57,6 +61,6 @@ def _read_only(tensor: Tensor) -> PackedView:
 
 def refuse_write() -> NoReturn:
     raise IRError(
-        "a packed weight cannot be changed. Load the model with quantized='trainable' or 'float'. To merge adapters, "
-        "load them into that model: its module paths are the same."
+        "a packed weight cannot be changed. Load the model with quantized='trainable' or 'float'. Adapters need no "
+        "merge: pass the PEFT model to ovtorch.save as it is."
     )

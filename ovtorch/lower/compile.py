@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from ovtorch.graph.analysis import Analysis
+from ovtorch.graph.edits.branches import merge_branches
 from ovtorch.graph.edits.dequantize import collapse_weights, dequantize
 from ovtorch.graph.edits.exact_constants import with_exact_constants
 from ovtorch.graph.interface import input_specs, output_specs
@@ -33,7 +34,7 @@ def compile_graph(graph: Graph, options: Options) -> Blueprint:
         raise IRError("it has no Result layer, and so no output. Convert the model again.")
     registry.require(graph)
     if options.quantized == "float":
-        graph = dequantize(graph, registry)
+        graph = merge_branches(dequantize(graph, registry), registry)
     simplified = with_exact_constants(graph, registry)
     if options.quantized != "float":
         simplified = collapse_weights(simplified, registry, trainable=options.quantized == "trainable")

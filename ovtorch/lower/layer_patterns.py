@@ -13,6 +13,7 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
+from ovtorch.graph.branches import is_in_branch, with_branch
 from ovtorch.graph.edits.batchnorm import is_restored
 from ovtorch.graph.pattern import Match, Pattern, apply, captures, find_from, near, number, op
 from ovtorch.graph.query import CONVOLUTIONS, QUANTIZERS
@@ -30,6 +31,8 @@ _RULES: defaultdict[str, list[tuple[Pattern, Rule]]] = defaultdict(list)  # by t
 
 def lower_to_layer(context: LoweringContext, node: Node) -> None:
     """Add the call of a stock layer, if the pattern of one starts at `node`."""
+    if is_in_branch(node):  # it is part of the layer beside it
+        return
     for pattern, rule in _RULES.get(node.type, ()):
         for found in find_from(pattern, context.view, node):
             if context.covered.isdisjoint(found.nodes):
@@ -47,14 +50,18 @@ def layer(pattern: Pattern) -> Callable[[Rule], Rule]:
     return register
 
 
-x, weight, bias, axes = captures("x weight bias axes")
+x, weight, bias, axes, down = captures("x weight bias axes down")
 
 
 def _biased(pattern: Pattern) -> Pattern:
     return pattern + bias | pattern
 
 
-product = op.MatMul(x, weight, transpose_a=False)
+def _adapted(pattern: Pattern, first_of_branch: Pattern) -> Pattern:
+    return with_branch(pattern, first_of_branch) | pattern
+
+
+product = _adapted(op.MatMul(x, weight, transpose_a=False), op.MatMul(x, down, transpose_a=False, transpose_b=True))
 
 
 @layer(product * number("factor").named("scale") + bias | _biased(product))
@@ -67,14 +74,16 @@ def _linear(context: LoweringContext, found: Match) -> None:
     matrix = context.weight(found["weight"], (outputs, inputs), transposed=not is_transposed, quantizable=True)
     if not matrix or (tensors := _along(context, found, -1, (outputs,), "bias")) is None:
         return
+    if (branch := _branch(context, found, matrix)) is None:
+        return
     cls = stock.Linear if inputs * outputs >= stock.Linear.LEAST_WEIGHTS else nn.Linear
-    spec = _spec(cls, {"weight": matrix, **tensors}, inputs, outputs, bias=bool(tensors))
+    spec = _spec(cls, {"weight": matrix, **tensors, **branch}, inputs, outputs, bias=bool(tensors))
     if "factor" not in found:
         _add(context, found, spec)
         return
     tensors["bias"].factor = found["factor"]
-    (unscaled,) = context.add(found.nodes[:1], call(spec, context.tensor(found["x"])), [Var()])
-    context.add(found.nodes[1:], call(operator.mul, unscaled, found["factor"]))
+    (unscaled,) = context.add(found.nodes[:-2], call(spec, context.tensor(found["x"])), [Var()])
+    context.add(found.nodes[-2:], call(operator.mul, unscaled, found["factor"]))
 
 
 def _is_scaled_bias(context: LoweringContext, found: Match) -> bool:
@@ -83,7 +92,7 @@ def _is_scaled_bias(context: LoweringContext, found: Match) -> bool:
     return is_alone and 1e-3 < found["factor"] < 1e3 and _spans(context, found["scale"], (), rank)
 
 
-@layer(_biased(apply(CONVOLUTIONS, x, weight, ...)))
+@layer(_biased(_adapted(apply(CONVOLUTIONS, x, weight, ...), op.Convolution(x, down))))
 def _convolution(context: LoweringContext, found: Match) -> None:
     node, info = found.nodes[0], context.infos[found["x"]]
     window, shape = context.attrs(node), context.weight_shape(found["weight"]) or ()
@@ -111,7 +120,9 @@ def _convolution(context: LoweringContext, found: Match) -> None:
     filters = context.weight(found["weight"], (groups * rows, columns, *kernel), quantizable=True)
     if not filters or (tensors := _along(context, found, 1, (outputs,), "bias")) is None:
         return
-    spec = _spec(cls, {"weight": filters, **tensors}, inputs, outputs, bias=bool(tensors), **geometry)
+    if (branch := _branch(context, found, filters)) is None:
+        return
+    spec = _spec(cls, {"weight": filters, **tensors, **branch}, inputs, outputs, bias=bool(tensors), **geometry)
     # Uneven padding and cropping are calls of their own: adapters copy the layer's geometry, and would miss them.
     data = context.tensor(found["x"])
     if crops is not None:
@@ -125,11 +136,29 @@ def _convolution(context: LoweringContext, found: Match) -> None:
     context.add(found.nodes, call(spec, data))
 
 
-@layer(op.Gather(weight, x, near(0, 0) | -2, batch_dims=0))
+@layer(_adapted(*(op.Gather(table, x, near(0, 0) | -2, batch_dims=0) for table in (weight, down))))
 def _embedding(context: LoweringContext, found: Match) -> None:
     shape = context.weight_shape(found["weight"]) or ()
-    if len(shape) == 2 and (table := context.weight(found["weight"], shape, quantizable=True)):
-        _add(context, found, _spec(stock.Embedding, {"weight": table}, *shape))
+    table = context.weight(found["weight"], shape, quantizable=True) if len(shape) == 2 else None
+    if table and (branch := _branch(context, found, table)) is not None:
+        _add(context, found, _spec(stock.Embedding, {"weight": table, **branch}, *shape))
+
+
+def _branch(context: LoweringContext, found: Match, own: TensorRef) -> dict[str, TensorRef] | None:
+    """The parameters of the branch, if the match has one. None if the layer whose weight is `own` can't hold it."""
+    if "up" not in found:
+        return {}
+    (layer, first, second), shapes = found.nodes[:3], [context.weight_shape(found[name]) for name in ("down", "up")]
+    if layer.type == "Convolution":
+        is_as_written = context.attrs(first) == context.attrs(layer) and set(context.attrs(second).strides) == {1}
+    else:
+        is_as_written = layer.type == first.type and second.type == "MatMul" and context.attrs(second).transpose_b
+    if not (own.quantized and is_as_written and shapes[0] and shapes[1]):
+        return None
+    is_table = layer.type == "Gather"
+    lower = context.weight(found["down"], shapes[0][::-1] if is_table else shapes[0], transposed=is_table)
+    upper = context.weight(found["up"], shapes[1])
+    return {"branch_down": lower, "branch_up": upper} if lower and upper else None
 
 
 standardized = op.MVN(x, axes, normalize_variance=True, eps_mode="inside_sqrt")

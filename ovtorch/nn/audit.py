@@ -15,6 +15,7 @@ from torch.nn.utils import parametrize
 
 from ovtorch.ir.errors import IRError
 from ovtorch.layers import stock
+from ovtorch.layers.adapters import inside_peft
 from ovtorch.nn.block import Block
 from ovtorch.nn.contents import ModuleFingerprint, join, same_value
 from ovtorch.nn.module import IRModule
@@ -29,12 +30,14 @@ _TRANSPARENT = ("_checkpoint_wrapped_module", "_orig_mod")  # what activation ch
 
 
 def wrappers_of(module: nn.Module) -> Iterator[nn.Module]:
-    """`module`, and each that it wraps without changing what that computes. The innermost comes last."""
+    """`module`, and each that it wraps without changing what that computes, but for adapters. The innermost is last."""
     yield module
     if isinstance(module, nn.parallel.DistributedDataParallel | nn.DataParallel):
         yield from wrappers_of(module.module)
     elif name := next((name for name in _TRANSPARENT if name in module._modules), None):
         yield from wrappers_of(module.get_submodule(name))
+    elif (inner := inside_peft(module)) is not None:
+        yield from wrappers_of(inner)
 
 
 def member_at(model: nn.Module, path: str) -> Any:
@@ -55,8 +58,6 @@ def require_same_layers(model: IRModule) -> None:
     """Raise IRError if a module has given way to one of another class, or to one with other tensors."""
     for path, built in model._fingerprints.items():
         module = member_at(model, path)
-        if hasattr(module, "base_layer"):
-            raise IRError(f"{path!r} is wrapped in an adapter. Call PEFT's merge_and_unload() first.")
         detail = _other_tensor(module, built) if isinstance(module, _stock_class(built)) else ""
         if detail is None:
             continue

@@ -18,7 +18,8 @@ from ovtorch.nn.block import Block, Group
 from ovtorch.nn.casting import plain_torch
 from ovtorch.nn.contents import detached_attributes, join
 from ovtorch.nn.module import IRModule
-from ovtorch.nn.snapshot import in_eval_mode, snapshot, unwrap
+from ovtorch.nn.snapshot import snapshot, unwrap
+from ovtorch.nn.tensors import in_eval_mode
 from ovtorch.ops.registry import Registry
 
 

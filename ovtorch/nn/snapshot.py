@@ -1,13 +1,16 @@
 """The way back from a module to a graph."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
 from itertools import accumulate
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
+from ovtorch.graph.edits.branches import put_branches, put_weights
 from ovtorch.graph.edits.dequantize import with_float_weights
 from ovtorch.graph.edits.metadata import with_metadata
 from ovtorch.ir.baseline import baseline_of
@@ -18,6 +21,7 @@ from ovtorch.ir.packing import decode, pack
 from ovtorch.layers.packed_weight import PackedView
 from ovtorch.layers.weight_quantizers import RoundedFloats, WeightQuantizer
 from ovtorch.lower.blueprint import Binding
+from ovtorch.nn.adapted import adaptation_of
 from ovtorch.nn.audit import (
     folded_constant_error,
     member_at,
@@ -26,20 +30,25 @@ from ovtorch.nn.audit import (
     wrappers_of,
 )
 from ovtorch.nn.block import Block
-from ovtorch.nn.casting import plain_torch
 from ovtorch.nn.hooks import replay_hooks
 from ovtorch.nn.module import IRModule
+from ovtorch.nn.tensors import gathered, in_eval_mode
 from ovtorch.program.nodes import Member, leaves
 
 
-def unwrap(model: object) -> IRModule:
-    """The loaded model inside wrappers that don't change what it computes."""
+def innermost(model: object) -> object:
+    """What is inside wrappers such as DistributedDataParallel and PEFT's."""
     if isinstance(model, nn.Module):
         *_, model = wrappers_of(model)
-    if isinstance(model, IRModule):
+    if (config := getattr(model, "active_peft_config", None)) and config.is_prompt_learning:
+        raise IRError(f"an IR cannot hold the virtual tokens of {type(config).__name__}. Use LoRA.")
+    return model
+
+
+def unwrap(model: object) -> IRModule:
+    """The loaded model inside such wrappers."""
+    if isinstance(model := innermost(model), IRModule):
         return model
-    if hasattr(model, "merge_and_unload"):
-        raise IRError("the model has PEFT adapters. Call merge_and_unload() on it, and pass what that returns.")
     raise IRError(
         f"expected a model from ovtorch.load, not a {type(model).__name__}. If it wraps one, pass that one; "
         "for any other module, use openvino.convert_model."
@@ -48,6 +57,8 @@ def unwrap(model: object) -> IRModule:
 
 def snapshot(model: nn.Module, *, strict: bool = True) -> Graph:
     """A graph that computes what `model` now computes in eval mode. Its weights may share the model's memory.
+
+    PEFT's adapters are merged into float weights, and become branches beside quantized ones.
 
     Args:
         model: a loaded model, or one of the wrappers that `unwrap` takes.
@@ -73,26 +84,17 @@ def float_weights_in_quantizers(model: IRModule) -> list[str]:
         return [binding.keys[0] for binding in model._blueprint.bindings.values() if _left_its_codes(model, binding)]
 
 
-@contextmanager
-def in_eval_mode(model: nn.Module) -> Iterator[None]:
-    """In training mode, reading a weight can change it: spectral_norm takes a step of its power iteration."""
-    training = [module for module in model.modules() if module.training]
-    try:
-        for module in training:
-            module.training = False
-        with plain_torch(), torch.no_grad(), torch.random.fork_rng(devices=[]):
-            yield
-    finally:
-        for module in training:
-            module.training = True
-
-
 def _with_current_values(model: IRModule) -> Graph:
     blueprint, floats = model._blueprint, {}
-    graph = blueprint.graph.copy()
-    for original, node in zip(blueprint.graph.walk(), graph.walk(), strict=True):
+    graph, adaptation = blueprint.graph.copy(), adaptation_of(model)
+    twins = dict(zip(blueprint.graph.walk(), graph.walk(), strict=True))
+    for original, node in twins.items():
         if not (stored := node.constant) or not (binding := blueprint.bindings.get(original)):
             continue
+        if not adaptation.untied.isdisjoint(binding.keys):
+            binding = replace(
+                binding, keys=tuple(k for k in binding.keys if k not in adaptation.untied) or binding.keys[:1]
+            )
         if isinstance(quantizer := _quantizer(model, binding), WeightQuantizer):
             node.constant = _codes(model, quantizer, binding, stored)
             if _left_its_codes(model, binding):
@@ -101,7 +103,10 @@ def _with_current_values(model: IRModule) -> Graph:
         tensor = binding.as_stored(_tensor(model, binding.keys, stored))
         if isinstance(stored, ModuleOwnedConstant):
             tensor = _with_values(tensor, binding)
-            tensor = _on_demand(model, binding, tensor) if _is_parametrized(model, binding.keys[0]) else tensor
+            if (merged := adaptation.merged.get(binding.keys[0])) is not None:
+                tensor = PackedView(tensor.shape, tensor, partial(_as_stored, binding, merged))
+            elif _is_parametrized(model, binding.keys[0]):
+                tensor = _on_demand(model, binding, tensor)
             node.constant = TensorConstant(stored.element_type, stored.shape, tensor, stored.sample, is_weight=True)
         elif tensor.is_meta:
             continue
@@ -111,7 +116,19 @@ def _with_current_values(model: IRModule) -> Graph:
             if not _is_only_read_as_buffer(model, original, binding):
                 raise folded_constant_error(binding.keys[0])
             node.constant = _edited_buffer(tensor, binding, stored)
+    for each in list(graph.with_bodies()) if adaptation.branches or adaptation.own_weights else ():
+        put_branches(each, _within(each, twins, adaptation.branches))
+        put_weights(each, blueprint.view.registry, _within(each, twins, adaptation.own_weights))
     return with_float_weights(graph, blueprint.view.registry, floats) if floats else graph
+
+
+def _within(graph: Graph, twins: Mapping[Node, Node], entries: Mapping[Node, Any]) -> dict[Node, Any]:
+    """The entries for the layers of `graph`, by those and not by their originals."""
+    return {twins[node]: entry for node, entry in entries.items() if graph.nodes.get(node.id) is twins[node]}
+
+
+def _as_stored(binding: Binding, lazy: Tensor) -> Tensor:
+    return binding.as_stored(lazy.clone())
 
 
 def _is_parametrized(model: IRModule, key: str) -> bool:
@@ -124,7 +141,7 @@ def _on_demand(model: IRModule, binding: Binding, like: Tensor) -> Tensor:
 
     def compute() -> Tensor:
         with in_eval_mode(member_at(model, binding.keys[0].rpartition(".")[0])):
-            return binding.as_stored(_gathered(member_at(model, binding.keys[0])))
+            return binding.as_stored(gathered(member_at(model, binding.keys[0])))
 
     return PackedView(like.shape, like, compute)
 
@@ -204,20 +221,15 @@ def _tensor(model: IRModule, keys: tuple[str, ...], stored: Constant) -> Tensor:
 
 def _tied(model: IRModule, keys: tuple[str, ...]) -> Tensor:
     """The one tensor that the model holds under these keys."""
-    tensor = _gathered(first := member_at(model, keys[0]))
+    tensor = gathered(first := member_at(model, keys[0]))
     for key in keys[1:]:
         if (
             (twin := member_at(model, key)) is not first
             and not tensor.is_meta
-            and not _are_equal(_gathered(twin), tensor)
+            and not _are_equal(gathered(twin), tensor)
         ):
             raise IRError(f"{keys[0]!r} and {key!r} are one constant in the IR, but now differ. Tie them again.")
     return tensor
-
-
-def _gathered(tensor: Tensor) -> Tensor:
-    tensor = tensor.detach()
-    return tensor.full_tensor() if hasattr(tensor, "full_tensor") else tensor  # sharded by FSDP
 
 
 def _are_equal(one: Tensor, other: Tensor) -> bool:

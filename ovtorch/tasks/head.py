@@ -10,7 +10,7 @@ from typing import Any
 from ovtorch.graph.edits.head import heads_before
 from ovtorch.graph.interface import main_input
 from ovtorch.graph.model_info import labels_in, read_metadata, section_of, with_record
-from ovtorch.graph.sidecars import HEADS, recorded
+from ovtorch.graph.sidecars import recorded
 from ovtorch.ir.errors import IRError, suggest
 from ovtorch.ir.graph import Graph, Value
 from ovtorch.ir.types import Shape
@@ -19,6 +19,7 @@ from ovtorch.nn.introspection import anchor_of, blueprint_of
 from ovtorch.nn.module import IRModule
 from ovtorch.tasks.endings import Ending, find_ending, is_decoded_length
 
+_RECORDS = "heads"  # in ovtorch's section of the rt_info
 _EXPLANATIONS = ("saliency_map", "feature_vector")  # outputs that Geti adds beside the answer
 _PROBE_IMAGE = (3, 32, 96)  # for the axes that are open
 
@@ -97,7 +98,7 @@ class Head:
 def heads_of(model: IRModule) -> list[Head]:
     """One for each output."""
     view, info = blueprint_of(model).view, section_of(model.metadata, "model_info")
-    records, heads = recorded(model.metadata, HEADS), []
+    records, heads = recorded(model.metadata, _RECORDS), []
     converter = {**section_of(model.metadata, "cli_parameters"), **section_of(model.metadata, "conversion_parameters")}
     for index, (result, spec) in enumerate(zip(view.graph.results, model.outputs, strict=True)):
         ending, above = find_ending(view, result.inputs[0]), view.graph.upstream([result.id])
@@ -133,9 +134,9 @@ def _batch_axis(model: IRModule, head: Head) -> int:
 
 def with_head_records(graph: Graph, changes: Mapping[str, Mapping[str, Any] | None]) -> Graph:
     """`graph` with these records, by output name. None removes one."""
-    old = recorded(read_metadata(graph), HEADS)
+    old = recorded(read_metadata(graph), _RECORDS)
     new = {name: record for name, record in (old | dict(changes)).items() if record is not None}
-    return graph if new == old else with_record(graph, {HEADS: json.dumps(new) if new else None})
+    return graph if new == old else with_record(graph, {_RECORDS: json.dumps(new) if new else None})
 
 
 def answering(heads: list[Head]) -> list[Head]:

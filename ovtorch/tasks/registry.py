@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from ovtorch.data.image_format import ImageFormat
-from ovtorch.graph.model_info import read_metadata, section_of, with_classes, with_entries
+from ovtorch.graph.model_info import read_metadata, section_of, with_classes, with_entries, with_spelling
 from ovtorch.ir.errors import IRError, suggest
 from ovtorch.ir.graph import Graph
 from ovtorch.tasks.base import Request, Task, TensorTargets, misfit
@@ -92,7 +92,7 @@ def with_tasks(graph: Graph, tasks: Sequence[Task], *, is_only_head: bool) -> Gr
         entries.pop("model_type", None)
     if entries.get("labels", info.get("labels")) != info.get("labels"):
         graph = with_classes(graph, str(entries["labels"]).split())
-    return with_entries(graph, "model_info", entries)
+    return with_spelling(with_entries(graph, "model_info", entries), tasks[0].labels)
 
 
 def _candidates(name: str | None) -> Sequence[type[Task]]:

@@ -206,10 +206,10 @@ def test_a_source_that_is_gone_is_named(optimum, tmp_path):
 def test_the_command(yolo, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(curves, "can_draw", lambda: False)
-    samples.class_folders(Path("data"), ["x", "y"], count=5)
+    samples.class_folders(Path("data"), ["x ray", "y"], count=5)
     code, _, err = samples.run_command(capsys, "finetune", yolo, "data", "-o", yolo)
     assert (code, "--overwrite" in err) == (2, True)
     code, out, _ = samples.run_command(capsys, "finetune", yolo, "data", "-o", "tuned/", "--epochs=1")
     assert (code, "tuned_openvino_model" in out) == (0, True)
     assert contents(Path("tuned")).keys() == contents(yolo).keys()
-    assert yaml.safe_load(Path("tuned/metadata.yaml").read_text())["names"] == {0: "x", 1: "y"}
+    assert yaml.safe_load(Path("tuned/metadata.yaml").read_text())["names"] == {0: "x ray", 1: "y"}

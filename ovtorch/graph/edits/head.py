@@ -7,6 +7,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from ovtorch.graph.edits.branches import merge_branches
 from ovtorch.graph.edits.int8_head import output_axis, remember_form
 from ovtorch.graph.edits.probe import ProbeError, can_probe
 from ovtorch.graph.edits.resize import propagate_sizes
@@ -26,8 +27,9 @@ _PER_CHANNEL = ("Add", "Subtract", "Multiply", "Divide", "PRelu", "BatchNormInfe
 def renew_head(graph: Graph, registry: Registry, head_id: int, count: int) -> tuple[Graph, Value, int]:
     """A graph in which a head has `count` fresh outputs, the value of those outputs, and how many it had before."""
     graph = graph.copy()
+    remember_form(graph, registry, graph.nodes[head_id])
+    graph = merge_branches(graph, registry, head_id)
     head = graph.nodes[head_id]
-    remember_form(graph, registry, head)
     logits, old_count = _renew(graph, head, count)
     _move_blanks(graph, logits, count)
     return _fit_tail(graph, registry, logits, -1 if head.type == "MatMul" else 1, old_count), logits, old_count
@@ -36,6 +38,7 @@ def renew_head(graph: Graph, registry: Registry, head_id: int, count: int) -> tu
 def with_old_outputs(graph: Graph, old: Graph, registry: Registry, head_id: int, origins: Mapping[int, int]) -> Graph:
     """`graph`, in which some outputs of a renewed head have the weights and biases of these outputs in `old`."""
     graph, new_rows, old_rows = graph.copy(), list(origins), list(origins.values())
+    old = merge_branches(old, registry, head_id)
     head, former = graph.nodes[head_id], old.nodes[head_id]
     weight, old_weight = (_values(*pair, registry) for pair in ((graph, head.inputs[1]), (old, former.inputs[1])))
     axis = output_axis(head)
