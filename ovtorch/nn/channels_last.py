@@ -1,16 +1,18 @@
 """When an eager model runs channels-last.
 
 On the CPU that takes up to half the time off inference in networks with depthwise convolutions. It gives dense ones
-nothing, and slows down most backward passes.
+nothing. A training step on a batch of images gains about a fifth with either kind.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils import _pytree as pytree
 
-from ovtorch.graph.query import QUANTIZERS
+from ovtorch.graph.query import CONVOLUTIONS, QUANTIZERS
 from ovtorch.ir.graph import Graph
 from ovtorch.kernels.eager import is_untraced
 from ovtorch.nn.customization import is_plain
@@ -29,5 +31,32 @@ def may_change_layout(model: nn.Module, inputs: Sequence[Any]) -> bool:
     return all(x.is_cpu for x in inputs) and all(map(is_plain, model.children()))
 
 
+@contextmanager
+def training_channels_last(model: nn.Module, graph: Graph) -> Iterator[None]:
+    """Inside the block, training steps on the CPU run channels-last. The outputs keep the usual layout.
+
+    Not if the model has hooks or modules of the user's, whose `view` would fail. Hooks added inside must allow for it.
+    """
+    with ExitStack() as hooks:
+        is_private = all(map(is_plain, model.children())) and not nn.modules.module._global_forward_hooks
+        if is_private and any(node.type in CONVOLUTIONS for node in graph):
+            hooks.enter_context(model.register_forward_pre_hook(_reorder_images, with_kwargs=True))
+            hooks.enter_context(model.register_forward_hook(_restore_order, prepend=True))
+        yield
+
+
+def _reorder_images(model: nn.Module, args: Any, kwargs: Any) -> Any:
+    return pytree.tree_map_only(_is_planar_on_cpu, channels_last, (args, kwargs)) if model.training else None
+
+
+def _restore_order(model: nn.Module, _: Any, outputs: Any) -> Any:
+    return pytree.tree_map_only(Tensor, Tensor.contiguous, outputs) if model.training else None
+
+
+def _is_planar_on_cpu(x: Any) -> bool:
+    """An input with its channels last already becomes channels-last through the graph's own Transpose."""
+    return isinstance(x, Tensor) and x.is_cpu and x.ndim == 4 and x.size(1) <= x.size(3)
+
+
 def channels_last(x: Tensor) -> Tensor:
-    return x.contiguous(memory_format=torch.channels_last) if x.ndim == 4 else x
+    return x.to(memory_format=torch.channels_last) if x.ndim == 4 else x

@@ -96,7 +96,7 @@ def run_training(
         recipe = replace(recipe, metric=_on(device, recipe.metric))
         learner.augmentation = _augmentation(recipe, tasks, samples[0], train)
         learner.smooths_labels = bool(recipe.smooths_labels)
-        with network.tapping():
+        with learner.channels_last(), network.tapping():
             learner.require_gradient(samples[0])
             del samples
             loop = Loop(learner, share, validation, recipe, identity, accelerator, reporter)
