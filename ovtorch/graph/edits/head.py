@@ -1,7 +1,7 @@
 """A new last layer, for another number of outputs."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import torch
@@ -52,6 +52,28 @@ def with_old_outputs(graph: Graph, old: Graph, registry: Registry, head_id: int,
         bias.view(-1)[new_rows] = old_bias[old_rows]
         _put(graph, adder, port, bias)
     return graph.pruned()
+
+
+def rewrite_convolution(graph: Graph, registry: Registry, layer: Node, change: Callable[[Tensor], Tensor]) -> Value:
+    """Give a convolution other outputs, in place, and return their value. The layers behind it are left to the caller.
+
+    `change` gets and gives a row for each output: its weights, and then its bias.
+    """
+    remember_form(graph, registry, layer)
+    weight = _values(graph, layer.inputs[1], registry)
+    adder, bias = _bias_of(graph, layer, len(weight)), torch.zeros(len(weight))
+    if adder:
+        bias += _values(graph, adder.inputs[_bias_port(adder, layer)], registry).flatten()
+    rows = change(torch.cat([weight.flatten(1), bias[:, None]], 1))
+    weight, bias = rows[:, :-1].unflatten(1, weight.shape[1:]).contiguous(), rows[:, -1].reshape(1, -1, 1, 1).clone()
+    _put(graph, layer, 1, weight)
+    if adder:
+        _put(graph, adder, _bias_port(adder, layer), bias)
+    adder = adder or append_bias(graph, layer, bias)
+    for node in (layer, adder):
+        batch, _, *sides = node.outputs[0].shape
+        node.outputs = [replace(node.outputs[0], shape=(batch, len(rows), *sides))]
+    return Value(adder.id)
 
 
 def heads_before(graph: Graph, ends: list[Value]) -> list[Node]:

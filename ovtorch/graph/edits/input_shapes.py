@@ -6,6 +6,8 @@ from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
+from ovtorch.graph.detectors.yolo import find_yolo
+from ovtorch.graph.edits.detector_head import resize_yolo
 from ovtorch.graph.edits.batch.axes import guesses
 from ovtorch.graph.edits.batch.free import free_batch_axis
 from ovtorch.graph.edits.probe import ProbeError, can_probe, declare_input
@@ -24,6 +26,8 @@ _TAKE_ANY_SIZE = ("Result", "Convolution", "GroupConvolution", "StringTensorUnpa
 def set_input_shapes(graph: Graph, registry: Registry, shapes: Mapping[str, Any]) -> Graph:
     """A graph whose named inputs have these shapes."""
     graph = graph.pruned()
+    if yolo := find_yolo(GraphView(graph, registry)):
+        return resize_yolo(graph, registry, yolo, lambda backbone: set_input_shapes(backbone, registry, shapes))
     wanted = {(node := _input(graph, name)).id: _bounds(node, name, shape) for name, shape in shapes.items()}
     with suppress(IRError):  # rows that can't be kept apart are resized like any other axis
         graph = _with_batch_size(graph, registry, wanted)

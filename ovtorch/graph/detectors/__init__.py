@@ -1,0 +1,1 @@
+"""The heads of detectors, recognised by what they compute."""
