@@ -35,6 +35,7 @@ def info(
         return
     names = dict.fromkeys(task.name if task else "not told by the file" for task in tasks)
     facts = [("task", ", ".join(names) or "none")]
+    facts += [(name, _listed(value)) for name, value in (summary["detector"] or {}).items() if value]
     facts += [("labels", some(task.labels, 8)) for task in tasks if task and task.labels]
     facts += [("weights", f"{summary['weights']:,}"), ("layers", f"{summary['layers']:,}")]
     facts += [
@@ -55,6 +56,10 @@ def info(
     print_table("Layers", ["op", "count"], summary["ops"].items())
     if summary["metadata"]:
         print_table("Metadata", ["", ""], _flattened(summary["metadata"]))
+
+
+def _listed(value: object) -> str:
+    return ", ".join(map(str, value)) if isinstance(value, list) else str(value)
 
 
 def _shape(shape: list[int | None] | None) -> str:

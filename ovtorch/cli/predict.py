@@ -28,6 +28,10 @@ def predict(
     task: Annotated[str | None, data_option("Such as classification or landmarks, if the file doesn't tell.")] = None,
     head: Head = None,
     alphabet: Alphabet = None,
+    threshold: Annotated[
+        float | None,
+        data_option("The score above which a detector reports an object. By default 0.25, or 0.5 for an SSD."),
+    ] = None,
     size: Size = None,
     layout: Layout = None,
     color: Color = None,
@@ -51,7 +55,7 @@ def predict(
     from ovtorch.train.prediction.predict import Predictor
 
     image = image_settings(size, layout, color, mean, scale, resize)
-    options = DataOptions(head=head, task=task, image=image, alphabet=alphabet)
+    options = DataOptions(head=head, task=task, image=image, alphabet=alphabet, threshold=threshold)
     predictor = Predictor(ovtorch.load(model, device=device), options, batch_size)
     job = FilePrediction(predictor, inputs, output, needs_files=as_json)
     width = min(max(cell_len(plain(file)) for file in job.files), _WIDEST_NAME)

@@ -7,7 +7,7 @@ _PERCENTAGES = ("accuracy", "rank1", "rank5", "cer")
 
 def metric_name(name: str) -> str:
     metric, *output = name.split("/", 1)
-    return " of ".join([metric.replace("_", " "), *output])
+    return " of ".join([metric.replace("map50_95", "map50-95").replace("_", " "), *output])
 
 
 def shown(name: str, value: float) -> str:

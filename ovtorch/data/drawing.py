@@ -4,7 +4,7 @@ import colorsys
 import math
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -35,8 +35,13 @@ def captioned(picture: Image.Image, text: str) -> Image.Image:
 
 def with_points(picture: Image.Image, points: Sequence[Sequence[float]]) -> Image.Image:
     """`points` are x and y in the picture's pixels. A few are numbered from 0, and many are drawn smaller."""
-    drawn, are_few = _enlarged(picture), len(points) <= _MOST_NUMBERED_POINTS
-    pen, font, zoom = ImageDraw.Draw(drawn), _font_for(drawn), drawn.width / picture.width
+    drawn = _enlarged(picture)
+    _draw_points(drawn, points, drawn.width / picture.width, _font_for(drawn))
+    return drawn
+
+
+def _draw_points(drawn: Image.Image, points: Sequence[Sequence[float]], zoom: float, font: Any) -> None:
+    pen, are_few = ImageDraw.Draw(drawn), len(points) <= _MOST_NUMBERED_POINTS
     radius, rim = font.size * (0.3 if are_few else 0.2), max(round(font.size / 14), 1)
     for index, (x, y) in enumerate((x * zoom, y * zoom) for x, y in points):
         if abs(x) < 2 * drawn.width and abs(y) < 2 * drawn.height:  # and so no NaN
@@ -44,6 +49,25 @@ def with_points(picture: Image.Image, points: Sequence[Sequence[float]]) -> Imag
             pen.ellipse((x - radius, y - radius, x + radius, y + radius), color, "black", rim)
             if are_few:
                 pen.text((x + 1.5 * radius, y), str(index), _INK, font, "lm", stroke_width=rim, stroke_fill="black")
+
+
+def with_boxes(picture: Image.Image, boxes: Sequence[Mapping[str, Any]]) -> Image.Image:
+    """Each has its `box`, `label` and `index`, and may have a `score` and `keypoints`. The first is drawn on top."""
+    drawn = _enlarged(picture)
+    pen, font, zoom = ImageDraw.Draw(drawn), _font_for(drawn), drawn.width / picture.width
+    font = _font(max(round(0.7 * font.size), 11))
+    for each in reversed(boxes):
+        color, (x1, y1, x2, y2) = class_color(each["index"] + 1), (edge * zoom for edge in each["box"])
+        pen.rectangle((x1, y1, max(x1, x2), max(y1, y2)), outline=color, width=round(font.size / 6))
+        text = _legible(each["label"] + (f" {each['score']:.0%}" if "score" in each else ""))
+        text = _shortened(text, font, drawn.width)
+        width, height = font.getlength(text) + 4, 1.25 * font.size
+        left, top = max(min(x1, drawn.width - width), 0), max(y1 - height, 0)
+        pen.rectangle((left, top, left + width, top + height), color)
+        pen.text((left + 2, top + height / 2), text, "black", font, "lm")
+    for points in filter(None, (each.get("keypoints") for each in boxes)):
+        visible = [(x, y) if min(sureness, default=1) > 0.5 else (math.nan, 0) for x, y, *sureness in points]
+        _draw_points(drawn, visible, zoom, font)
     return drawn
 
 

@@ -97,7 +97,7 @@ class ImageFormat:
             | dict.fromkeys(options, "option")
             | {name: "file" for name in of_the_input if name not in options or name == "color"}
         )
-        settings: dict[str, Any] = assumed_settings(model, channels, in_graph) | {"size": None} | stated | of_the_input
+        settings: dict[str, Any] = {"size": None} | assumed_settings(model, channels, in_graph) | stated | of_the_input
         settings |= {"layout": layout, "fixed_height": None if width else height}
         integers = spec.dtype is not None and not spec.dtype.is_floating_point
         found = cls(channels=channels, in_graph=in_graph, sources=sources, integers=integers, **settings)

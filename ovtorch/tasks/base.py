@@ -3,12 +3,13 @@
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
+from torch.utils import _pytree as pytree
 
 from ovtorch.data.augment import Augmentation, Warp
 from ovtorch.data.drawing import captioned
@@ -17,6 +18,7 @@ from ovtorch.data.readers.listing import Column
 from ovtorch.data.tiling import Tiling
 from ovtorch.graph.interface import TensorSpec
 from ovtorch.ir.errors import IRError
+from ovtorch.ir.graph import Graph
 from ovtorch.tasks.charts import Chart
 from ovtorch.tasks.head import Head
 
@@ -26,8 +28,23 @@ Values = Sequence[Any] | np.ndarray
 """Something small for each example, from which a task makes its target."""
 Prediction = dict[str, Any]
 """Its fields suit JSON, but for a `mask` or an `image`, which are arrays for a file of their own."""
+Logits = Target = Any
+"""A tensor with the batch on axis 0. A task that needs several, as detection does, has a NamedTuple of them."""
 Records = dict[str, Tensor]
 """What the metrics need of each example, on the first axis. It is kept for the whole data set, so it is small."""
+
+
+class Tapped(NamedTuple):
+    """One call of a layer inside the model."""
+
+    inputs: tuple[Tensor, ...]
+    output: Tensor
+
+
+class Move(Protocol):
+    """What augmentation does to one batch."""
+
+    def images(self, images: Tensor, /) -> Tensor: ...
 
 
 @dataclass(frozen=True)
@@ -144,9 +161,10 @@ class Task:
     lower_is_better: ClassVar[bool] = False
     proportions: ClassVar[tuple[str, ...]] = ()  # the metrics that are a share of the examples
     breakdown: ClassVar[str] = "class"  # what a row of `by_class` stands for
-    augmentation: ClassVar[Augmentation | None] = None
     augments_by_default: ClassVar[bool] = False
     least_batch: ClassVar[int] = BATCH_SIZE  # to which the default shrinks for little data
+    largest_batch: ClassVar[int] = BATCH_SIZE
+    retrains_quantized: ClassVar[bool] = False  # an int8 model gets BatchNorm, and its activations' ranges follow
     smoothing: ClassVar[float] = 0.0
     suits_batchnorm: ClassVar[bool] = True
     told_by_tensors: ClassVar[bool] = True  # if not, its targets look like another task's, and it must be named
@@ -171,16 +189,20 @@ class Task:
         """With what only running the model can tell."""
         return self
 
+    def head_options(self) -> dict[str, Any]:
+        """For `replace_head`, if there are `new_outputs`."""
+        return {}
+
     # Data.
 
     def read(self, columns: Sequence[Column]) -> Values:
         raise NotImplementedError
 
-    def target(self, value: Any, placement: Placement | None) -> Tensor:
+    def target(self, value: Any, placement: Placement | None) -> Target:
         """`placement` says where the example's image lands in the input."""
         return torch.as_tensor(value)
 
-    def collate(self, targets: list[Tensor]) -> Tensor:
+    def collate(self, targets: list[Target]) -> Target:
         return torch.stack(targets)
 
     def hold_out(self, values: Sequence[Any], share: float, generator: np.random.Generator) -> list[int]:
@@ -202,29 +224,54 @@ class Task:
         """All inputs of a model that takes more than the images, if the task can make the others."""
         return None
 
-    def augment(self, target: Tensor, warp: Warp) -> Tensor:
+    @property
+    def augmentation(self) -> Augmentation | None:
+        """How far its images may be changed at random, if they may."""
+        return None
+
+    def warp(self, images: Tensor, target: Target, progress: float) -> Move:
+        """A random change to a batch of [batch, channels, height, width]. `progress` goes from 0 to 1 in a run."""
+        assert self.augmentation
+        return Warp(self.augmentation, len(images), *images.shape[2:])
+
+    def augment(self, target: Target, warp: Any) -> Target:
         """The targets of images that `warp` has moved."""
         return target
 
     # Training and scoring.
 
+    @property
+    def loses_logits(self) -> bool:
+        """Whether the output is so far decoded that the loss needs the `taps`."""
+        return bool(self.head.ending and self.head.ending.is_decoder)
+
+    def taps(self, head: Head) -> Sequence[int]:
+        """The ids of the layers whose calls `read_out` wants to see. `head` is that of the model as it now is."""
+        return [head.ending.tap.id] if head.ending and head.ending.tap else []
+
+    def read_out(self, head: Head, output: Tensor, taps: Sequence[Tapped], rows: int) -> Logits:
+        """The logits of one call of the model on so many examples. Outside training there may be no `taps`."""
+        if head.ending:
+            output = head.ending.from_tap(taps[0].inputs[0], output) if taps else head.ending.from_output(output)
+        return self.arrange(output if output.dtype == torch.float64 else output.float(), rows)
+
     def arrange(self, logits: Tensor, rows: int) -> Tensor:
-        """The logits of one call of the model on so many examples, with the batch first."""
+        """With the batch first."""
         return logits
 
-    def losses(self, logits: Tensor, target: Tensor) -> Tensor:
+    def losses(self, logits: Logits, target: Target) -> Tensor:
         """For each example, the sum of the losses of its targets."""
         raise NotImplementedError
 
-    def smoothed_losses(self, logits: Tensor, target: Tensor) -> Tensor:
+    def smoothed_losses(self, logits: Logits, target: Target) -> Tensor:
         """The same with targets that are `smoothing` less certain, for data that a model could learn by heart."""
         return self.losses(logits, target)
 
-    def counts(self, target: Tensor) -> Tensor:
+    def counts(self, target: Target) -> Tensor:
         """For each example, how many targets it has. The loss is the mean over all of them."""
         return torch.full([len(target)], target[0].numel(), device=target.device)
 
-    def record(self, logits: Tensor, target: Tensor) -> Records:
+    def record(self, logits: Logits, target: Target) -> Records:
         raise NotImplementedError
 
     def conclude(self, records: Records) -> Records:
@@ -247,11 +294,11 @@ class Task:
 
     # Predictions.
 
-    def decode(self, logits: Tensor, placement: Placement | None) -> Prediction:
+    def decode(self, logits: Logits, placement: Placement | None) -> Prediction:
         """The prediction for one example, whose logits have a batch of 1."""
         raise NotImplementedError
 
-    def truth(self, target: Tensor, placement: Placement | None) -> Prediction:
+    def truth(self, target: Target, placement: Placement | None) -> Prediction:
         """What a perfect model would predict for one example, as far as `caption` and `draw` need it."""
         raise NotImplementedError
 
@@ -274,8 +321,16 @@ class Task:
         """The entries by which Model API deploys a model that has only this head."""
         return {}
 
+    def recorded_in(self, graph: Graph) -> Graph:
+        """`graph` with whatever else its clients read."""
+        return graph
+
     def label(self, index: int) -> str:
         return self.labels[index] if index < len(self.labels) else str(index)
+
+
+def mapped(function: Callable[[Tensor], Tensor], values: Logits | Target) -> Any:
+    return pytree.tree_map_only(Tensor, function, values)
 
 
 def same_shape(logits: Tensor, target: Tensor) -> bool:

@@ -7,9 +7,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from ovtorch.graph.detectors.heads import Detector, last_branches
+from ovtorch.graph.detectors.recognition import find_detector
 from ovtorch.graph.edits.head import heads_before
 from ovtorch.graph.interface import main_input
 from ovtorch.graph.model_info import labels_in, read_metadata, section_of, with_record
+from ovtorch.graph.query import GraphView
 from ovtorch.graph.sidecars import recorded
 from ovtorch.ir.errors import IRError, suggest
 from ovtorch.ir.graph import Graph, Value
@@ -35,6 +38,9 @@ class Head:
         is_auxiliary: it only explains another output's answer, or gives its length.
         batch_axis: 0, unless it is a sequence with its steps first.
         last_width: the outputs of its last layer with weights.
+        detector: the same, if its family is known.
+        cut: the names of the last convolutions before it.
+        threshold: the score from which the user wants objects reported.
         alphabet: the symbols that the user gives for its classes, if it reads text.
     """
 
@@ -51,6 +57,9 @@ class Head:
     is_auxiliary: bool = False
     batch_axis: int = 0
     last_width: int | None = None
+    detector: Detector | None = None
+    cut: tuple[str, ...] = ()
+    threshold: float | None = None
     alphabet: tuple[str, ...] = ()
 
     @property
@@ -91,6 +100,14 @@ class Head:
         """The file's names for classes. With several heads they may be another's, so compare their number."""
         return list(self.record.get("labels") or labels_in({"model_info": self.model_info}))
 
+    @property
+    def cut_advice(self) -> str:
+        """For a detector of an unknown family."""
+        return (
+            f"cut it with ovtorch.load(path, outputs={list(self.cut)}), train that with a loss of your own, and save "
+            "it whole with into=path. See 'Other heads' in docs/detectors.md."
+        )
+
     def __str__(self) -> str:
         return f"the output {self.name!r} [{', '.join('?' if size is None else str(size) for size in self.shape)}]"
 
@@ -108,8 +125,14 @@ def heads_of(model: IRModule) -> list[Head]:
         head = Head(index, spec.name, shape, spec.names, ending, spec.layout, record, info, boxes, converter)
         is_auxiliary = spec.name in _EXPLANATIONS or is_decoded_length(view, result.inputs[0])
         width = _last_width(view.graph, result.inputs[0])
+        head = replace(head, detector=find_detector(view), cut=_cut_before(view, result.inputs[0]))
         heads.append(replace(head, is_auxiliary=is_auxiliary, batch_axis=_batch_axis(model, head), last_width=width))
     return heads
+
+
+def _cut_before(view: GraphView, output: Value) -> tuple[str, ...]:
+    ends = (branch.output for branch in last_branches(view, output)[0])
+    return tuple(min(view.graph.port(end).names, default=view.producer(end).name, key=len) for end in ends)
 
 
 def _last_width(graph: Graph, output: Value) -> int | None:

@@ -10,6 +10,9 @@ from ovtorch.ir.errors import IRError, suggest
 from ovtorch.ir.graph import Graph
 from ovtorch.tasks.base import Request, Task, TensorTargets, misfit
 from ovtorch.tasks.classification import Classification, SoftClassification, TokenClassification
+from ovtorch.tasks.detection.base import unknown_head
+from ovtorch.tasks.detection.ssd import SsdDetection
+from ovtorch.tasks.detection.yolo import YoloDetection, YoloPose
 from ovtorch.tasks.embedding import Embedding
 from ovtorch.tasks.head import Head, with_head_records
 from ovtorch.tasks.image_to_image import ImageToImage
@@ -18,7 +21,9 @@ from ovtorch.tasks.regression import Landmarks, Regression
 from ovtorch.tasks.segmentation import Segmentation
 from ovtorch.tasks.text_recognition import TextRecognition
 
+_DETECTORS = (YoloDetection, YoloPose, SsdDetection)
 TASKS: tuple[type[Task], ...] = (  # the first that recognises a model and its data gets them
+    *_DETECTORS,
     TextRecognition,
     ImageToImage,
     Embedding,
@@ -38,7 +43,7 @@ def task_of_model(head: Head, image: ImageFormat | None, name: str | None = None
     head = replace(head, record={**head.record, **_PRESETS.get(name or "", {})})
     wanted = name or head.record.get("task")
     found = (each.from_model(head, image, asked=bool(wanted)) for each in _candidates(wanted))
-    task = None if head.selects_boxes else next(filter(None, found), None)
+    task = None if head.selects_boxes and not head.detector else next(filter(None, found), None)
     if name and not task:
         raise IRError(f"{head} doesn't suit the task {name!r}. Name another task, or another output with --head.")
     return task
@@ -53,18 +58,20 @@ def common_name(tasks: Sequence[Task | None]) -> str | None:
 def task_of_columns(request: Request, found: str, name: str | None = None) -> Task:
     """`found` says what the data has. A task that the file records is tried first."""
     head, recorded = request.head, request.head.record.get("task")
-    if head.selects_boxes:
-        raise IRError(f"{head} is a detector's, and detection has no task yet. Cut the graph and train it in Python.")
-    if request.parts[0][0].kind == "boxes":
-        raise IRError(
-            f"the data has {found}, for detection, but {head} is no detector's. To train a classifier, give a folder "
-            "that holds only a folder of images for each class."
-        )
+    has_boxes = request.columns[0].kind == "boxes"
+    if has_boxes and not head.detector:
+        raise unknown_head(head, found)
+    if head.selects_boxes and not head.detector:
+        raise IRError(f"{head} is of a detector that ovtorch doesn't know. To train it, {head.cut_advice}")
     attempts = [(each, True) for each in _candidates(name or recorded)] if name or recorded else []
     attempts += [] if name else [(each, False) for each in TASKS]
+    # Only where it is named does another task take a detector's output for plain numbers.
+    wants_boxes = has_boxes or bool(head.detector and (head.selects_boxes or not (name or recorded)))
+    attempts = [(each, asked) for each, asked in attempts if each in _DETECTORS or not wants_boxes]
     if task := next(filter(None, (each.from_columns(replace(request, asked=asked)) for each, asked in attempts)), None):
         return task
     suitable = [each for each in _candidates(name) if each.from_model(head, request.image, asked=True)]
+    suitable = [each for each in suitable if each in _DETECTORS or not wants_boxes]
     wishes = "".join(dict.fromkeys(f"\n  {each.name}: {each.wants}" for each in suitable or _candidates(name)))
     raise IRError(f"the data has {found}, which doesn't suit {head}. What would work:{wishes}")
 
@@ -84,6 +91,7 @@ def with_tasks(graph: Graph, tasks: Sequence[Task], *, is_only_head: bool) -> Gr
     for task in tasks:
         labels = {"labels": task.labels} if task.labels and not (is_only_head and task.model_info()) else {}
         records[task.head.name] = {"task": task.name, **labels, **task.settings()}
+        graph = task.recorded_in(graph)
     graph = with_head_records(graph, records)
     if not is_only_head or not (entries := dict(tasks[0].model_info())):
         return graph

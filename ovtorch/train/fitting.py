@@ -37,7 +37,7 @@ def fit_to_tasks(model: IRModule, data: TaskData, seed: int, note: Note) -> IRMo
 
 
 def _with_new_head(old: IRModule, task: Task, count: int) -> IRModule:
-    new = replace_head(old, count, layer=task.head.name)
+    new = replace_head(old, count, layer=task.head.name, **task.head_options())
     if not task.origins:
         return new
     head, registry = find_head(old, task.head.name), blueprint_of(old).view.registry

@@ -8,13 +8,14 @@ import torch
 from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
-from ovtorch.data.augment import Augmentation, Warp
 from ovtorch.nn.channels_last import training_channels_last
 from ovtorch.nn.introspection import blueprint_of
+from ovtorch.data.augment import Augmentation
 from ovtorch.train.feeding.batches import Batch
 from ovtorch.train.feeding.gradients import missing_gradient
 from ovtorch.train.feeding.network import Network, loaded_in
 from ovtorch.train.feeding.objective import Objective
+from ovtorch.train.ranges import MovingRanges
 
 
 class Learner(nn.Module):
@@ -25,6 +26,9 @@ class Learner(nn.Module):
         self.network, self.objective, self.device = network, objective, device
         self.augmentation: Augmentation | None = None
         self.smooths_labels = False
+        self.ranges = MovingRanges(
+            network.model if any(task.retrains_quantized for task in network.tasks) else nn.Module()
+        )
         self._norms = [module for module in network.modules() if isinstance(module, nn.modules.batchnorm._BatchNorm)]
         self._few_rows = max(1, sample.rows // 4)
 
@@ -52,25 +56,31 @@ class Learner(nn.Module):
             for module in loaded_in(self.network.model):
                 layouts.enter_context(training_channels_last(module, blueprint_of(module).graph))
             yield
+    def statistics(self) -> dict[str, Tensor]:
+        """The buffers that training changes, by their keys in the model."""
+        return self.ranges.buffers() | {
+            f"{path}.{name}".lstrip("."): buffer
+            for path, module in self.network.model.named_modules()
+            if getattr(module, "track_running_stats", False)
+            for name, buffer in module.named_buffers(recurse=False)
+        }
 
     def require_gradient(self, sample: Batch) -> None:
         if not self.eval()(sample).requires_grad:
             raise missing_gradient(self.network.model, sample, [task.head.index for task in self.network.tasks])
 
-    def augmented(self, batch: Batch) -> Batch:
+    def augmented(self, batch: Batch, progress: float) -> Batch:
         """The batch with its images, which are the only input, and its targets moved alike."""
         if not self.augmentation:
             return batch
         (images,), tasks = batch.args or batch.kwargs.values(), self.network.tasks
-        axis = channel_axis(images)
-        warp = Warp(self.augmentation, len(images), *images.movedim(axis, 1).shape[2:])
+        axis, targets = channel_axis(images), self.objective.targets(batch.target)
+        warp = tasks[0].warp(images.movedim(axis, 1), targets[0], progress)
         images = warp.images(images.movedim(axis, 1)).movedim(1, axis)
-        moved = {
-            id(old): task.augment(old, warp)
-            for task, old in zip(tasks, self.objective.targets(batch.target), strict=True)
-        }
-        return pytree.tree_map_only(Tensor, lambda x: moved.get(id(x), x), batch)._replace(
-            args=(images,) if batch.args else (), kwargs=dict.fromkeys(batch.kwargs, images)
+        moved = {id(old): task.augment(old, warp) for task, old in zip(tasks, targets, strict=True)}
+        target = pytree.tree_map(lambda x: moved.get(id(x), x), batch.target, is_leaf=lambda x: id(x) in moved)
+        return batch._replace(
+            target=target, args=(images,) if batch.args else (), kwargs=dict.fromkeys(batch.kwargs, images)
         )
 
 

@@ -85,6 +85,8 @@ class Loop:
             note("loss", f"labels smoothed by {max(task.smoothing for task in learner.network.tasks):g} in training")
         if learner.augmentation:
             note("augmentation", str(learner.augmentation))
+        if learner.ranges:
+            note("quantization", f"the ranges of {counted(len(learner.ranges), 'activation')} follow the data")
         if self.recipe.mixed_precision == "fp16" and not self.accelerator.native_amp:
             note("precision", "float32, since fp16 needs an accelerator; a CPU can use bf16")
         place = learner.device.type + (f" in {processes} processes" if processes > 1 else "")
@@ -156,7 +158,8 @@ class Loop:
         reseed(device, seed, epoch)
         for index, batch in enumerate(loader):
             reseed(device, seed, epoch, index, self.accelerator.process_index, 0)
-            yield self.learner.augmented(Batch.of(batch, self.model).to(device))
+            progress = (epoch + index / len(loader)) / self.epochs
+            yield self.learner.augmented(Batch.of(batch, self.model).to(device), progress)
             reseed(device, seed, epoch, index, self.accelerator.process_index, 1)
 
     def _accumulate(self, group: list[Batch], counts: Tensor) -> Tensor:
@@ -181,6 +184,7 @@ class Loop:
             share = schedule(self._step_number(), self.epoch_steps * self.epochs)
             group["lr"] = self.lr * share * group.get("rate", 1)
         self.optimizer.step()
+        self.learner.ranges.step()
 
     def _diverged(self, what: str) -> IRError:
         folder = self.recipe.checkpoint_dir
@@ -212,7 +216,7 @@ class Loop:
         learner = self.learner.eval()
         metric: Any = self.recipe.metric
         count, index = self.accelerator.num_processes, self.accelerator.process_index
-        broadcast(list(self._statistics().values()))  # each process has followed its own batches
+        broadcast(list(self.learner.statistics().values()))  # each process has followed its own batches
         reseed(learner.device, self.recipe.seed)
         share: Any = enumerate(self.validation)
         share = share if is_shared_out(self.validation) else islice(share, index, None, count)
@@ -241,17 +245,9 @@ class Loop:
             value = -value
         return value, -scores["val_loss"]
 
-    def _statistics(self) -> dict[str, Tensor]:
-        return {
-            f"{path}.{name}".lstrip("."): buffer
-            for path, module in self.model.named_modules()
-            if getattr(module, "track_running_stats", False)
-            for name, buffer in module.named_buffers(recurse=False)
-        }
-
     def _changing_weights(self) -> dict[str, Tensor]:
         """Copies of what training changes. Frozen weights need no room in a checkpoint."""
-        changing = self.parameters | self._statistics()
+        changing = self.parameters | self.learner.statistics()
         return {name: tensor.detach().to("cpu", copy=True) for name, tensor in changing.items()}
 
     def _order(self) -> dict[str, int]:
@@ -279,7 +275,7 @@ class Loop:
         """The rate, the decay and the number of epochs may differ from those of the earlier run."""
         expected, stored = (
             {(name, tensor.shape) for name, tensor in weights.items()}
-            for weights in (self.parameters | self._statistics(), checkpoint["weights"])
+            for weights in (self.parameters | self.learner.statistics(), checkpoint["weights"])
         )
         if expected != stored:
             raise IRError(

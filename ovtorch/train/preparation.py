@@ -26,7 +26,7 @@ from ovtorch.nn.quantization_summary import describe_quantization
 from ovtorch.nn.rebuild import parameter_of, rebuild
 from ovtorch.nn.snapshot import snapshot
 from ovtorch.nn.trainable import with_parents
-from ovtorch.tasks.base import BATCH_SIZE, Task
+from ovtorch.tasks.base import Task
 from ovtorch.tasks.head import answering, heads_of
 from ovtorch.train.batchnorm import folded_convolutions, restore_batchnorm
 from ovtorch.train.feeding.batches import Batch
@@ -133,10 +133,11 @@ def _count(model: nn.Module) -> int:
     return sum(parameter.numel() for parameter in model.parameters() if parameter.requires_grad)
 
 
-def lacks_batchnorm(model: IRModule) -> bool:
+def lacks_batchnorm(model: IRModule, ranges_move: bool) -> bool:
     """Whether the model looks like a network that was trained with BatchNorm."""
     types = {node.type for node in blueprint_of(model).graph}
-    if fixed_batch(model) or has_quantized_weights(model) or types & {*QUANTIZERS, "MVN", "GroupNormalization"}:
+    is_quantized = has_quantized_weights(model) or bool(types & {*QUANTIZERS})
+    if fixed_batch(model) or (is_quantized and not ranges_move) or types & {"MVN", "GroupNormalization"}:
         return False  # it has norms of its own, or quantizer ranges that are made for folded weights
     return not _has_restored_batchnorm(model) and len(folded_convolutions(model)) > 1
 
@@ -193,7 +194,7 @@ def stem_rates(model: nn.Module) -> dict[nn.Parameter, float]:
 
 def default_batch_size(examples: int, tasks: Sequence[Task]) -> int:
     """Ten steps in an epoch, where the tasks allow for such small batches."""
-    return min(max(examples // 10, *(task.least_batch for task in tasks)), BATCH_SIZE)
+    return min(max(examples // 10, *(task.least_batch for task in tasks)), *(task.largest_batch for task in tasks))
 
 
 def default_epochs(steps_per_epoch: int, tasks: Sequence[Task]) -> int:

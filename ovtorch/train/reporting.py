@@ -68,4 +68,4 @@ class Reporter:
 def _in_words(key: str) -> str:
     """The name of an output, behind the slash, stays as it is."""
     metric, slash, output = key.partition("/")
-    return metric.replace("_", " ") + slash + output
+    return metric.replace("map50_95", "map50-95").replace("_", " ") + slash + output

@@ -58,8 +58,9 @@ def run_training(
     size, shrinkage = recipe.batch_size or BATCH_SIZE, 1.0
     if isinstance(train_data, Examples) and not (recipe.batch_size or resumed_keys):
         size = preparation.default_batch_size(len(train_data), train_data.tasks)
-        shrinkage = 1 if train_data.tasks[0].head.is_map else size / BATCH_SIZE  # each pixel is a target of its own
-        if size < BATCH_SIZE:
+        usual = min(task.largest_batch for task in train_data.tasks)
+        shrinkage = 1 if train_data.tasks[0].head.is_map else size / usual  # each pixel is a target of its own
+        if size < usual:
             note("batch size", f"{size}, so that the few examples make more steps")
     recipe = replace(recipe, batch_size=size)
     loader = partial(as_loader, batch_size=size, num_workers=recipe.num_workers, collate_fn=recipe.collate_fn)
@@ -96,7 +97,7 @@ def run_training(
         recipe = replace(recipe, metric=_on(device, recipe.metric))
         learner.augmentation = _augmentation(recipe, tasks, samples[0], train)
         learner.smooths_labels = bool(recipe.smooths_labels)
-        with learner.channels_last(), network.tapping():
+        with learner.channels_last(), network.tapping(), learner.ranges.observing():
             learner.require_gradient(samples[0])
             del samples
             loop = Loop(learner, share, validation, recipe, identity, accelerator, reporter)
@@ -161,7 +162,7 @@ def _wanting_batchnorm(
     makes_images = isinstance(target, Tensor) and target.is_floating_point() and min(target.shape[2:] or [0]) > 1
     if sample.rows < preparation.LEAST_BATCHNORM_ROWS or makes_images or not all(t.suits_batchnorm for t in tasks):
         return ()
-    return [model for model in models if preparation.lacks_batchnorm(model)]
+    return [model for model in models if preparation.lacks_batchnorm(model, any(t.retrains_quantized for t in tasks))]
 
 
 def _augmentation(recipe: Recipe, tasks: Sequence[Task], sample: Batch, train: DataLoader[Any]) -> Augmentation | None:

@@ -8,6 +8,7 @@ from ovtorch.graph.interface import TensorSpec
 _PIXELS = {"color": "RGB", "mean": (0.0,), "scale": (255.0,), "interpolation": "linear"}
 _CLASSIFIER = {"resize": "crop", "resizer": "pillow", "crop_fraction": 1.0}
 _OTHERS = {"resize": "letterbox", "resizer": "opencv", "pad_value": 114.0}
+DETECTOR = _PIXELS | _OTHERS | {"size": (640, 640)}
 
 
 def settings(export: Mapping[str, Any], info: Mapping[str, Any], outputs: Sequence[TensorSpec]) -> dict[str, Any]:

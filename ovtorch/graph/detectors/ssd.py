@@ -23,7 +23,17 @@ def find_ssd(view: GraphView) -> Ssd | None:
     is_softmax = activation.type == "Softmax"
     if (deltas and scores and scores * 4 != deltas * columns) or (is_softmax and background is None):
         return None
-    return Ssd(decoder.id, activation.id, is_softmax, _branches(view, activation.inputs[0]), columns, background)
+    return Ssd(
+        decoder.id,
+        activation.id,
+        is_softmax,
+        _branches(view, activation.inputs[0]),
+        columns,
+        background,
+        skips_background=attrs.decrease_label_id,
+        moves_corners=attrs.code_type.endswith("CORNER"),
+        has_variances=not attrs.variance_encoded_in_target,
+    )
 
 
 def _source(view: GraphView, value: Value) -> Node:

@@ -12,7 +12,7 @@ from itertools import groupby, permutations, product
 import torch
 from torch import Tensor
 
-from ovtorch.graph.detectors.heads import Branch, Level, Yolo, branch_ending_at
+from ovtorch.graph.detectors.heads import Branch, Level, Yolo, last_branches
 from ovtorch.graph.detectors.writer import Writer
 from ovtorch.graph.detectors.yolo_decoding import write_decoding
 from ovtorch.graph.evaluate import EvaluationError, evaluate
@@ -22,7 +22,6 @@ from ovtorch.ir.graph import Node, Value
 
 PROBE_SIZE = (256, 320)  # for open axes: multiples of any usual stride, with more cells than a head lists
 _USUAL_TOP = 300
-_LONGEST_DECODING = 2000  # layers
 _LARGEST_IMAGE = 4096 * 4096
 _BIN_ROUNDING = 0.1  # as 8-bit weights, the values of the bins are this far off at most
 
@@ -34,7 +33,7 @@ def find_yolo(view: GraphView) -> Yolo | None:
     output, image = graph.results[0].inputs[0], graph.parameters[0].outputs[0].shape
     if len(graph.port(output).shape) != 3 or len(image) != 4:
         return None
-    branches, expectation = _last_convolutions(view, output)
+    branches, expectation = last_branches(view, output)
     with suppress(EvaluationError), torch.device("cpu"), torch.autocast("cpu", enabled=False):
         return _reading(view, branches, expectation) if len(branches) > 1 else None
     return None
@@ -53,31 +52,6 @@ def constants_around(view: GraphView, expectation: int | None) -> dict[Value, Te
 def image_axes(shape: Sequence[int | None]) -> tuple[int, int]:
     """Those of the height and the width."""
     return (1, 2) if shape[3] in (1, 3) and shape[1] not in (1, 3) else (2, 3)
-
-
-def _last_convolutions(view: GraphView, output: Value) -> tuple[list[Branch], int | None]:
-    """The branches, and any convolution of a Softmax behind them."""
-    branches, expectation, pending, seen = set(), None, [output.node], set()
-    while pending and len(seen) < _LONGEST_DECODING:
-        node = view.graph.nodes[pending.pop()]
-        if node.id in seen or node.id not in view.activations:
-            continue
-        seen.add(node.id)
-        if node.type == "Parameter":
-            return [], None
-        if not (branch := branch_ending_at(view, node)):
-            pending += [value.node for value in node.inputs]
-        elif _reads_softmax(view, convolution := view.graph.nodes[branch.convolution]):
-            expectation = convolution.id
-            pending.append(convolution.inputs[0].node)
-        else:
-            branches.add(branch)
-    return ([], None) if pending else (sorted(branches), expectation)
-
-
-def _reads_softmax(view: GraphView, node: Node) -> bool:
-    path = view.trace_back(node.inputs[0], view.is_view, lambda each: view.is_a(each, "Transpose", *QUANTIZERS))
-    return path[-1].type == "Softmax"
 
 
 def _reading(view: GraphView, branches: Sequence[Branch], expectation: int | None) -> Yolo | None:

@@ -28,8 +28,10 @@ _NOISE = 0.1  # in a new class's weights, as a share of the old ones' spread
 _RARITY = math.log(4)  # by which a new class starts less likely than the old ones' average
 
 
-def renew_detector(graph: Graph, registry: Registry, old: Detector, origins: Origins, keypoints: int) -> Graph:
-    """`graph` with a class for each of `origins`, which don't count an SSD's background, and so many keypoints."""
+def renew_detector(
+    graph: Graph, registry: Registry, old: Detector, origins: Origins, keypoints: int
+) -> tuple[Graph, list[Branch]]:
+    """`graph` with a class for each of `origins` and so many keypoints, and the branches that have changed."""
     if keypoints != old.keypoints and not (keypoints > 0 and old.keypoints):
         raise IRError(
             f"the model has {old.keypoints or 'no'} keypoints, and can't get {keypoints}. "
@@ -45,7 +47,10 @@ def renew_detector(graph: Graph, registry: Registry, old: Detector, origins: Ori
         levels.append(Level(level.stride, level.boxes, classes, points))
     new = replace(old, levels=tuple(levels), classes=len(origins), keypoints=keypoints)
     graph = _with_decoding(graph, registry, new, constants_around(GraphView(graph, registry), old.expectation))
-    return graph if keypoints == old.keypoints else _recording(graph, kpt_shape=[keypoints, old.keypoint_values])
+    if keypoints == old.keypoints:
+        return graph, [level.classes for level in levels]
+    changed = [branch for level in levels for branch in (level.classes, level.keypoints) if branch]
+    return _recording(graph, kpt_shape=[keypoints, old.keypoint_values]), changed
 
 
 def resize_yolo(graph: Graph, registry: Registry, yolo: Yolo, resize: Callable[[Graph], Graph]) -> Graph:
@@ -53,7 +58,7 @@ def resize_yolo(graph: Graph, registry: Registry, yolo: Yolo, resize: Callable[[
     backbone = graph.copy()
     del backbone.nodes[graph.results[0].id]
     for branch in yolo.branches:
-        backbone.add(("Result", "v0"), f"branch_{branch.convolution}", [branch.output], outputs=[])
+        backbone.add(("Result", "v0"), f"branch_{branch.layer}", [branch.output], outputs=[])
     backbone = resize(backbone.pruned())
     shape = backbone.parameters[0].outputs[0].shape
     size, step = [shape[axis] for axis in image_axes(shape)], yolo.levels[-1].stride
@@ -86,19 +91,19 @@ def _with_decoding(graph: Graph, registry: Registry, yolo: Yolo, constants: Mapp
     return graph
 
 
-def _renew_ssd(graph: Graph, registry: Registry, old: Ssd, origins: Origins) -> Graph:
+def _renew_ssd(graph: Graph, registry: Registry, old: Ssd, origins: Origins) -> tuple[Graph, list[Branch]]:
     if not old.branches:
         raise IRError(
             "this SSD puts its scores together in an unknown way, so it can't get other classes. "
             f"Train it on its own {old.classes}."
         )
-    objects = [column for column in range(old.columns) if column != old.background]
+    objects, background = old.object_columns, old.with_classes(len(origins)).background
     sources = [None if origin is None else objects[origin] for origin in origins]
-    background = old.background and len(origins)  # the first column stays the first, and any other becomes the last
     if background is not None:
         sources.insert(background, old.background)
     change = partial(_scores_of_priors, sources, old.columns, objects)
-    outputs = [_rewritten(graph, registry, branch, change).output for branch in old.branches]
+    branches = [_rewritten(graph, registry, branch, change) for branch in old.branches]
+    outputs = [branch.output for branch in branches]
     maps = [[1, 0, side, side] for side in (1, 2)]
     write = Writer(graph, registry, {output: _blanks(graph, output, maps) for output in outputs})
     levels = [write.reshape(write("Transpose", output, [0, 2, 3, 1]), 0, -1, len(sources)) for output in outputs]
@@ -110,7 +115,7 @@ def _renew_ssd(graph: Graph, registry: Registry, old: Ssd, origins: Origins) -> 
     if "num_classes" in decoder.attrs:
         decoder.attrs["num_classes"] = str(len(sources))
     graph.prune()
-    return graph
+    return graph, branches
 
 
 def _blanks(graph: Graph, value: Value, wishes: Sequence[Sequence[int]]) -> list[Tensor]:
@@ -123,7 +128,7 @@ def _blanks(graph: Graph, value: Value, wishes: Sequence[Sequence[int]]) -> list
 
 def _rewritten(graph: Graph, registry: Registry, branch: Branch, change: Callable[[Tensor], Tensor]) -> Branch:
     """`change` gets and gives a row for each output: its weights, and then its bias."""
-    return Branch(branch.convolution, rewrite_convolution(graph, registry, graph.nodes[branch.convolution], change))
+    return Branch(branch.layer, rewrite_convolution(graph, registry, graph.nodes[branch.layer], change))
 
 
 def _classes(origins: Origins, rows: Tensor) -> Tensor:

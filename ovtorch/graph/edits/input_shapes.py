@@ -7,9 +7,9 @@ from numbers import Integral
 from typing import Any
 
 from ovtorch.graph.detectors.yolo import find_yolo
-from ovtorch.graph.edits.detector_head import resize_yolo
 from ovtorch.graph.edits.batch.axes import guesses
 from ovtorch.graph.edits.batch.free import free_batch_axis
+from ovtorch.graph.edits.detector_head import resize_yolo
 from ovtorch.graph.edits.probe import ProbeError, can_probe, declare_input
 from ovtorch.graph.edits.resize import propagate_sizes
 from ovtorch.graph.interface import input_specs

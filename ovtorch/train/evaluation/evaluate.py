@@ -1,6 +1,5 @@
 """`evaluate`: how good a model is on a data set, in PyTorch or in the OpenVINO runtime."""
 
-import copy
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -21,7 +20,7 @@ from ovtorch.train.evaluation.scoring import Evaluation, Scores, tally
 from ovtorch.train.feeding.batches import Batch, as_loader
 from ovtorch.train.feeding.data import DataOptions, scoring_data
 from ovtorch.train.feeding.examples import Examples
-from ovtorch.train.feeding.inference import device_of, for_batches, in_runtime
+from ovtorch.train.feeding.inference import device_of, in_runtime, with_logits
 from ovtorch.train.feeding.network import Network
 from ovtorch.train.feeding.objective import Objective, tasks_for_tensors
 
@@ -76,7 +75,7 @@ def evaluation_of(
     """`runtime` is the model's file, or the model itself, for the OpenVINO runtime to run in its place."""
     with scoring(model, data, batch_size, runtime=runtime, task=task, collate_fn=collate_fn) as (network, batches):
         evaluation = Evaluation.of(network.tasks, tally(network, Objective(network), enumerate(batches)))
-    if runtime is not None and _decodes(network):
+    if runtime is not None and any(task.loses_logits for task in network.tasks):
         evaluation.loss = None
     return evaluation
 
@@ -103,21 +102,12 @@ def scoring(
     with ExitStack() as stack:
         stack.enter_context(dry_run(model))  # first, since even a loader that doesn't shuffle draws a random seed
         sample = next(batches())
-        if runtime is None:
-            network = Network(for_batches(model, sample.rows), sample)
-        else:
-            network = stack.enter_context(in_runtime(model, runtime))
+        network = Network(model, sample) if runtime is None else stack.enter_context(in_runtime(model, runtime))
         tasks = data.tasks if isinstance(data, Examples) else tasks_for_tensors(network, sample, batches, task)
         network.tasks = tuple(tasks)
-        if runtime is None and _decodes(network):  # only a tap can see those logits, and that may add a module
-            network = Network(copy.deepcopy(model) if network.model is model else network.model, sample, tasks)
-            stack.enter_context(network.tapping())
+        if runtime is None:
+            network = stack.enter_context(with_logits(model, sample.rows, tasks, sample))
         yield network, batches()
-
-
-def _decodes(network: Network) -> bool:
-    endings = (network.heads[task.head.index].ending for task in network.tasks)
-    return any(ending.is_decoder for ending in endings if ending)
 
 
 def _without_wrappers(model: nn.Module) -> nn.Module:

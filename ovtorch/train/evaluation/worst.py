@@ -12,7 +12,7 @@ from ovtorch.data.images import load_image
 from ovtorch.data.placement import Placement, place
 from ovtorch.ir.files import PathLike
 from ovtorch.nn.module import IRModule
-from ovtorch.tasks.base import Prediction, Records, Task
+from ovtorch.tasks.base import Prediction, Records, Task, mapped
 from ovtorch.train.evaluation.evaluate import scoring
 from ovtorch.train.evaluation.scoring import Evaluation
 from ovtorch.train.feeding.data import image_format
@@ -46,11 +46,18 @@ def worst_examples(
             terms = zip(network.tasks, network(batch).logits, Objective(network).targets(batch.target), strict=True)
             for index, (task, logits, target) in enumerate(terms):
                 if row in picks[index]:
-                    said, true = task.decode(logits.cpu(), placement), task.truth(target[0].cpu(), placement)
+                    said, true = (
+                        task.decode(mapped(Tensor.cpu, logits), placement),
+                        task.truth(mapped(_first, target), placement),
+                    )
                     pictures = {title: _small(each) for title, each in _pictures(task, picture, said, true)}
                     captions = task.caption(said) if said.keys() & true.keys() else None, task.caption(true)
                     found[index, row] = Example(examples.name(row), picks[index][row], *captions, pictures)
     return [[found[index, row] for row in scores] for index, scores in enumerate(picks)]
+
+
+def _first(values: Tensor) -> Tensor:
+    return values[0].cpu()
 
 
 def _worst_rows(task: Task, records: Records) -> dict[int, float]:

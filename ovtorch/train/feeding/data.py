@@ -54,11 +54,16 @@ class DataOptions:
     new_head: bool | None = None
     image: Mapping[str, Any] = field(default_factory=dict)  # settings of an ImageFormat
     alphabet: Symbols | None = None
+    threshold: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.threshold is not None and not 0 <= self.threshold <= 1:
+            raise IRError(f"the threshold is a score from 0 to 1, not {self.threshold!r}.")
 
     def heads_of(self, model: IRModule) -> list[Head]:
         """With what these options say about them."""
         symbols = () if self.alphabet is None else read_symbols(self.alphabet)
-        return [replace(head, alphabet=symbols) for head in heads_of(model)]
+        return [replace(head, alphabet=symbols, threshold=self.threshold) for head in heads_of(model)]
 
 
 @dataclass(frozen=True)

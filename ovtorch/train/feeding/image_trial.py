@@ -12,9 +12,10 @@ from torch import Tensor
 from ovtorch.data.image_format import ImageFormat
 from ovtorch.nn.dry_run import dry_run
 from ovtorch.nn.module import IRModule
+from ovtorch.tasks.base import mapped
 from ovtorch.train.feeding.batches import Batch, as_loader
 from ovtorch.train.feeding.examples import Examples
-from ovtorch.train.feeding.inference import device_of, for_batches
+from ovtorch.train.feeding.inference import device_of, with_logits
 from ovtorch.train.feeding.network import Network
 from ovtorch.train.feeding.objective import Objective
 
@@ -48,8 +49,8 @@ def settle_image_format(model: IRModule, examples: Examples) -> ImageFormat | No
         return image
     count = min(max(_PIXELS // math.prod(image.size), _FEWEST), _MOST)
     examples = examples.subset(np.random.default_rng(0).permutation(len(examples))[:count])
-    network = Network(for_batches(model, len(examples)), tasks=examples.tasks)
-    assumed, *others = trials = [_try(network, examples, each) for each in (image, *image.candidates())]
+    with with_logits(model, len(examples), examples.tasks) as network:
+        assumed, *others = trials = [_try(network, examples, each) for each in (image, *image.candidates())]
     better = [trial for trial in others if trial.is_informed and _is_lower(trial.losses, assumed.losses)]
     best = min(better, key=lambda trial: float(trial.losses.mean()), default=assumed)
     ties = [trial for trial in better if not _is_lower(best.losses, trial.losses)]
@@ -71,10 +72,15 @@ def _try(network: Network, examples: Examples, image: ImageFormat) -> _Trial:
             batch = Batch.of(item, network.model).to(device_of(network.model))
             terms = zip(network.tasks, network(batch).logits, objective.targets(batch.target), strict=True)
             pairs = [
-                torch.stack([task.losses(y, target), task.losses(y, target.roll(1, 0))]) for task, y, target in terms
+                torch.stack([task.losses(y, target), task.losses(y, mapped(_rolled, target))])
+                for task, y, target in terms
             ]
             losses.append(torch.stack(pairs).sum(0).cpu())
     return _Trial(image, *torch.cat(losses, 1).double().nan_to_num(1e30, 1e30))
+
+
+def _rolled(values: Tensor) -> Tensor:
+    return values.roll(1, 0)
 
 
 def _is_lower(ours: Tensor, theirs: Tensor) -> bool:

@@ -1,7 +1,8 @@
 """A network for scoring and predicting: in PyTorch with whole batches, or in the OpenVINO runtime."""
 
+import copy
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,8 @@ from ovtorch.nn.load import load
 from ovtorch.nn.module import IRModule
 from ovtorch.nn.rebuild import free_batch
 from ovtorch.saving import save
+from ovtorch.tasks.base import Task
+from ovtorch.train.feeding.batches import Batch
 from ovtorch.train.feeding.network import Network, fixed_batch
 from ovtorch.verify.runners import RuntimeRunner
 from ovtorch.verify.runtime import Runtime, RuntimeFailure
@@ -64,6 +67,18 @@ def for_batches(model: nn.Module, rows: int) -> nn.Module:
         with suppress(IRError):
             return free_batch(model).eval()
     return model
+
+
+@contextmanager
+def with_logits(model: nn.Module, rows: int, tasks: Sequence[Task], sample: Batch | None = None) -> Iterator[Network]:
+    """A network for batches of so many rows, whose logits are good for a loss. It leaves no trace in `model`."""
+    ready = for_batches(model, rows)
+    if not any(task.loses_logits for task in tasks):
+        yield Network(ready, sample, tasks)
+        return
+    network = Network(copy.deepcopy(model) if ready is model else ready, sample, tasks)  # a tap may add a module
+    with network.tapping():
+        yield network
 
 
 def device_of(model: nn.Module) -> torch.device:

@@ -1,5 +1,6 @@
 """A model as tasks use it: any number of examples in, and the logits of each task out."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -16,8 +17,9 @@ from ovtorch.graph.interface import main_input
 from ovtorch.ir.errors import IRError
 from ovtorch.nn.block import module_of
 from ovtorch.nn.dry_run import as_list, dry_run
+from ovtorch.nn.introspection import blueprint_of
 from ovtorch.nn.module import IRModule
-from ovtorch.tasks.base import Task
+from ovtorch.tasks.base import Logits, Tapped, Task
 from ovtorch.tasks.endings import Ending
 from ovtorch.tasks.head import Head, heads_of
 from ovtorch.train.feeding.batches import Batch
@@ -25,7 +27,7 @@ from ovtorch.train.feeding.batches import Batch
 
 class Forward(NamedTuple):
     outputs: Any  # as the model returned them
-    logits: list[Tensor]  # for each task
+    logits: list[Logits]  # for each task
 
 
 class Network(nn.Module):
@@ -42,7 +44,7 @@ class Network(nn.Module):
         self.model, self.tasks = model, tuple(tasks)
         self._loaded = loaded_in(model)
         self._batch_size = min(filter(None, map(fixed_batch, self._loaded)), default=None)
-        self._tapped: dict[int, Tensor] = {}
+        self._tapped: defaultdict[int, dict[int, Tapped]] = defaultdict(dict)  # by output, and place among its taps
         self._owners: list[tuple[Head, IRModule | None]] = []
         if isinstance(model, IRModule):
             self._owners = [(head, model) for head in heads_of(model)]
@@ -86,24 +88,22 @@ class Network(nn.Module):
         with ExitStack() as hooks:
             for task in self.tasks:
                 head, owner = self._owners[task.head.index]
-                if owner and head.ending and head.ending.tap and (layer := module_of(owner, head.ending.tap)):
-                    hooks.enter_context(layer.register_forward_pre_hook(partial(self._keep, head.index)))
+                for place, node_id in enumerate(task.taps(head) if owner else ()):
+                    if owner and (layer := module_of(owner, blueprint_of(owner).graph.nodes[node_id])):
+                        hooks.enter_context(layer.register_forward_hook(partial(self._keep, head.index, place)))
             yield
 
-    def _keep(self, index: int, _: nn.Module, args: tuple[Tensor, ...]) -> None:
-        self._tapped[index] = args[0]
+    def _keep(self, index: int, place: int, _: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
+        self._tapped[index][place] = Tapped(inputs, output)
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any], rows: int) -> Forward:
         feeders = self.tasks or [head.ending for head in self.heads if head.ending]
         args = _fed(self.model, feeders, args) if isinstance(self.model, IRModule) else args
         outputs, logits = self.run(args, kwargs), []
         for task in self.tasks:
-            ending, output = self.heads[task.head.index].ending, listed(outputs)[task.head.index]
-            if ending and (tapped := self._tapped.pop(task.head.index, None)) is not None:
-                output = ending.from_tap(tapped, output)
-            elif ending:
-                output = ending.from_output(output)
-            logits.append(task.arrange(output if output.dtype == torch.float64 else output.float(), rows))
+            index = task.head.index
+            taps = [tap for _, tap in sorted(self._tapped.pop(index, {}).items())]
+            logits.append(task.read_out(self.heads[index], listed(outputs)[index], taps, rows))
         return Forward(outputs, logits)
 
     def run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -37,16 +37,23 @@ class PredictionLog:
         file.write("\n  ]\n}\n")
 
     def write_csv(self, file: IO[str]) -> None:
-        columns = dict.fromkeys(name for prediction in self._predictions() for name in self._row(prediction))
+        columns = dict.fromkeys(name for row in self._rows() for name in row)
         names = sorted(columns, key=lambda name: _LAST_COLUMNS.get(name, 0))
         writer = csv.writer(file, delimiter=",", quotechar='"', quoting=csv.QUOTE_NONNUMERIC, lineterminator="\r\n")
         writer.writerow(map(_inert, names))
-        for row in map(self._row, self._predictions()):
+        for row in self._rows():
             writer.writerow(_inert(row.get(name, "")) for name in names)
 
     def _predictions(self) -> Iterator[dict[str, Any]]:
         self._spool.seek(0)
         return map(json.loads, self._spool)
+
+    def _rows(self) -> Iterator[dict[str, Any]]:
+        """One for each prediction, or for each of its boxes."""
+        for prediction in self._predictions():
+            for box in prediction.pop("boxes", None) or [{}]:
+                edges = dict(zip(("x1", "y1", "x2", "y2"), box.pop("box", ()), strict=False))
+                yield self._row(prediction | edges | box)
 
     def _row(self, prediction: dict[str, Any]) -> dict[str, Any]:
         if "outputs" not in prediction:

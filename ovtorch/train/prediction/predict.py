@@ -1,17 +1,18 @@
 """`predict`: what a model says about files, images and arrays."""
 
-import copy
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from itertools import chain, groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 import torch
 from PIL import Image
 from torch import Tensor, nn
+from torch.utils import _pytree as pytree
 
 from ovtorch.data.drawing import captioned, side_by_side
 from ovtorch.data.images import load_image
@@ -24,13 +25,13 @@ from ovtorch.nn.load import load
 from ovtorch.nn.module import IRModule
 from ovtorch.nn.snapshot import unwrap
 from ovtorch.tasks.alphabet import Symbols
-from ovtorch.tasks.base import Prediction, Task
+from ovtorch.tasks.base import Prediction, Task, mapped
 from ovtorch.tasks.head import answering, head_named
 from ovtorch.tasks.registry import common_name, task_of_model
 from ovtorch.train.feeding.batches import Batch
 from ovtorch.train.feeding.data import DataOptions, image_format
 from ovtorch.train.feeding.examples import read_example
-from ovtorch.train.feeding.inference import device_of, for_batches
+from ovtorch.train.feeding.inference import device_of, with_logits
 from ovtorch.train.feeding.network import Network
 from ovtorch.train.feeding.whole_images import settled
 from ovtorch.train.prediction.folder import PredictionFolder
@@ -49,6 +50,7 @@ def predict(
     task: str | None = None,
     head: str | None = None,
     alphabet: Symbols | None = None,
+    threshold: float | None = None,
     output: PathLike | None = None,
     batch_size: int | None = None,
 ) -> Iterator[dict[str, Any]]:
@@ -65,6 +67,8 @@ def predict(
         task: the name of the task. Without it, a file that doesn't tell its task gives its output's `values`.
         head: the name of the one output to use.
         alphabet: a text recogniser's characters in the order of its classes, or a file with one a line.
+        threshold: the score above which a detector reports an object. None takes the file's, or else 0.25 for a YOLO
+            and 0.5 for an SSD.
         output: a folder in which each `mask` or `image` is also written. The prediction then names it as `file`.
         batch_size: the examples in a batch. By default 16, or fewer if they are large.
 
@@ -72,7 +76,7 @@ def predict(
         IRError: the inputs or the task don't suit the model, or none of the inputs can be read.
     """
     model = unwrap(model_or_path) if isinstance(model_or_path, nn.Module) else load(model_or_path)
-    predictor = Predictor(model, DataOptions(task=task, head=head, alphabet=alphabet), batch_size)
+    predictor = Predictor(model, DataOptions(task=task, head=head, alphabet=alphabet, threshold=threshold), batch_size)
     items = as_items(inputs, model.inputs)
     folder = None if output is None else PredictionFolder(Path(output))
     items = folder.admit(items) if folder else items
@@ -127,8 +131,8 @@ class Predictor:
         self._image_options = [name for name, value in options.image.items() if value is not None]
         heads = options.heads_of(model)
         heads = answering(heads) if options.head is None else [head_named(heads, options.head)]
-        if boxes := next((head for head in heads if head.selects_boxes), None):
-            raise IRError(f"{boxes} is a detector's, and detection has no task yet. `ovtorch run` gives its outputs.")
+        if unknown := next((head for head in heads if head.selects_boxes and not head.detector), None):
+            raise IRError(f"{unknown} is of a detector that ovtorch doesn't know. `ovtorch run` gives its outputs.")
         told = [task_of_model(head, self.image, options.task) for head in heads]
         self.task_name = common_name(told)
         self.untold = [head for head, task in zip(heads, told, strict=True) if task is None]
@@ -183,7 +187,7 @@ class Predictor:
         with ExitStack() as stack:
             network = None
             for batch in self._batches(map(self._read, chain([first], sources))):
-                network = network or self._network(len(batch), stack)
+                network = network or stack.enter_context(with_logits(self.model, len(batch), self.tasks))
                 readable = (answer for answer in batch if not answer.error)
                 for _, alike in groupby(readable, lambda answer: [(x.shape, x.dtype) for x in answer.inputs]):
                     self._decide(network, list(alike))
@@ -200,15 +204,6 @@ class Predictor:
                 batch, numbers = [], 0
         if batch:
             yield batch
-
-    def _network(self, rows: int, stack: ExitStack) -> Network:
-        model = for_batches(self.model, rows)
-        if not any(task.head.ending and task.head.ending.is_decoder for task in self.tasks):
-            return Network(model, tasks=self.tasks)
-        # The scores before ArgMax or a CTC decoder take a hook and perhaps a new module, so they come from a copy.
-        network = Network(copy.deepcopy(model) if model is self.model else model, tasks=self.tasks)
-        stack.enter_context(network.tapping())
-        return network
 
     def _read(self, source: Source) -> Answer:
         if source.image is None:
@@ -246,18 +241,19 @@ class Predictor:
         batch = Batch(tuple(map(torch.stack, columns)), {}, None).to(device_of(network.model))
         try:
             with dry_run(network.model):
-                logits = [each.cpu() for each in network(batch).logits]
+                logits = mapped(Tensor.cpu, network(batch).logits)
         except IRError as error:
             if not self.image or self.image.size or answers[0].source.image is None:
                 raise
             for answer in answers:  # each image is fed at its own size, and others may fit
                 answer.error = f"the model fails at the size of {answer.source.name!r}. Give it a --size. {error}"
             return
-        if misfit := next((t for t, x in zip(self.tasks, logits, strict=True) if x.shape[:1] != (len(answers),)), None):
-            raise IRError(f"{misfit.head} has no row for each example. `ovtorch run` gives it as it is.")
+        for task, each in zip(self.tasks, logits, strict=True):
+            if isinstance(each, Tensor) and each.shape[:1] != (len(answers),):
+                raise IRError(f"{task.head} has no row for each example. `ovtorch run` gives it as it is.")
         for row, answer in enumerate(answers):
-            own = [each[row : row + 1] for each in logits]
-            if any(each.isnan().any() for each in own):
+            own = mapped(itemgetter(slice(row, row + 1)), logits)
+            if pytree.tree_any_only(Tensor, lambda each: bool(each.isnan().any()), own):
                 answer.error = f"the model gives NaN for {answer.source.name!r}. Check that input and the weights."
             else:
                 pairs = zip(self.tasks, own, strict=True)

@@ -1,0 +1,61 @@
+"""Runs the real Ultralytics, in an environment of its own: `python -m tests.ultralytics_peer COMMAND ARGUMENTS...`.
+
+It is under the AGPL, and only ever a peer to compare with. Its last line of output is the command's result as JSON.
+"""
+
+import importlib.metadata
+import json
+import os
+import sys
+import tempfile
+import types
+from pathlib import Path
+from unittest import mock
+
+os.environ |= {"YOLO_OFFLINE": "true", "YOLO_AUTOINSTALL": "false", "YOLO_CONFIG_DIR": tempfile.gettempdir()}
+
+import torch
+
+# It asks for torchvision's version, and takes NMS from there if it is imported. Its own NMS stands in.
+_version = importlib.metadata.version
+with mock.patch("importlib.metadata.version", lambda name: "0.28.0" if name == "torchvision" else _version(name)):
+    from ultralytics import YOLO, settings
+    from ultralytics.nn.tasks import DetectionModel
+    from ultralytics.utils.nms import TorchNMS
+sys.modules["torchvision"] = types.ModuleType("torchvision")
+sys.modules["torchvision"].ops = types.SimpleNamespace(nms=TorchNMS.nms)
+settings.update(sync=False)
+
+
+def predict(folder, *images):
+    results = [YOLO(folder).predict(image, verbose=False)[0] for image in images]
+    return [
+        {
+            "labels": [result.names[int(index)] for index in result.boxes.cls],
+            "boxes": result.boxes.xyxy.tolist(),
+            "scores": result.boxes.conf.tolist(),
+            "keypoints": result.keypoints and result.keypoints.data.tolist(),
+        }
+        for result in results
+    ]
+
+
+def export(model, size, options="{}"):
+    """`model` is a checkpoint, or the name of an architecture, which then has random weights."""
+    torch.manual_seed(0)
+    return YOLO(model).export(format="openvino", imgsz=int(size), **json.loads(options))
+
+
+def train(architecture, weights, data, size, epochs, seed):
+    """With its defaults, but for what only takes time. The run is written to `peer` beside the weights."""
+    model, start = DetectionModel(architecture, verbose=False), Path(weights).with_name("checkpoint.pt")
+    missing, _ = model.load_state_dict(torch.load(weights), strict=False)
+    assert all("one2one" not in key and ".23." in key for key in missing), missing  # a file lacks the second head
+    torch.save({"model": model, "train_args": {}}, start)
+    options = {"imgsz": int(size), "epochs": int(epochs), "seed": int(seed), "device": "cpu", "workers": 0}
+    with mock.patch("torch.set_num_threads"), mock.patch("ultralytics.data.utils.check_font"):
+        YOLO(start).train(data=data, project=start.parent, name="peer", exist_ok=True, plots=False, **options)
+
+
+if __name__ == "__main__":
+    print(json.dumps({"predict": predict, "export": export, "train": train}[sys.argv[1]](*sys.argv[2:])))
