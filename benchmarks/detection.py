@@ -90,7 +90,7 @@ def processor_seconds(command: Sequence[object]) -> float:
 
 
 def peer_weights(model: Path, data: Path, side: int, file: Path) -> None:
-    """The file's weights as floats, with BatchNorm that is calibrated on the data, by the names that Ultralytics has."""
+    """The file's weights as floats, with BatchNorm that is calibrated on the data, by Ultralytics' names."""
     floats = ovtorch.load(model, quantized="float", shapes={"x": [-1, 3, side, side]})
     pictures = [Image.open(path).resize((side, side)) for path in sorted(data.parent.glob("images/train/*"))[:32]]
     batch = torch.tensor(np.stack(pictures)).permute(0, 3, 1, 2) / 255

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
+from ovtorch.data.augment import Augmentation
 from ovtorch.nn.channels_last import training_channels_last
 from ovtorch.nn.introspection import blueprint_of
-from ovtorch.data.augment import Augmentation
 from ovtorch.train.feeding.batches import Batch
 from ovtorch.train.feeding.gradients import missing_gradient
 from ovtorch.train.feeding.network import Network, loaded_in
@@ -56,6 +56,7 @@ class Learner(nn.Module):
             for module in loaded_in(self.network.model):
                 layouts.enter_context(training_channels_last(module, blueprint_of(module).graph))
             yield
+
     def statistics(self) -> dict[str, Tensor]:
         """The buffers that training changes, by their keys in the model."""
         return self.ranges.buffers() | {

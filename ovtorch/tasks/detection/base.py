@@ -12,10 +12,11 @@ from torch import Tensor
 
 from ovtorch.data.drawing import with_boxes
 from ovtorch.data.image_format import ImageFormat, Placement
+from ovtorch.data.readers.files import some
 from ovtorch.data.readers.listing import Column
 from ovtorch.data.readers.objects import Categories, Objects
 from ovtorch.ir.errors import IRError, counted
-from ovtorch.tasks.base import Prediction, Records, Request, Task, Values
+from ovtorch.tasks.base import IGNORED, Prediction, Records, Request, Task, Values
 from ovtorch.tasks.charts import Chart, Plot
 from ovtorch.tasks.classes import plain
 from ovtorch.tasks.detection import coco
@@ -106,8 +107,22 @@ class Detection(Task):
     # Data.
 
     def read(self, columns: Sequence[Column]) -> Values:
-        places = np.array(self.places, np.int64)
-        return [replace(objects, classes=places[objects.classes]) for objects in columns[0].values]
+        data, values = columns[0].categories, columns[0].values
+        assert data
+        if data.keypoints != self.categories.keypoints:
+            raise IRError(
+                f"one part of the data has {self.categories.keypoints} keypoints on each object, but another "
+                f"{data.keypoints}. Make them alike."
+            )
+        known = dict(zip(map(plain, self.categories.names), self.places, strict=True))
+        present = sorted({index for objects in values for index in objects.classes.tolist()})
+        if unknown := [data.names[index] for index in present if plain(data.names[index]) not in known]:
+            raise IRError(
+                f"the validation or test data has {some(unknown)}, but the training data only "
+                f"{some(self.categories.names)}. Name them alike."
+            )
+        places = np.array([known.get(plain(name), IGNORED) for name in data.names], np.int64)
+        return [replace(objects, classes=places[objects.classes]) for objects in values]
 
     def target(self, value: Objects, placement: Placement | None) -> Targets:
         assert placement

@@ -21,8 +21,10 @@ from ovtorch.data.readers.layouts import read_data
 from ovtorch.data.readers.listing import Column, Listing
 from ovtorch.data.readers.parts import without_leaks
 from ovtorch.data.summary import image_lines
+from ovtorch.graph.detectors.recognition import find_detector
 from ovtorch.ir.errors import IRError
 from ovtorch.nn.dry_run import dry_run
+from ovtorch.nn.introspection import blueprint_of
 from ovtorch.nn.load import load
 from ovtorch.nn.module import IRModule
 from ovtorch.tasks.alphabet import Symbols, read_symbols
@@ -146,7 +148,9 @@ def _read(model: IRModule, path: Path, options: DataOptions) -> dict[str, Listin
         with suppress(IRError):  # else the data has no array for the larger input, which the task can make
             return read_data(path, model.inputs, model.outputs, options.columns)
         return read_data(path, [image_input(model)], model.outputs, options.columns)
-    return read_data(path, model.inputs, model.outputs, options.columns)
+    detector = find_detector(blueprint_of(model).view)
+    prefer: Any = detector and ("keypoints" if detector.keypoints else "boxes")
+    return read_data(path, model.inputs, model.outputs, options.columns, prefer=prefer)
 
 
 def _part(found: dict[str, Listing], path: Path, split: str) -> Listing:
@@ -206,7 +210,7 @@ def _logits(
 def _like(first: Listing, other: Listing) -> Sequence[Column]:
     """The columns of `other` in the order of `first`."""
     ours, theirs = ({folded(column.name): column for column in each.targets} for each in (first, other))
-    files = [{column.kind for column in each.targets} & {"masks", "images"} for each in (first, other)]
+    files = [{column.kind for column in each.targets} & {"masks", "images", "boxes"} for each in (first, other)]
     is_alike = len(first.targets) == len(other.targets) and (len(ours) == 1 or ours.keys() == theirs.keys())
     if (
         not is_alike
