@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from ovtorch.data.augment import Augmentation
 from ovtorch.data.image_format import ImageFormat
+from ovtorch.data.placement import place
 from ovtorch.tasks.detection.tensors import Targets
 
 _LEAST_SHARE, _LEAST_SIDE = 0.15, 2  # of an object that is cut off; smaller remains can't be recognised
@@ -111,11 +111,13 @@ class Mosaic:
 
     def _paste(self, pixels: Tensor, tile: _Tile, sheet: Tensor) -> None:
         left, top, right, bottom = self._frames[tile.source]
-        piece = F.interpolate(pixels[None, :, top:bottom, left:right], tile.size[::-1], mode="bilinear")[0]
-        piece = piece.flip(-1) if tile.mirrored else piece
+        piece = pixels[:, top:bottom, left:right].flip(-1) if tile.mirrored else pixels[:, top:bottom, left:right]
         (x, y), (left, top, right, bottom) = tile.corner, self._window(tile)
-        if right > left and bottom > top:
-            sheet[:, top:bottom, left:right] = piece[:, top - y : bottom - y, left - x : right - x]
+        if right > left and bottom > top:  # only what shows is resized
+            shown = place(
+                (piece.size(1), piece.size(2)), (bottom - top, right - left), tile.size[::-1], y - top, x - left
+            )
+            sheet[:, top:bottom, left:right] = shown.map_to_input(piece, nearest=False, fill=0)
 
     def _moved(self, objects: Targets, tile: _Tile) -> Targets:
         size, corner, window = map(objects.size.new_tensor, (tile.size, tile.corner, self._window(tile)))
