@@ -62,7 +62,7 @@ class Detector(nn.Module):
         sides, scores = (torch.cat(parts, 2) for parts in zip(*outputs, strict=True))
         centres = torch.cat([level.centres for level in self.levels], 2)
         strides = torch.cat([torch.full_like(level.centres[:, :1], level.stride) for level in self.levels], 2)
-        near, far = (sides.unflatten(1, (4, BINS)).mT.softmax(3) @ torch.arange(float(BINS))).chunk(2, 1)
+        near, far = (sides.unflatten(1, (4, BINS)).transpose(2, 3).softmax(3) @ torch.arange(float(BINS))).chunk(2, 1)
         return torch.cat([(centres + (far - near) / 2) * strides, (near + far) * strides, scores.sigmoid()], 1)
 
 

@@ -14,8 +14,8 @@ from ovtorch.ir.types import ElementType
 from ovtorch.ops.registry import Registry
 
 _VERSIONS = {
-    **dict.fromkeys(("Concat", "Convert", "Sigmoid", "Unsqueeze"), "v0"),
-    **{"ShapeOf": "v3", "Broadcast": "v3", "TopK": "v3", "Range": "v4", "Gather": "v8"},
+    **dict.fromkeys(("Concat", "Convert", "Sigmoid", "Tile", "Unsqueeze"), "v0"),
+    **{"ShapeOf": "v3", "Broadcast": "v3", "TopK": "v3", "Range": "v4", "GatherElements": "v6", "Gather": "v8"},
 }  # all others are v1
 
 

@@ -96,7 +96,9 @@ def _best(write: Writer, top: int, classes: int, columns: Sequence[Value]) -> Va
         return write.outputs("TopK", scores, count, axis=1, mode="max", sort="value", index_element_type="i64")
 
     def at(rows: Value, places: Value) -> Value:
-        return write("Gather", rows, places, 1, batch_dims=1)
+        """A Gather with batch_dims would be shorter, but crashes the CPU plugin on rows of four."""
+        repeats = [1, 1, write.graph.port(rows).shape[2]]
+        return write("GatherElements", rows, write("Tile", write("Unsqueeze", places, 2), repeats), axis=1)
 
     # The best pairs lie in the cells with the best scores, and those are far fewer to sort.
     _, places = largest(write("ReduceMax", columns[1], [1], keep_dims=False))
