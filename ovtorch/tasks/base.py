@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Protocol, Self
+from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeAlias
 
 import numpy as np
 import torch
@@ -28,8 +28,10 @@ Values = Sequence[Any] | np.ndarray
 """Something small for each example, from which a task makes its target."""
 Prediction = dict[str, Any]
 """Its fields suit JSON, but for a `mask` or an `image`, which are arrays for a file of their own."""
-Logits = Target = Any
+Logits: TypeAlias = Any
 """A tensor with the batch on axis 0. A task that needs several, as detection does, has a NamedTuple of them."""
+Target: TypeAlias = Any
+"""Likewise."""
 Records = dict[str, Tensor]
 """What the metrics need of each example, on the first axis. It is kept for the whole data set, so it is small."""
 

@@ -7,7 +7,7 @@ from torch import nn
 
 from ovtorch.graph.detectors.heads import Branch, Detector
 from ovtorch.graph.detectors.recognition import find_detector
-from ovtorch.graph.edits.detector_head import renew_detector
+from ovtorch.graph.edits.detector_head import Origins, renew_detector
 from ovtorch.graph.edits.head import heads_before, renew_head
 from ovtorch.graph.model_info import OWN_SECTION, labels_in, read_metadata, with_assumptions_of, with_classes
 from ovtorch.graph.query import GraphView, find
@@ -95,7 +95,7 @@ def _renewed_detector(
     graph: Graph, registry: Registry, old: Detector, count: int, labels: Sequence[str] | None, keypoints: int | None
 ) -> tuple[Graph, list[Branch]]:
     known = {plain(label): index for index, label in enumerate(old.object_labels(labels_in(read_metadata(graph))))}
-    origins = [known.get(plain(str(label))) for label in labels] if labels else [None] * count
+    origins: Origins = [known.get(plain(str(label))) for label in labels] if labels else [None] * count
     if count == old.classes and keypoints not in (None, old.keypoints) and not (labels and known):
         origins = list(range(count))  # only the keypoints are new
         labels = labels or old.object_labels(labels_in(read_metadata(graph)))

@@ -267,7 +267,7 @@ def _precisions(records: Records, prefix: str) -> dict[int, np.ndarray]:
 
 def _named(tables: Mapping[str, Sequence[np.ndarray]]) -> dict[str, float]:
     """The metrics of each prefix, as means over its classes' precisions. Without objects they are 0."""
-    scores = {}
+    scores: dict[str, float] = {}
     for prefix, classes in tables.items():
         mean = np.mean(classes, (0, 2)) if classes else np.zeros(1)
         scores |= {f"{prefix}map50": float(mean[0]), f"{prefix}map50_95": float(mean.mean())}

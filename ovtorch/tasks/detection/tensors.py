@@ -46,10 +46,11 @@ class Targets(NamedTuple):
 
     def images(self) -> list[Self]:
         """The way back from a batch."""
-        return [each.select(each.classes != IGNORED) for each in map(self._make, zip(*self, strict=True))]
+        images = (type(self)(*fields) for fields in zip(*self, strict=True))
+        return [each.select(each.classes != IGNORED) for each in images]
 
     def select(self, kept: Tensor) -> Self:
-        return self._make((*(field[kept] for field in self[:4]), self.frame, self.size))
+        return type(self)(self.classes[kept], self.boxes[kept], self.keypoints[kept], self.crowds[kept], *self[4:])
 
     def cropped(self, window: Tensor, least_share: float = 0, least_side: float = 0) -> Self:
         """What shows through a box: the objects of which more than these are left, and the keypoints inside it."""
@@ -83,7 +84,7 @@ class Detections(NamedTuple):
     keypoints: Tensor  # [objects, keypoints, 2], or 3 with how sure it is that each is visible
 
     def select(self, kept: Tensor) -> Self:
-        return self._make(field[kept] for field in self)
+        return type(self)(*(field[kept] for field in self))
 
 
 def clipped(boxes: Tensor, window: Tensor) -> Tensor:

@@ -89,7 +89,11 @@ class YoloDetection(Detection):
     def recorded_in(self, graph: Graph) -> Graph:
         """With what Ultralytics reads from a folder's metadata.yaml."""
         yolo, size = self.yolo, self.image and self.image.size
-        export = {"task": "pose" if yolo.keypoints else "detect", "imgsz": size, "stride": yolo.levels[-1].stride}
+        export: dict[str, Any] = {
+            "task": "pose" if yolo.keypoints else "detect",
+            "imgsz": size,
+            "stride": yolo.levels[-1].stride,
+        }
         export |= {"batch": graph.parameters[0].outputs[0].shape[0] or 1, "end2end": bool(yolo.top)}
         export |= {"kpt_shape": [yolo.keypoints, yolo.keypoint_values]} if yolo.keypoints else {}
         return with_record(graph, {ULTRALYTICS: json.dumps(recorded(read_metadata(graph), ULTRALYTICS) | export)})
