@@ -71,6 +71,9 @@ class Quantizer(nn.Module):
 class ActivationQuantizer(Quantizer):
     """A FakeQuantize or FakeConvert layer together with its ranges."""
 
+    input_low: Tensor  # only a FakeQuantize has these
+    input_high: Tensor
+
     def __init__(self, rounding: Rounding, part_types: Mapping[str, ElementType]) -> None:
         super().__init__(part_types)
         self.rounding, self.function = rounding, rounding.function()

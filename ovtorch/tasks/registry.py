@@ -43,7 +43,7 @@ def task_of_model(head: Head, image: ImageFormat | None, name: str | None = None
     head = replace(head, record={**head.record, **_PRESETS.get(name or "", {})})
     wanted = name or head.record.get("task")
     found = (each.from_model(head, image, asked=bool(wanted)) for each in _candidates(wanted))
-    task = None if head.selects_boxes and not head.detector else next(filter(None, found), None)
+    task = next((each for each in found if each and (isinstance(each, _DETECTORS) or not head.selects_boxes)), None)
     if name and not task:
         raise IRError(f"{head} doesn't suit the task {name!r}. Name another task, or another output with --head.")
     return task

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import cast
+from typing import TypeGuard, cast
 
 import torch
 from torch import Tensor, nn
@@ -24,7 +24,7 @@ class MovingRanges:
     """
 
     def __init__(self, model: nn.Module) -> None:
-        self._quantizers = {path: module for path, module in model.named_modules() if _can_move(module)}
+        self._quantizers = {path: each for path, each in model.named_modules() if _can_move(each)}
         equals = defaultdict(list)
         for quantizer in self._quantizers.values():
             ends = quantizer.input_low.flatten().tolist(), quantizer.input_high.flatten().tolist()
@@ -86,7 +86,7 @@ def _observe(group: _Group, quantizer: nn.Module, args: tuple[Tensor, ...]) -> N
         group.seen.append(torch.stack([-x.amin(axes), x.amax(axes)]).float())
 
 
-def _can_move(module: nn.Module) -> bool:
+def _can_move(module: nn.Module) -> TypeGuard[ActivationQuantizer]:
     """Whether it only rounds, to a range around zero that is its own and that the user isn't training."""
     if not isinstance(module, ActivationQuantizer) or not module.state_dict().keys() >= set(_ENDS):
         return False

@@ -47,7 +47,12 @@ def test_an_int8_file_has_as_many_weights_as_its_float_original(capsys):
 
 def test_the_task_is_named_only_if_the_file_tells_it(capsys, tmp_path):
     paths = [DIGITS, samples.segmenter(tmp_path), MODELS / "ssd.xml", MODELS / "text_encoder.xml"]
-    assert [run_json(capsys, "info", path)["task"] for path in paths] == ["classification", "segmentation", None, None]
+    assert [run_json(capsys, "info", path)["task"] for path in paths] == [
+        "classification",
+        "segmentation",
+        "detection",
+        None,
+    ]
 
 
 def test_the_long_parts_take_an_option(capsys):

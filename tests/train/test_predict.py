@@ -172,7 +172,7 @@ def test_video_frames_are_refused_by_name(tmp_path):
         (DIGITS, {"other": FED}, {}, "Name them after the inputs"),
         (DIGITS, PHOTOS, {"batch_size": 0}, "batch size of 1 or more"),
         (DIGITS, PHOTOS, {"task": "segmentation"}, "doesn't suit the task"),
-        (samples.MODELS / "ssd.xml", PHOTOS, {}, "detector"),
+        (samples.MODELS / "ssd.xml", PHOTOS, {"task": "regression"}, "doesn't suit"),
     ],
 )
 def test_bad_input_is_refused(model, inputs, options, message):

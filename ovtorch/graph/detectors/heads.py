@@ -136,7 +136,7 @@ def branch_ending_at(view: GraphView, node: Node) -> Branch | None:
 
 def last_branches(view: GraphView, output: Value) -> tuple[list[Branch], int | None]:
     """The last convolutions before an output, and apart from them any that only weighs the bins of a Softmax."""
-    branches, expectation, pending, seen = set(), None, [output.node], set()
+    branches, expectation, pending, seen = set(), None, [output.node], set[int]()
     while pending and len(seen) < _LONGEST_DECODING:
         node = view.graph.nodes[pending.pop()]
         if node.id in seen or node.id not in view.activations:

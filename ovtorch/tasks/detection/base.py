@@ -16,7 +16,7 @@ from ovtorch.data.readers.files import some
 from ovtorch.data.readers.listing import Column
 from ovtorch.data.readers.objects import Categories, Objects
 from ovtorch.ir.errors import IRError, counted
-from ovtorch.tasks.base import IGNORED, Prediction, Records, Request, Task, Values
+from ovtorch.tasks.base import IGNORED, Prediction, Records, Request, Task, Values, mapped
 from ovtorch.tasks.charts import Chart, Plot
 from ovtorch.tasks.classes import plain
 from ovtorch.tasks.detection import coco
@@ -94,7 +94,7 @@ class Detection(Task):
     # What a family defines, beside `taps` and `read_out`.
 
     def detections(self, rows: Tensor, size: Tensor, threshold: float) -> Detections:
-        """From one image's rows of the output, by falling score. `size` is the input's width and height."""
+        """From one image's rows of the output, the best by falling score. `size` is the input's width and height."""
         raise NotImplementedError
 
     def family_losses(self, logits: Tensor, anchors: Tensor, images: list[Targets]) -> Tensor:
@@ -165,14 +165,10 @@ class Detection(Task):
         return torch.ones(len(target.classes), dtype=torch.int64, device=target.classes.device)
 
     def record(self, logits: Outputs, target: Targets) -> Records:
-        images, found = Targets._make(field.cpu() for field in target).images(), []
+        images, found = mapped(Tensor.cpu, target).images(), []
         for rows, image in zip(logits.rows, images, strict=True):
-            each = Detections._make(field.cpu() for field in self.detections(rows, image.size.to(rows), _SCORED_FROM))
-            found.append(
-                each._replace(boxes=clipped(each.boxes, image.frame)).select(
-                    torch.arange(len(each.scores))[: coco.MOST_DETECTIONS]
-                )
-            )
+            each = mapped(Tensor.cpu, self.detections(rows, image.size.to(rows), _SCORED_FROM))
+            found.append(each._replace(boxes=clipped(each.boxes, image.frame)))
         return {
             prefix + name: values
             for prefix, by_keypoints in self.measures().items()

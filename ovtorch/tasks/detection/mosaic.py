@@ -148,4 +148,4 @@ class Mosaic:
 def _joined(parts: list[Targets]) -> Targets:
     size = parts[0].size
     objects = (torch.cat(fields) for fields in zip(*(part[:4] for part in parts), strict=True))
-    return Targets._make((*objects, torch.cat([torch.zeros_like(size), size]), size))
+    return Targets(*[*objects, torch.cat([torch.zeros_like(size), size]), size])
