@@ -78,8 +78,8 @@ def main(scratch: Path) -> None:
     untrained.set_friendly_name("detector")
     untrained.output().set_names({"objects"})
     ov.save_model(untrained, scratch / "untrained.xml", compress_to_fp16=False)
-    pretraining = data_of(scratch / "known", KNOWN, train=1000, val=100)
-    result = ovtorch.finetune(scratch / "untrained.xml", pretraining, epochs=20, lr=5e-3)
+    pretraining = data_of(scratch / "known", KNOWN, train=1000, val=30)
+    result = ovtorch.finetune(scratch / "untrained.xml", pretraining, epochs=8, lr=1e-2, augment=False)
     ovtorch.save(result.model, ROOT / "models" / "detector" / "detector.xml", precision="f16")
 
     data = data_of(ROOT / "models" / "shapes", WANTED, train=40, val=10)

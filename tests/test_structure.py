@@ -1,7 +1,7 @@
 """Rules on the source that import-linter can't state."""
 
 import ast
-from collections import defaultdict
+from collections import defaultdict, namedtuple
 from pathlib import Path
 
 import torch
@@ -27,6 +27,6 @@ def test_no_package_reads_the_private_names_of_another():
                     reads.append((package, name, f"{path.relative_to(SOURCE)}:{node.lineno}"))
                 case ast.ImportFrom(module, names) if module.startswith("ovtorch"):
                     assert not any(is_private(alias.name) for alias in names), f"{path}:{node.lineno}"
-    torchs = {*dir(torch.nn.Module()), *dir(torch.nn.modules.batchnorm)}
+    libraries = {*dir(torch.nn.Module()), *dir(torch.nn.modules.batchnorm), *dir(namedtuple("Tuple", ""))}
     foreign = [(name, place) for package, name, place in reads if homes[name] and package not in homes[name]]
-    assert [read for read in foreign if read[0] not in torchs] == []
+    assert [read for read in foreign if read[0] not in libraries] == []

@@ -67,7 +67,7 @@ def folded_convolutions(model: IRModule) -> dict[Node, str]:
     view, found = blueprint_of(model).view, {}
     hidden = {node.id for node in view.graph if node.type in (*CONVOLUTIONS, "MatMul", *_ACTIVATIONS)}
     if isinstance(yolo := find_detector(view), Yolo):
-        hidden.discard(yolo.expectation)  # it only decodes boxes
+        hidden &= view.graph.upstream(branch.layer for branch in yolo.branches)  # what follows only decodes boxes
     for node, path in _layer_paths(model, _Convolution).items():
         output, pixels = Value(node.id), node.outputs[0].shape[2:]
         is_head = hidden.isdisjoint(view.downstream([output]))

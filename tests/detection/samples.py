@@ -19,7 +19,7 @@ def floats(values):
 
 
 def yolo(path, *, classes=3, bins=4, levels=2, keypoints=0, values=3, top=None, size=(32, 48), offset=0.5, **forms):
-    """`joined` concatenates the branches of a level before the levels. `compress` stores f16."""
+    """`joined` concatenates the branches of a level before the levels. `product` weighs the bins by a MatMul."""
     x = image = parameter([1, 3, *size], name="images")
     x = ops.relu(conv(x, 8, "stem", stride=2))
     widths, columns, grids = [4 * bins, classes, *([keypoints * values] if keypoints else [])], [], []
@@ -33,7 +33,10 @@ def yolo(path, *, classes=3, bins=4, levels=2, keypoints=0, values=3, top=None, 
     tables = [ops.concat(list(each), 2) for each in zip(*columns, strict=True)]
     sides, scores, *points = ops.variadic_split(tables[0], 1, widths).outputs() if forms.get("joined") else tables
     centres, strides = np.split(np.concatenate(grids, 1)[None], [2], 1)
-    if bins > 1:
+    if forms.get("product"):
+        shares = ops.softmax(ops.transpose(ops.reshape(sides, [1, 4, bins, -1], False), [0, 1, 3, 2]), 3)
+        sides = ops.matmul(shares, floats(np.arange(bins)), False, False)
+    elif bins > 1:
         shares = ops.softmax(ops.transpose(ops.reshape(sides, [1, 4, bins, -1], False), [0, 2, 1, 3]), 1)
         steps = floats(np.arange(bins).reshape(1, -1, 1, 1))
         sides = ops.reshape(ops.convolution(shares, steps, [1, 1], [0, 0], [0, 0], [1, 1]), [1, 4, -1], False)

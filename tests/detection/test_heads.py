@@ -16,6 +16,7 @@ FORMS = {
     "plain": {},
     "joined": {"joined": True, "levels": 3},
     "one level": {"levels": 1},
+    "with a product for the bins": {"product": True},
     "f16": {"compress": True},
     "as many classes as box channels": {"classes": 16},
     "pose": {"keypoints": 4, "joined": True},
@@ -186,3 +187,10 @@ PUBLISHED = {
 def test_published_heads(test_data, capsys, name):
     found = run_json(capsys, "info", test_data / name)["detector"]
     assert (found and (found["family"], found["levels"], found["classes"], found["keypoints"])) == PUBLISHED[name]
+
+
+@pytest.mark.parametrize("form", ["plain", "joined", "with a product for the bins"])
+def test_the_branches_get_no_batchnorm(tmp_path, form):
+    model = ovtorch.load(yolo(tmp_path, **FORMS[form]))
+    restored = ovtorch.restore_batchnorm(model, [noise(1, 3, 32, 48)])
+    assert sum(isinstance(module, torch.nn.BatchNorm2d) for module in restored.modules()) == 3
