@@ -13,7 +13,7 @@ from torch import Tensor
 from ovtorch.graph.pattern import captures, find
 from ovtorch.graph.query import QUANTIZERS, GraphView
 from ovtorch.ir import limits
-from ovtorch.ir.constant import Constant, TensorConstant
+from ovtorch.ir.constant import Constant, FileConstant, TensorConstant
 from ovtorch.ir.graph import Node, Value
 from ovtorch.ir.packing import CODEBOOKS, encode
 from ovtorch.ir.types import ElementType
@@ -65,7 +65,7 @@ class DequantPattern:
         for name, part in self.parts.items():
             quantizer.register_buffer(name, part.load(), persistent=part.const is not None)
         quantizer.gives_f16 = self.gives_f16
-        quantizer.hold(stored.raw().clone())
+        quantizer.hold(stored.raw() if isinstance(stored, FileConstant) else stored.raw().clone())
         return quantizer
 
 

@@ -7,10 +7,12 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
+from ovtorch.kernels import eager
 from ovtorch.layers import stock
 from ovtorch.layers.low_rank import LowRank
+from ovtorch.layers.packed_linear import PackedLinear
 from ovtorch.layers.packed_weight import PackedView, refuse_write
-from ovtorch.layers.weight_quantizers import WeightQuantizer
+from ovtorch.layers.weight_quantizers import WeightQuantizer, pick
 
 
 class QuantizedLayer(nn.Module):
@@ -75,7 +77,7 @@ class QuantizedLayer(nn.Module):
 
     def _own_weight(self, rows: Tensor | None = None) -> Tensor:
         if self.is_unpacked:
-            return self.weight if rows is None else self.weight.index_select(0, rows)
+            return pick(self.weight, rows)
         return self.quantizer(None if self.is_packed else self.weight, rows)
 
     def _kept_branch(self) -> LowRank | None:
@@ -109,6 +111,13 @@ def _can_recompute(input: Tensor) -> bool:
 
 
 class QuantizedLinear(QuantizedLayer, nn.Linear):
+    def _compute_packed(self, input: Tensor) -> Tensor:
+        quantizer = self.quantizer
+        is_watched = quantizer._parameters or quantizer._forward_hooks or quantizer._forward_pre_hooks
+        if is_watched or not eager.is_untraced(input, self.bias):
+            return super()._compute_packed(input)
+        return PackedLinear.apply(input, self.bias, quantizer)
+
     def _compute(self, input: Tensor, weight: Tensor) -> Tensor:
         return F.linear(input, weight, self.bias)
 

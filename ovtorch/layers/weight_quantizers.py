@@ -1,7 +1,7 @@
 """The forms of a quantized weight, each as the way between its codes and its floats."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
@@ -10,9 +10,10 @@ from torch import Tensor
 from ovtorch.ir.baseline import baseline_of, is_notable
 from ovtorch.ir.packing import CODEBOOKS
 from ovtorch.ir.types import ElementType
-from ovtorch.kernels.unpacking import unpack_bits
+from ovtorch.kernels.unpacking import Decoder, unpack_bits
 from ovtorch.layers.quantizers import Parts, Quantizer, Rounding, as_stored
 
+Rows = Tensor | slice | None
 PartTypes = Mapping[str, ElementType]
 
 _F8_VALUES = {
@@ -51,34 +52,46 @@ class WeightQuantizer(Quantizer):
         self.register_buffer("codes", None)
         self.register_buffer("anchor", torch.empty(0, dtype=torch.float32), persistent=False)  # follows the casts
 
-    def forward(self, weight: Tensor | None = None, rows: Tensor | None = None) -> Tensor:
+    def forward(self, weight: Tensor | None = None, rows: Rows = None) -> Tensor:
         """The packed weight as floats, or `weight` rounded as the file will hold it. `rows` picks some of its rows."""
         if weight is not None and not self.rounds:
-            return weight if rows is None else weight.index_select(0, rows)
+            return pick(weight, rows)
         return self._rounded(weight, rows)
 
-    def _rounded(self, weight: Tensor | None, rows: Tensor | None = None) -> Tensor:
+    def _rounded(self, weight: Tensor | None, rows: Rows = None) -> Tensor:
         if rows is not None and not self._has_rows():
-            return self._rounded(weight).index_select(0, rows)
+            return pick(self._rounded(weight), rows)
         parts = self.parts() if rows is None else {name: self._rows_of(name, rows) for name in self.part_dtypes}
-        if weight is None:
+        if weight is None and rows is None and (decoder := self._decoder(parts)):
+            (result,) = decoder.blocks(self.shape[0])
+        elif weight is None:
             result = self._decode(self._values(self.unpacked(rows), parts), parts)
         else:
-            stored = self._to_file_layout(weight)
-            stored = stored if rows is None else stored.index_select(0, rows)
-            result = self._round(stored.float(), parts)
+            result = self._round(pick(self._to_file_layout(weight), rows).float(), parts)
         result = as_stored(result, torch.float16) if self.gives_f16 else result
         result = result.to(self.anchor.dtype if weight is None else weight.dtype)
-        return self._to_layer_layout(result) if rows is None else result.reshape(rows.shape[0], *self.weight_shape[1:])
+        return (
+            self._to_layer_layout(result) if rows is None else result.reshape(result.shape[0], *self.weight_shape[1:])
+        )
+
+    def blocks(self, step: int) -> Iterator[Tensor]:
+        """The packed weight as floats, `step` rows at a time if its layout allows. A block may overwrite the last."""
+        count = self.weight_shape[0]
+        if step >= count or not self._has_rows():
+            yield self._rounded(None)
+        elif not (self.gives_f16 or torch.is_grad_enabled()) and (decoder := self._decoder(self.parts())):
+            yield from (block.view(-1, *self.weight_shape[1:]).to(self.anchor.dtype) for block in decoder.blocks(step))
+        else:
+            yield from (self._rounded(None, slice(start, start + step)) for start in range(0, count, step))
 
     def hold(self, raw: Tensor) -> None:
         """Take the file's bytes as the codes."""
         self.codes = self._from_bytes(raw)
 
-    def unpacked(self, rows: Tensor | None = None) -> Tensor:
+    def unpacked(self, rows: Rows = None) -> Tensor:
         """The codes in `shape`, or these rows of them. Those of nf4 and f4 are indices into the codebook."""
         assert self.codes is not None
-        return self._unpack(self.codes if rows is None else self.codes[rows])
+        return self._unpack(pick(self.codes, rows))
 
     def latent(self) -> Tensor:
         """The float weight that training starts from."""
@@ -161,6 +174,10 @@ class WeightQuantizer(Quantizer):
     def _values(self, codes: Tensor, parts: Parts) -> Tensor:
         return codes.float()
 
+    def _decoder(self, parts: Parts) -> Decoder | None:
+        """The fast way from all the packed codes to weights, if there is one."""
+        return None
+
     def _nearest(self, position: Tensor, parts: Parts) -> Tensor:
         return (position if self.code_dtype.is_floating_point else position.round()).to(self.code_dtype)
 
@@ -188,10 +205,10 @@ class WeightQuantizer(Quantizer):
     def _has_rows(self) -> bool:
         return self._rows_are_bytes() and not self.transposed and self.shape[0] == self.weight_shape[0]
 
-    def _rows_of(self, name: str, rows: Tensor) -> Tensor:
+    def _rows_of(self, name: str, rows: Rows) -> Tensor:
         part = getattr(self, name)
         has_rows = part.ndim == len(self.shape) and part.shape[0] > 1
-        return self._usable(name, part.index_select(0, rows) if has_rows else part)
+        return self._usable(name, pick(part, rows) if has_rows else part)
 
     def _from_bytes(self, raw: Tensor) -> Tensor:
         if self.bits >= 8:
@@ -238,6 +255,11 @@ class ScaledCodes(WeightQuantizer):
 
     def _values(self, codes: Tensor, parts: Parts) -> Tensor:
         return parts["codebook"][codes.int()] if "codebook" in parts else codes.float()
+
+    def _decoder(self, parts: Parts) -> Decoder | None:
+        if self.codes is None or self._has_f8_codes or torch.compiler.is_compiling():
+            return None
+        return Decoder.of(self.codes.view(self.code_dtype), self.shape, self.bits, parts)
 
     def _decode(self, values: Tensor, parts: Parts) -> Tensor:
         values = values.sub_(parts["zero_point"]) if "zero_point" in parts else values
@@ -290,6 +312,12 @@ class RoundedFloats(_Rounded):
 
     def _round(self, weight: Tensor, parts: Parts) -> Tensor:
         return self._decode(as_stored(weight, self.code_dtype), parts)
+
+
+def pick(tensor: Tensor, rows: Rows) -> Tensor:
+    if isinstance(rows, Tensor):
+        return tensor.index_select(0, rows)
+    return tensor if rows is None else tensor[rows]
 
 
 def _divide(weight: Tensor, scale: Tensor) -> Tensor:
