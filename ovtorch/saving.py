@@ -39,5 +39,5 @@ def save(model: nn.Module, path: PathLike, *, precision: Precision = "auto", int
         return
     graph, notices = graph_to_save(model, precision, into)
     source = blueprint_of(unwrap(model)).options.source if into is None else find_xml(into)
-    adapter, said = adapter_files(model) if is_folder(path) and into is None else ({}, [])
+    adapter, said = adapter_files(model, [unwrap(model)]) if is_folder(path) and into is None else ({}, [])
     tell(notices + said + write_model(with_file_shapes(graph), path, source, adapter))

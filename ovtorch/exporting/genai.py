@@ -1,5 +1,7 @@
 """A language model's adapters as the file that `openvino_genai.Adapter` takes, to switch on over the untuned folder."""
 
+from collections.abc import Sequence
+
 from torch import Tensor, nn
 
 from ovtorch.exporting.companions import GENAI_ADAPTER
@@ -14,9 +16,8 @@ _PREFIX = "base_model.model."  # PEFT's, which LLMPipeline takes off
 _PLAIN_STARTS = (True, False, "gaussian", "orthogonal", "eva")  # the others move a part of each weight to its adapter
 
 
-def adapter_files(outer: nn.Module) -> tuple[dict[str, bytes], list[str]]:
-    """The file, by its name, if PEFT has adapted the one language model inside `outer`; and what to tell the user."""
-    models = [module for module in outer.modules() if isinstance(module, IRModule)]
+def adapter_files(outer: nn.Module, models: Sequence[IRModule]) -> tuple[dict[str, bytes], list[str]]:
+    """The file, by its name, if PEFT has adapted `outer`, whose one IR is a language model; and any notice."""
     if len(models) != 1 or not any(map(is_tuner, (model := models[0]).modules())):
         return {}, []
     if not (has_state(model) and any("input_ids" in (spec.name, *spec.names) for spec in model.inputs)):

@@ -44,12 +44,12 @@ def save_folder(
     """
     graphs, notices = [], []
     holder = next((module for module in model.modules() if isinstance(module, FolderModel)), None)
-    for part in holder.folder_parts() if holder else model.modules():
-        if isinstance(part, IRModule):
-            graph, said = graph_to_save(part, precision)
-            graphs.append((with_file_shapes(graph), blueprint_of(part).options.source))
-            notices += said
-    adapter, said = adapter_files(model)
+    parts = [part for part in (holder.folder_parts() if holder else model.modules()) if isinstance(part, IRModule)]
+    for part in parts:
+        graph, said = graph_to_save(part, precision)
+        graphs.append((with_file_shapes(graph), blueprint_of(part).options.source))
+        notices += said
+    adapter, said = adapter_files(model, parts)
     tell(notices + said + write_folder(graphs, as_path(folder), {**adapter, **(files or {})}))
 
 

@@ -1,8 +1,8 @@
 """Sub-byte integers out of their bytes, on any device and in any trace; and on the CPU, straight to weights."""
 
 import math
-from collections.abc import Iterator, Mapping
-from ctypes import CDLL, c_int64, c_void_p
+from collections.abc import Mapping
+from ctypes import CDLL, Array, c_int64, c_void_p
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,7 +15,11 @@ from ovtorch.kernels.eager import is_untraced
 
 _LEAST_BYTES = 1 << 15  # a model with only smaller weights isn't worth a call of the compiler
 _ZERO, _ONE = torch.tensor([0.0, 1.0], dtype=torch.float32, device="cpu")
-_SOURCE = Source(Path(__file__).with_suffix(".cpp"), (), {"decode": (c_void_p,) * 6})
+_SOURCE = Source(
+    Path(__file__).with_suffix(".cpp"),
+    ("-ffp-contract=fast",),
+    {"decode": (c_void_p,) * 2, "multiply": (c_void_p, c_int64, c_int64, c_void_p, c_void_p)},
+)
 
 
 def unpack_bits(packed: Tensor, bits: int, *, signed: bool = False) -> Tensor:
@@ -78,14 +82,23 @@ class Decoder:
         grid = [part.expand(*shape[:-1], 1).contiguous() for part in grid]
         return cls(library, shape, bits, packed.contiguous(), table, grid)
 
-    def blocks(self, step: int) -> Iterator[Tensor]:
-        """The weights, `step` rows at a time. Each block overwrites the last, so that they stay in the CPU's cache."""
-        count, *rest = self.shape
-        buffer, groups = _ZERO.new_empty(min(step, count), *rest), math.prod(rest[:-1])
-        job = rest[-1] * self.bits // 32, self.bits, self.packed.dtype == torch.int8, torch.get_num_threads()
-        table = None if self.table is None else self.table.data_ptr()
-        for start in range(0, count, step):
-            block = buffer[: count - start]
-            inputs = (x.data_ptr() + start * x.nbytes // count for x in (self.packed, *self.grid))
-            self.library.decode((c_int64 * 5)(len(block) * groups, *job), table, *inputs, block.data_ptr())
-            yield block
+    def weights(self) -> Tensor:
+        weights = _ZERO.new_empty(self.shape)
+        self.library.decode(self._struct(), weights.data_ptr())
+        return weights
+
+    def multiply(self, x: Tensor, *, transposed: bool) -> Tensor | None:
+        """`x @ matrix`, or `x @ matrix.T`, where the matrix is `weights().flatten(1)`. None unless `x` is plain f32."""
+        sizes = self.shape[0], math.prod(self.shape[1:])
+        inputs, outputs = sizes[::-1] if transposed else sizes
+        is_plain = x.is_cpu and x.dtype == torch.float32 and is_untraced(x) and torch._C._has_storage(x)
+        if not (is_plain and x.shape[-1:] == (inputs,) and x.numel()) or torch.is_grad_enabled():
+            return None
+        x, result = x.contiguous(), x.new_empty(*x.shape[:-1], outputs)
+        self.library.multiply(self._struct(), transposed, x.numel() // inputs, x.data_ptr(), result.data_ptr())
+        return result
+
+    def _struct(self) -> Array[c_int64]:
+        addresses = (0 if x is None else x.data_ptr() for x in (self.packed, self.table, *self.grid))
+        sizes = self.shape[0], math.prod(self.shape[1:]), self.shape[-1], self.bits
+        return (c_int64 * 10)(*addresses, *sizes, self.packed.dtype == torch.int8, torch.get_num_threads())

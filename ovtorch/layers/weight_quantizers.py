@@ -10,6 +10,7 @@ from torch import Tensor
 from ovtorch.ir.baseline import baseline_of, is_notable
 from ovtorch.ir.packing import CODEBOOKS
 from ovtorch.ir.types import ElementType
+from ovtorch.kernels.eager import is_untraced
 from ovtorch.kernels.unpacking import Decoder, unpack_bits
 from ovtorch.layers.quantizers import Parts, Quantizer, Rounding, as_stored
 
@@ -62,8 +63,8 @@ class WeightQuantizer(Quantizer):
         if rows is not None and not self._has_rows():
             return pick(self._rounded(weight), rows)
         parts = self.parts() if rows is None else {name: self._rows_of(name, rows) for name in self.part_dtypes}
-        if weight is None and rows is None and (decoder := self._decoder(parts)):
-            (result,) = decoder.blocks(self.shape[0])
+        if weight is None and (decoder := self._decoder(parts, rows)):
+            result = decoder.weights()
         elif weight is None:
             result = self._decode(self._values(self.unpacked(rows), parts), parts)
         else:
@@ -74,15 +75,20 @@ class WeightQuantizer(Quantizer):
             self._to_layer_layout(result) if rows is None else result.reshape(result.shape[0], *self.weight_shape[1:])
         )
 
-    def blocks(self, step: int) -> Iterator[Tensor]:
-        """The packed weight as floats, `step` rows at a time if its layout allows. A block may overwrite the last."""
+    def blocks(self, step: int) -> Iterator[tuple[slice, Tensor]]:
+        """The packed weight as floats, `step` rows at a time if its layout allows."""
         count = self.weight_shape[0]
         if step >= count or not self._has_rows():
-            yield self._rounded(None)
-        elif not (self.gives_f16 or torch.is_grad_enabled()) and (decoder := self._decoder(self.parts())):
-            yield from (block.view(-1, *self.weight_shape[1:]).to(self.anchor.dtype) for block in decoder.blocks(step))
-        else:
-            yield from (self._rounded(None, slice(start, start + step)) for start in range(0, count, step))
+            yield slice(None), self._rounded(None)
+            return
+        for start in range(0, count, step):
+            yield (rows := slice(start, start + step)), self._rounded(None, rows)
+
+    def multiply(self, x: Tensor, *, transposed: bool) -> Tensor | None:
+        """`x @ weight` or `x @ weight.T` straight from the packed codes, without a gradient. None if no kernel can."""
+        is_plain = self._has_rows() and not self.gives_f16 and self.anchor.dtype == torch.float32
+        decoder = self._decoder(self.parts(), None) if is_plain and not torch._C._is_any_autocast_enabled() else None
+        return decoder.multiply(x, transposed=transposed) if decoder else None
 
     def hold(self, raw: Tensor) -> None:
         """Take the file's bytes as the codes."""
@@ -174,8 +180,8 @@ class WeightQuantizer(Quantizer):
     def _values(self, codes: Tensor, parts: Parts) -> Tensor:
         return codes.float()
 
-    def _decoder(self, parts: Parts) -> Decoder | None:
-        """The fast way from all the packed codes to weights, if there is one."""
+    def _decoder(self, parts: Parts, rows: Rows) -> Decoder | None:
+        """The fast way from the packed codes, or these rows of them, to weights, if there is one."""
         return None
 
     def _nearest(self, position: Tensor, parts: Parts) -> Tensor:
@@ -256,10 +262,11 @@ class ScaledCodes(WeightQuantizer):
     def _values(self, codes: Tensor, parts: Parts) -> Tensor:
         return parts["codebook"][codes.int()] if "codebook" in parts else codes.float()
 
-    def _decoder(self, parts: Parts) -> Decoder | None:
-        if self.codes is None or self._has_f8_codes or torch.compiler.is_compiling():
+    def _decoder(self, parts: Parts, rows: Rows) -> Decoder | None:
+        if self.codes is None or self.code_dtype.is_floating_point or not is_untraced() or not self._rows_are_bytes():
             return None
-        return Decoder.of(self.codes.view(self.code_dtype), self.shape, self.bits, parts)
+        packed = pick(self.codes, rows).view(self.code_dtype)
+        return Decoder.of(packed, (len(packed), *self.shape[1:]), self.bits, parts)
 
     def _decode(self, values: Tensor, parts: Parts) -> Tensor:
         values = values.sub_(parts["zero_point"]) if "zero_point" in parts else values

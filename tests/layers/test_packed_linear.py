@@ -1,17 +1,20 @@
 """Packed layers that are large enough for the kernel, and for several blocks of rows."""
 
+import platform
+
 import openvino.opset13 as ops
 import pytest
 import torch
 
 import ovtorch
 from ovtorch.kernels.unpacking import Decoder
+from ovtorch.layers import packed_linear
 from tests.graphs import named, parameter, weight, write
 from tests.oracle import relative_l2
 from tests.quantized import codes, constant, scales, seeded
 
-ROWS, COLUMNS = 600, 512
-X = seeded(2, 3, COLUMNS)
+ROWS, COLUMNS = 603, 512
+X = seeded(2, 151, COLUMNS)  # no size is a multiple of the kernel's tiles
 
 
 def layer(folder, element_type, group, zero_point=True):
@@ -44,8 +47,9 @@ def test_the_kernel_and_the_blocks_change_no_result(element_type, group, zero_po
     packed = ovtorch.load(path)
     quantizer, unpacked, results = packed.fc.quantizer, packed.fc.dequantized(), derivatives(packed, X)
     if Decoder.of(torch.zeros(256, 256, dtype=torch.uint8), (256, 256), 8, {}):  # there is a compiler
-        assert (quantizer._decoder(quantizer.parts()) is not None) == has_kernel
+        assert (quantizer._decoder(quantizer.parts(), None) is not None) == has_kernel
     monkeypatch.setenv("CXX", "false")
+    monkeypatch.setattr(packed_linear, "_WEIGHTS_ON_CPU", 256 * COLUMNS)
     floats = ovtorch.load(path, quantized="float")
     assert torch.equal(unpacked, floats.fc.weight)
     for ours, without_kernel, expected in zip(results, derivatives(packed, X), derivatives(floats, X), strict=True):
@@ -60,3 +64,14 @@ def test_sixteen_bits_and_no_tokens(tmp_path):
         mixed = derivatives(model, X)
     for results in (mixed, derivatives(model.bfloat16(), X.bfloat16())):
         assert all(relative_l2(a.float(), b) < 2e-2 for a, b in zip(results, expected, strict=True))
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the flags are x86's")
+@pytest.mark.parametrize("flag", ["-mno-avx512f", "-mno-avx"])
+def test_narrower_vectors_and_several_threads(flag, tmp_path, monkeypatch):
+    monkeypatch.setenv("CXX", f"c++ {flag}")
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
+    path = layer(tmp_path, "u2", 32)
+    results = (derivatives(ovtorch.load(path, quantized=mode), X) for mode in ("packed", "float"))
+    assert all(relative_l2(ours, expected) < 1e-6 for ours, expected in zip(*results, strict=True))
