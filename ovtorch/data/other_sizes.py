@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ovtorch.ir.errors import IRError
 from ovtorch.ir.types import Bounds
@@ -12,6 +12,7 @@ from ovtorch.nn.introspection import adapters_of
 from ovtorch.nn.module import IRModule
 
 _Rule = Callable[[int, int], int]  # from an axis and its size to the new size
+_OpenAxes = Sequence[dict[int, Bounds]]  # for each input
 
 # Of each group, the first rule that the model accepts. Equal sizes stay equal, since they may have to.
 _WIDER: list[_Rule] = [
@@ -46,25 +47,33 @@ def has_small_sizes(model: IRModule, values: Sequence[Tensor]) -> bool:
 
 def widened(model: IRModule, values: Sequence[Tensor]) -> list[Tensor] | None:
     """The inputs without such sizes, if the model accepts that."""
-    wider = _first_accepted(model, values, _WIDER)
+    wider = _first_accepted(model, model, values, dynamic_axes(model, values), _WIDER)
     return None if wider is None or has_small_sizes(model, wider) else wider
 
 
 def at_other_sizes(model: IRModule, values: Sequence[Tensor]) -> Iterator[list[Tensor]]:
     """The inputs in a smaller and a larger batch, then longer and shorter, as far as the model accepts those."""
-    return filter(None, (_first_accepted(model, values, rules) for rules in _OTHERS))
+    return accepted_sizes(model, model, values, dynamic_axes(model, values))
 
 
-def _first_accepted(model: IRModule, values: Sequence[Tensor], rules: list[_Rule]) -> list[Tensor] | None:
-    axes = dynamic_axes(model, values)
+def accepted_sizes(
+    model: nn.Module, call: Callable[..., object], values: Sequence[Tensor], axes: _OpenAxes
+) -> Iterator[list[Tensor]]:
+    """The same for any module, which `call` runs."""
+    return filter(None, (_first_accepted(model, call, values, axes, rules) for rules in _OTHERS))
+
+
+def _first_accepted(
+    model: nn.Module, call: Callable[..., object], values: Sequence[Tensor], axes: _OpenAxes, rules: list[_Rule]
+) -> list[Tensor] | None:
     for rule in rules:
         resized = [_resized(value, open_axes, rule) for value, open_axes in zip(values, axes, strict=True)]
         if all(new.shape == old.shape for new, old in zip(resized, values, strict=True)):
             continue
         try:
             with dry_run(model):
-                model(*resized)
-        except (IRError, RuntimeError, IndexError, ValueError):
+                call(*resized)
+        except (IRError, RuntimeError, IndexError, ValueError, AssertionError):
             continue
         return resized
     return None

@@ -1,6 +1,7 @@
 """From a module back to the graph that `save` writes."""
 
 import warnings
+from collections.abc import Iterable
 from typing import Literal, Protocol, get_args, runtime_checkable
 
 from torch import nn
@@ -19,6 +20,7 @@ from ovtorch.ir.paths import as_path
 from ovtorch.nn.introspection import blueprint_of
 from ovtorch.nn.module import IRModule
 from ovtorch.nn.snapshot import float_weights_in_quantizers, snapshot, unwrap
+from ovtorch.ops.base import Op
 from ovtorch.ops.registry import Registry
 
 Precision = Literal["auto", "keep", "f32", "f16"]
@@ -62,19 +64,26 @@ def graph_to_save(
     model: nn.Module, precision: Precision = "auto", into: PathLike | None = None, *, strict: bool = True
 ) -> tuple[Graph, list[str]]:
     """What `save` writes, and what it tells the user. `strict` is as for `snapshot`."""
-    if precision not in get_args(Precision):
-        raise IRError(f"precision must be 'auto', 'keep', 'f32' or 'f16', not {precision!r}.")
     module, graph = unwrap(model), fold_batchnorm(snapshot(model, strict=strict))
-    if into is not None:
-        part, graph = graph, read_graph(into)
-        with located(f"into={str(into)!r}"):
-            graph = refit(graph, part, Registry(blueprint_of(module).options.ops))
-    graph, notices = _in_precision(with_int8_heads(graph, as_floats=precision == "f32"), precision)
+    graph, notices = in_file_form(graph, precision, into, blueprint_of(module).options.ops)
     if merged := float_weights_in_quantizers(module):
         notices.append(
             f"Quantizing would erase the adapters merged into {_some(merged)}, so the file has floats there."
         )
     return graph, notices
+
+
+def in_file_form(
+    graph: Graph, precision: Precision, into: PathLike | None = None, ops: Iterable[type[Op]] = ()
+) -> tuple[Graph, list[str]]:
+    """The same for a graph whose weights are not yet rounded."""
+    if precision not in get_args(Precision):
+        raise IRError(f"precision must be 'auto', 'keep', 'f32' or 'f16', not {precision!r}.")
+    if into is not None:
+        part, graph = graph, read_graph(into)
+        with located(f"into={str(into)!r}"):
+            graph = refit(graph, part, Registry(ops))
+    return _in_precision(with_int8_heads(graph, as_floats=precision == "f32"), precision)
 
 
 def _in_precision(graph: Graph, precision: Precision) -> tuple[Graph, list[str]]:

@@ -24,9 +24,13 @@ from ovtorch.program.nodes import Call, Member, Program, Var, map_leaves
 TRAINING_SETTINGS = ("momentum", "track_running_stats", "padding_idx", "scale_grad_by_freq", "sparse")
 """Attributes of torch's layers that change nothing in eval mode."""
 
-OTHERWISE = "or convert the model as it now is with openvino.convert_model"
+OTHERWISE = "or save the model as it now is and load that file"
 _CALL_METHODS = ("forward", "__call__", "_call_impl")
 _TRANSPARENT = ("_checkpoint_wrapped_module", "_orig_mod")  # what activation checkpointing and torch.compile wrap
+
+
+class Edited(IRError):
+    """A module is not what a loaded graph computes. `save` then converts it; other tools tell the user."""
 
 
 def wrappers_of(module: nn.Module) -> Iterator[nn.Module]:
@@ -55,35 +59,35 @@ def named(path: str) -> str:
 
 
 def require_same_layers(model: IRModule) -> None:
-    """Raise IRError if a module has given way to one of another class, or to one with other tensors."""
+    """Raise Edited if a module has given way to one of another class, or to one with other tensors."""
     for path, built in model._fingerprints.items():
         module = member_at(model, path)
         detail = _other_tensor(module, built) if isinstance(module, _stock_class(built)) else ""
         if detail is None:
             continue
         now = f"{type(module).__name__}({module.extra_repr()})" if isinstance(module, nn.Module) else repr(module)
-        raise IRError(
+        raise Edited(
             f"{named(path)} was loaded as {built.module_class.__name__}({built.settings}) and is now {now}, which the "
             f"IR cannot express{detail}. Put it back; for another number of outputs, use ovtorch.replace_head."
         )
 
 
 def require_same_behavior(model: IRModule) -> None:
-    """Raise IRError if a method, an attribute, a block's code or a folded constant has changed."""
+    """Raise Edited if a method, an attribute, a block's code or a folded constant has changed."""
     bound = {key for binding in model._blueprint.bindings.values() for key in binding.keys}
     for path, built in model._fingerprints.items():
         module = member_at(model, path)
         _require_own_methods(module, _stock_class(built), path)
         if path and built.forward is not built.module_class.forward:
-            raise IRError(f"the class of {path!r} has a patched forward, which an IR cannot hold. Undo the patch.")
+            raise Edited(f"the class of {path!r} has a patched forward, which an IR cannot hold. Undo the patch.")
         for name in built.changed_attributes(module):
             if name not in (*TRAINING_SETTINGS, "inplace"):
-                raise IRError(
+                raise Edited(
                     f"{join(path, name)!r} was loaded as {built.attributes[name]!r} and is now "
                     f"{getattr(module, name, None)!r}, which the IR would not show. Set it back, {OTHERWISE}."
                 )
         if built.program and not _runs(module, built.program, path):
-            raise IRError(
+            raise Edited(
                 f"{named(path)} has been replaced by a block that computes other layers. Put the original back, "
                 f"{OTHERWISE}."
             )
@@ -92,8 +96,8 @@ def require_same_behavior(model: IRModule) -> None:
                 raise folded_constant_error(join(path, name))
 
 
-def folded_constant_error(key: str) -> IRError:
-    return IRError(
+def folded_constant_error(key: str) -> Edited:
+    return Edited(
         f"the buffer {key!r} has been changed, but it is no constant of its own in the IR: loading folded it from "
         f"others, or into them. Put its values back, {OTHERWISE}."
     )
@@ -121,7 +125,7 @@ def _require_own_methods(module: nn.Module, cls: type[nn.Module], path: str) -> 
     for overrides in (vars(module), *map(vars, subclasses)):
         for name in _computing_methods(cls).intersection(overrides):  # type: ignore[arg-type]
             if not _is_original(overrides[name], module, name):
-                raise IRError(
+                raise Edited(
                     f"{named(path)} has a {name}() of your own, which an IR cannot hold. Remove it, {OTHERWISE}."
                 )
 
@@ -162,7 +166,7 @@ def _inlined(block: Block, outer: Call, path: str) -> Call:
     name = ".".join(outer.target.path)
     module = member_at(block, name)
     if not isinstance(module, Block) or len(module._program.calls) != 1:
-        raise IRError(f"{join(path, name)!r} has been replaced, which the IR cannot express. Put it back, {OTHERWISE}.")
+        raise Edited(f"{join(path, name)!r} has been replaced, which the IR cannot express. Put it back, {OTHERWISE}.")
     _require_own_methods(module, Block, join(path, name))
     (inner,), operands = module._program.calls, dict(zip(module._program.inputs, outer.args, strict=False))
     args = map_leaves(inner.args, lambda leaf: operands.get(leaf, leaf) if isinstance(leaf, Var) else leaf)

@@ -7,19 +7,24 @@ from typing import Any
 import torch
 from torch import nn
 
-from ovtorch.nn.module import IRModule
 from ovtorch.ops.randomness import RandomUniform
+from ovtorch.ops.state import StateOp
 
 
 @contextmanager
 def dry_run(model: nn.Module) -> Iterator[None]:
     """Eval mode, a fresh state and no gradients. Modes, state and the random generator are put back afterwards."""
     modes = {module: module.training for module in model.modules()}
-    variables = [variable for module in modes if isinstance(module, IRModule) for variable in module._state.values()]
+    variables = [module.variable for module in modes if isinstance(module, StateOp)]
     states = [variable.value for variable in variables]
     draws = {module: module.drawn for module in modes if isinstance(module, RandomUniform)}
+    # The classes that `to_source` writes keep their variables in a dict.
+    tables = [vars(module).get("state") for module in modes if type(module).__name__ == "ReadValue"]
+    written = [(table, dict(table)) for table in tables if isinstance(table, dict)]
     try:
         model.eval()
+        for table, _ in written:
+            table.clear()
         for layer in draws:
             layer.reset_state()
         for variable in variables:
@@ -32,6 +37,9 @@ def dry_run(model: nn.Module) -> Iterator[None]:
             module.training = training
         for variable, state in zip(variables, states, strict=True):
             variable.value, variable.assigned = state, None
+        for table, entries in written:
+            table.clear()
+            table.update(entries)
         for layer, drawn in draws.items():
             layer.drawn = drawn
 

@@ -15,8 +15,7 @@ from torch.nn.modules import module as all_modules
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from ovtorch.ir.errors import IRError
-from ovtorch.nn.audit import OTHERWISE, member_at, named, wrappers_of
+from ovtorch.nn.audit import OTHERWISE, Edited, member_at, named, wrappers_of
 from ovtorch.nn.contents import same_value
 from ovtorch.nn.module import IRModule
 from ovtorch.nn.stand_ins import Signature, StandIns
@@ -40,7 +39,7 @@ def replay_hooks(outer: nn.Module, model: IRModule, *, strict: bool) -> bool:
     """Call the hooks of `model`, which `outer` may wrap. Returns whether there are any.
 
     Pre-hooks that compute a weight, as pruning's do, leave it up to date. If `strict`, a hook that does anything else
-    to the computation is an IRError.
+    to the computation raises Edited.
     """
     hooked = [(path, module) for path, module in outer.named_modules() if any(_hooks_of(module))]
     if not hooked or model._anchor.is_meta:
@@ -57,7 +56,7 @@ def replay_hooks(outer: nn.Module, model: IRModule, *, strict: bool) -> bool:
             problem = _problem(hook, trial) if strict or hook.is_pre else None
             if problem and strict:
                 kind = "forward pre-hook" if hook.is_pre else "forward hook"
-                raise IRError(
+                raise Edited(
                     f"the {kind} {hook.name!r} on {named(path)} {problem}. An IR holds no hooks, so call remove() on "
                     f"its handle first, {OTHERWISE}."
                 )

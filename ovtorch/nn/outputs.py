@@ -1,8 +1,11 @@
 """The tuple in which several outputs come back."""
 
 from collections import namedtuple
+from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any
+
+from torch import Tensor
 
 from ovtorch.ir.errors import suggest
 from ovtorch.pickling import reduce_as
@@ -39,3 +42,17 @@ def blank_outputs(names: Names) -> Any:
 
 def make_outputs(names: Names, values: tuple[Any, ...]) -> Any:
     return outputs_class(names)(*values)
+
+
+def flatten(returned: Any, name: str = "", keyed: bool = False) -> Iterator[tuple[str, Tensor, bool]]:
+    """The tensors in what a module returned, each with its key if it has one, and whether a mapping holds it."""
+    if isinstance(returned, Tensor):
+        yield name, returned, keyed
+    elif isinstance(returned, Mapping):
+        for key, item in returned.items():
+            yield from flatten(item, f"{name}.{key}" if name else str(key), True)
+    elif isinstance(returned, tuple | list):
+        for index, item in enumerate(returned):
+            yield from flatten(item, name and f"{name}.{index}", keyed)
+    elif hasattr(returned, "__dataclass_fields__"):
+        yield from flatten(vars(returned), name)

@@ -23,6 +23,7 @@ from ovtorch.layers.weight_quantizers import RoundedFloats, WeightQuantizer
 from ovtorch.lower.blueprint import Binding
 from ovtorch.nn.adapted import adaptation_of
 from ovtorch.nn.audit import (
+    Edited,
     folded_constant_error,
     member_at,
     require_same_behavior,
@@ -49,9 +50,9 @@ def unwrap(model: object) -> IRModule:
     """The loaded model inside such wrappers."""
     if isinstance(model := innermost(model), IRModule):
         return model
-    raise IRError(
+    raise (Edited if isinstance(model, nn.Module) else IRError)(
         f"expected a model from ovtorch.load, not a {type(model).__name__}. If it wraps one, pass that one; "
-        "for any other module, use openvino.convert_model."
+        "any other module can be saved, and that file loaded."
     )
 
 
@@ -65,7 +66,7 @@ def snapshot(model: nn.Module, *, strict: bool = True) -> Graph:
         strict: if False, hooks, patched methods and changed settings are left out of the graph instead of refused.
 
     Raises:
-        IRError: the model has been changed in a way that its graph can't follow.
+        Edited: the model has been changed in a way that its graph can't follow.
     """
     module = unwrap(model)
     module._require_editable()
@@ -76,6 +77,15 @@ def snapshot(model: nn.Module, *, strict: bool = True) -> Graph:
         if strict:
             require_same_behavior(module)
         return with_metadata(_with_current_values(module), module.metadata)
+
+
+def is_edited(model: nn.Module) -> bool:
+    """Whether it takes the converter to save `model`."""
+    try:
+        snapshot(model)
+    except Edited:
+        return True
+    return False
 
 
 def float_weights_in_quantizers(model: IRModule) -> list[str]:
@@ -183,9 +193,7 @@ def _edited_buffer(tensor: Tensor, binding: Binding, stored: Constant) -> Consta
     edited = TensorConstant(element_type, stored.shape, tensor)
     written = decode(edited.raw(), element_type, stored.shape)
     if not torch.equal(written.double(), tensor.cpu().double().reshape(stored.shape)):
-        raise IRError(
-            f"{binding.keys[0]!r} has new values that its type, {element_type.name}, can't hold. Put it back."
-        )
+        raise Edited(f"{binding.keys[0]!r} has new values that its type, {element_type.name}, can't hold. Put it back.")
     return edited
 
 
@@ -215,7 +223,7 @@ def _with_values(tensor: Tensor, binding: Binding) -> Tensor:
 
 def _tensor(model: IRModule, keys: tuple[str, ...], stored: Constant) -> Tensor:
     if (tensor := _tied(model, keys)).numel() != stored.numel:
-        raise IRError(f"{keys[0]!r} no longer holds the {list(stored.shape)} values of its IR constant. Put it back.")
+        raise Edited(f"{keys[0]!r} no longer holds the {list(stored.shape)} values of its IR constant. Put it back.")
     return tensor
 
 
@@ -228,7 +236,7 @@ def _tied(model: IRModule, keys: tuple[str, ...]) -> Tensor:
             and not tensor.is_meta
             and not _are_equal(gathered(twin), tensor)
         ):
-            raise IRError(f"{keys[0]!r} and {key!r} are one constant in the IR, but now differ. Tie them again.")
+            raise Edited(f"{keys[0]!r} and {key!r} are one constant in the IR, but now differ. Tie them again.")
     return tensor
 
 

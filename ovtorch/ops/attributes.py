@@ -17,7 +17,7 @@ _type_hints = cache(get_type_hints)
 
 def parse_attributes(schema: Any, data: Mapping[str, str]) -> Any:
     """An instance of the dataclass `schema`. The field for `exclude-pad` is `exclude_pad`, and for `a.b` it is `b`."""
-    texts = {name.rpartition(".")[2].replace("-", "_"): text for name, text in data.items()}
+    texts = {_field_name(name): text for name, text in data.items()}
     values = {}
     for field in fields(schema):
         if field.name in texts:
@@ -34,6 +34,25 @@ def parse_attributes(schema: Any, data: Mapping[str, str]) -> Any:
         return schema(**values)
     except ValueError as error:
         raise IRError(f"its attributes are invalid: {error}. Correct them, or convert the model again.") from None
+
+
+def spell_attributes(attrs: Any, data: Mapping[str, str]) -> dict[str, str]:
+    """The strings that parse to `attrs`. Those of `data`, an earlier form, stay wherever they still say the same."""
+    keys, before = {_field_name(name): name for name in data}, parse_attributes(type(attrs), data) if data else None
+    values = {field.name: getattr(attrs, field.name) for field in fields(attrs)}
+    changed = {name: value for name, value in values.items() if before is None or value != getattr(before, name)}
+    texts = {**data, **{keys.get(name, name): spell_value(value) for name, value in changed.items()}}
+    return {name: text for name, text in texts.items() if changed.get(_field_name(name), text) is not None}
+
+
+def _field_name(attribute: str) -> str:
+    return attribute.rpartition(".")[2].replace("-", "_")
+
+
+def spell_value(value: Any) -> str:
+    if isinstance(value, tuple | list):
+        return ",".join(map(spell_value, value))
+    return value.name if isinstance(value, Enum) else str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def _parse(text: str, hint: Any) -> Any:

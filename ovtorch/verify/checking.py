@@ -7,6 +7,7 @@ import time
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
@@ -24,9 +25,10 @@ from ovtorch.kernels.devices import without_tf32
 from ovtorch.nn.introspection import anchor_of, blueprint_of
 from ovtorch.nn.load import load
 from ovtorch.nn.module import IRModule
-from ovtorch.nn.snapshot import snapshot, unwrap
+from ovtorch.nn.snapshot import is_edited, unwrap
 from ovtorch.verify.comparison import Diagnosis
 from ovtorch.verify.conclusion import conclude
+from ovtorch.verify.converted import check_edited
 from ovtorch.verify.metrics import Tolerance
 from ovtorch.verify.outputs import OutputComparer, all_ok, largest_error, worst
 from ovtorch.verify.report import Report
@@ -59,7 +61,7 @@ def check(
     crashes or hangs, the report says so and is not ok.
 
     Args:
-        model_or_path: a model from `load`, or an IR to load.
+        model_or_path: a model from `load`, any other module that `save` takes, or an IR to load.
         example_inputs: a sequence in file order, a mapping by name, or .npy, .npz and image files. A list of these
             is several samples, or the steps of a stateful model. None is seeded inputs that suit the graph.
         against: an IR for the runtime to run, or any module. None is the path given, or else what `save` writes.
@@ -76,6 +78,10 @@ def check(
         IRError: the model can't be loaded or saved, or the inputs or arguments don't fit it.
     """
     _validate(rtol, atol, runtime_timeout, seed, runtime_device, runtime_config)
+    if against is None and isinstance(model_or_path, nn.Module) and is_edited(model_or_path):
+        compare = partial(check, layers=layers, rtol=rtol, atol=atol, seed=seed, runtime_timeout=runtime_timeout)
+        run = partial(compare, runtime_device=runtime_device, runtime_config=runtime_config)
+        return check_edited(compare, run, model_or_path, example_inputs)
     if against is not None and _is_foreign(model_or_path) and not _is_foreign(against):
         model_or_path, against = against, model_or_path  # only a loaded model has layers to compare
     with ExitStack() as cleanup, torch.autocast("cpu", enabled=False), without_tf32():
@@ -117,7 +123,7 @@ def check(
             _ = comparison.ours if isinstance(subject, ModuleRunner) else comparison.theirs
             runtime.pytorch_seconds = time.monotonic() - started
             if same and isinstance(model_or_path, nn.Module):
-                return _unless_refused(_conclude_for_a_save(comparison, model_or_path, layers=layers), model_or_path)
+                return _conclude_for_a_save(comparison, model_or_path, layers=layers)
             return conclude(comparison, layers=layers)
         except RuntimeFailure as error:
             return Report(False, subject.label, reference.label, len(steps), error=str(error), advice=_AFTER_A_FAILURE)
@@ -152,17 +158,6 @@ def _conclude_for_a_save(comparison: Diagnosis, model: nn.Module, *, layers: boo
         for result in worst(comparison.table)
     ]
     return replace(report, outputs=outputs, notes=[note, *report.notes])
-
-
-def _unless_refused(report: Report, model: nn.Module) -> Report:
-    """A hook or a changed setting may not show on these inputs. If `save` refuses it, the check is still no pass."""
-    try:
-        snapshot(model)
-    except IRError as error:
-        if report:
-            return replace(report, ok=False, error="`save` refuses this model.", advice=str(error))
-        return replace(report, notes=[*report.notes, f"`save` refuses this model: {error}"])
-    return report
 
 
 def _validate(rtol: Any, atol: Any, timeout: Any, seed: Any, device: Any, config: Any) -> None:

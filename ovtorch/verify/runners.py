@@ -25,6 +25,7 @@ from ovtorch.ir.types import ElementType
 from ovtorch.nn.dry_run import as_list, dry_run
 from ovtorch.nn.introspection import anchor_of, blueprint_of
 from ovtorch.nn.module import IRModule
+from ovtorch.nn.outputs import flatten
 from ovtorch.nn.snapshot import snapshot
 from ovtorch.verify.metrics import as_tensor
 from ovtorch.verify.runtime import EXACT, Runtime, RuntimeFailure
@@ -109,20 +110,6 @@ def _loaded_output(model: IRModule, spec: TensorSpec, value: Any) -> Output:
     return Output(
         spec.name, spec.names, str(spec.dtype).removeprefix("torch.") if follows else dtype_name(value), value
     )
-
-
-def flatten(returned: Any, name: str = "", keyed: bool = False) -> Iterator[tuple[str, Tensor, bool]]:
-    """The tensors in what a module returned, each with its key if it has one, and whether a mapping holds it."""
-    if isinstance(returned, Tensor):
-        yield name, returned, keyed
-    elif isinstance(returned, Mapping):
-        for key, item in returned.items():
-            yield from flatten(item, f"{name}.{key}" if name else str(key), True)
-    elif isinstance(returned, tuple | list):
-        for index, item in enumerate(returned):
-            yield from flatten(item, name and f"{name}.{index}", keyed)
-    elif hasattr(returned, "__dataclass_fields__"):
-        yield from flatten(vars(returned), name)
 
 
 def input_order(given: Sequence[TensorSpec], wanted: Sequence[Sequence[str]]) -> list[int]:

@@ -13,6 +13,8 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, Self
 
+from ovtorch.ir.telemetry import NO_TELEMETRY
+
 EXACT = {
     "INFERENCE_PRECISION_HINT": "f32",
     "EXECUTION_MODE_HINT": "ACCURACY",
@@ -29,8 +31,6 @@ _SECONDS_PER_GB_OF_WEIGHTS = 120
 _TIMES_PYTORCH = 100
 _TIMES_CPU = 10  # other devices compile kernels first
 
-# Releases of openvino-telemetry that don't know its own switch keep quiet in CI.
-_NO_TELEMETRY = {"OPENVINO_TELEMETRY_OPTOUT": "1", "NNCF_CI": "1", "CI": "true"}
 _WORKER = Path(__file__).with_name("worker.py")
 _SOURCE_LOCATION = re.compile(r"(Exception from|Check '.*' failed at) \S+:\d+:?")
 
@@ -43,7 +43,7 @@ class _Child:
     def __init__(self) -> None:
         self.context = _context()
         self.log = tempfile.TemporaryFile()  # noqa: SIM115
-        environment = os.environ | _NO_TELEMETRY
+        environment = os.environ | NO_TELEMETRY
         command = [sys.executable, "-P", str(_WORKER)]
         self.process = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self.log, env=environment

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ovtorch.data.files import read_arrays, read_inputs
 from ovtorch.data.synthetic import example_steps
@@ -25,6 +25,13 @@ def gather_steps(model: IRModule, given: Any, seed: int, partner: Graph | None) 
     count = _STEPS_WITH_STATE if has_state(model) else 1
     samples = example_steps(model, seed, count, partner) if given is None else _samples(model, given)
     return [_validated(model, values) for values in samples]
+
+
+def first_sample(model: nn.Module, given: Any) -> Any:
+    """The inputs of the first call, for a module that may not be a loaded one."""
+    if isinstance(model, IRModule):
+        return gather_steps(model, given, 0, None)[0]
+    return given[0] if isinstance(given, tuple | list) and given and _is_sample(given[0]) else given
 
 
 def _samples(model: IRModule, given: Any) -> Iterator[Sequence[Any]]:

@@ -43,6 +43,11 @@ def remember_form(graph: Graph, registry: Registry, head: Node) -> None:
         head.layer_attrs = head.layer_attrs | {_FORM: form}
 
 
+def mark_for_int8(layer: Node, *, seven_bits: bool) -> None:
+    """Note on any layer with float weights that it is to be saved as such a head is."""
+    layer.layer_attrs = layer.layer_attrs | {_FORM: f"{_SCALED} {63 if seven_bits else 127}"}
+
+
 def has_int8_heads(graph: Graph) -> bool:
     return any(_FORM in node.layer_attrs for node in graph)
 

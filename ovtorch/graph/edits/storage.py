@@ -65,14 +65,25 @@ def widen(graph: Graph, only: Collection[Constant] | None = None) -> Graph:
     return graph
 
 
-def compress(graph: Graph) -> Graph:
-    """Store f32 weights in f16, each behind a Convert, unless their values are out of its range."""
+def compress(
+    graph: Graph, element_type: ElementType = ElementType.f16, only: Collection[Constant] | None = None
+) -> Graph:
+    """Store f32 weights in 16 bits, each behind a Convert: all, or only these. Those out of f16's range stay."""
     graph = graph.copy()
     for each in list(graph.with_bodies()):
         consumers = each.consumers()
         for node in list(filter(_is_compressible, each)):
-            _store_behind_convert(each, node, consumers[Value(node.id)], ElementType.f16, "_compressed")
+            if only is None or node.constant in only:
+                _store_behind_convert(each, node, consumers[Value(node.id)], element_type, "_compressed")
     return graph
+
+
+def add_decompressed(graph: Graph, const: Value) -> Value:
+    """Add the Convert that gives a Const of 16 bits as f32."""
+    port = Port(ElementType.f32, graph.port(const).shape)
+    convert = _add_convert(graph, f"{graph.producer(const).name}/Convert", const, port)
+    convert.extras = (_DECOMPRESSION,)
+    return Value(convert.id)
 
 
 def _is_half(node: Node) -> bool:

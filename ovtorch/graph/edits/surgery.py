@@ -7,7 +7,7 @@ from torch import Tensor
 from ovtorch.ir.constant import Constant, TensorConstant
 from ovtorch.ir.graph import Graph, Node, Port, Value
 from ovtorch.ir.opsets import OpKey, spell
-from ovtorch.ir.types import ElementType
+from ovtorch.ir.types import ElementType, Shape, format_shape
 
 
 def store(node: Node, values: Tensor) -> None:
@@ -26,6 +26,11 @@ def put_constant(graph: Graph, node_id: int, name: str, constant: Constant) -> V
 
 def add_floats(graph: Graph, name: str, values: Tensor, element_type: ElementType) -> Value:
     return graph.add_constant(name, TensorConstant.of(values, element_type))
+
+
+def add_parameter(graph: Graph, element_type: ElementType, shape: Shape) -> Value:
+    attrs = {"shape": format_shape(shape), "element_type": element_type.name}
+    return Value(graph.add(("Parameter", "v0"), "", attrs=attrs, outputs=[Port(element_type, shape)]).id)
 
 
 def append(graph: Graph, node: Node, key: OpKey, name: str, *operands: Value, **attrs: str) -> Node:
