@@ -1,6 +1,7 @@
 """The driver: from a module that no loaded graph expresses to a graph."""
 
 import copy
+import tempfile
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -14,10 +15,13 @@ from ovtorch.converting.calling import Caller, caller_for
 from ovtorch.converting.converter import with_inferred_shapes
 from ovtorch.converting.interface import observe, with_description, with_names
 from ovtorch.converting.keeping import Keeper
+from ovtorch.converting.tracing import with_own_hooks
 from ovtorch.converting.twins import find_twins
 from ovtorch.converting.weights import with_source_storage
+from ovtorch.graph.edits.int8_head import with_int8_heads
+from ovtorch.graph.edits.storage import widen
 from ovtorch.ir.errors import IRError, located
-from ovtorch.ir.files import PathLike
+from ovtorch.ir.files import PathLike, write_graph
 from ovtorch.ir.graph import Graph
 from ovtorch.nn.audit import wrappers_of
 from ovtorch.nn.block import HALF_DTYPES
@@ -47,6 +51,12 @@ class Conversion:
     def source_file(self) -> Path | None:
         return blueprint_of(self.source).options.source if self.source else None
 
+    def load(self) -> IRModule:
+        """The graph as a model, with its weights unrounded."""
+        with tempfile.TemporaryDirectory(prefix="ovtorch-") as folder:
+            write_graph(widen(with_int8_heads(self.graph, as_floats=True)), xml := Path(folder, "converted.xml"))
+            return load(xml, ops=self.ops)
+
 
 def convert(
     model: nn.Module, like: PathLike | None = None, example_inputs: Any = None, *, opens_axes: bool = True
@@ -55,8 +65,8 @@ def convert(
 
     Without `opens_axes`, an input that neither of those declares keeps the example's shape.
     """
-    with plain_torch():
-        model = _on_cpu_in_f32(model)
+    model = _on_cpu_in_f32(model)
+    with plain_torch(), with_own_hooks(model):
         loaded = [module for module in model.modules() if isinstance(module, IRModule)]
         for each in loaded:
             require_editable(each)

@@ -179,7 +179,10 @@ def _layout(*extras: Element) -> tuple[Element, ...]:
 
 
 def with_description(graph: Graph, model: nn.Module, interface: Interface, source: IRModule | None) -> Graph:
-    """`graph` with the source's metadata, but for what describes inputs or outputs that it no longer has."""
+    """`graph` with the source's metadata, but for what describes inputs or outputs that it no longer has.
+
+    What the user or `finetune` has changed in `model.metadata` describes the edited model, and stays.
+    """
     *_, model = wrappers_of(model)
     if source:
         old = blueprint_of(source).graph
@@ -204,6 +207,7 @@ def _without_stale_outputs(graph: Graph, outputs: Sequence[Output], source: IRMo
     }
     records = recorded(metadata, HEADS)
     kept = {name: records[before] for index, name in same.items() if (before := source.outputs[index].name) in records}
+    kept |= {name: new for name, new in records.items() if new != recorded(read_metadata(old), HEADS).get(name)}
     graph = graph if kept == records else with_record(graph, {HEADS: json.dumps(kept) if kept else None})
     labels = labels_in(metadata)
     # Beside other heads, the labels belong to one of their number. A segmenter's leave out the background.

@@ -89,8 +89,23 @@ def _innermost(model: nn.Module, frames: Iterable[FrameType]) -> tuple[str, nn.M
     return next((paths[owner] for owner in owners if owner in paths), ("", model))
 
 
+@contextmanager
+def with_own_hooks(model: nn.Module) -> Iterator[None]:
+    """Inside the block, global hooks are on the model's modules alone. They would change what it is compared with."""
+    before, after = dict(all_modules._global_forward_pre_hooks), dict(all_modules._global_forward_hooks)
+    with ExitStack() as stack:
+        for module in model.modules():
+            for hook in reversed(before.values()):
+                stack.enter_context(module.register_forward_pre_hook(hook, prepend=True))
+            for key, hook in reversed(after.items()):
+                with_kwargs = key in all_modules._global_forward_hooks_with_kwargs
+                stack.enter_context(module.register_forward_hook(hook, prepend=True, with_kwargs=with_kwargs))
+        for hooks in (all_modules._global_forward_pre_hooks, all_modules._global_forward_hooks):
+            stack.enter_context(patch.dict(hooks, clear=True))
+        yield
+
+
 def _hook_tables(model: nn.Module) -> Iterator[dict[int, Any]]:
-    yield from (all_modules._global_forward_pre_hooks, all_modules._global_forward_hooks)
     for module in model.modules():
         yield from filter(None, (module._forward_pre_hooks, module._forward_hooks))
 

@@ -24,6 +24,7 @@ from ovtorch.ir.errors import IRError, gist
 from ovtorch.ir.graph import Graph
 
 IMAGE_PROCESSOR, ULTRALYTICS, IMAGE_FORMAT = "image_processor", "ultralytics", "image_format"  # keys of the record
+HEADS = "heads"  # likewise: the task of each tuned output, by its name
 CONFIG, METADATA = "config.json", "metadata.yaml"  # transformers' and Ultralytics'
 _LARGEST_JSON, _LARGEST_YAML = 2**24, 2**20
 _UNREADABLE = (OSError, ValueError, RecursionError, yaml.YAMLError)

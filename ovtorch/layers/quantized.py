@@ -209,6 +209,15 @@ def attach_quantizer(layer: nn.Module, quantizer: WeightQuantizer, *, borrowed: 
     layer.quantizer, layer.borrows_quantizer = quantizer, borrowed  # type: ignore[assignment]
 
 
+def make_trainable(model: nn.Module) -> None:
+    """Give packed layers float weights behind their quantizers, in place, as `quantized="trainable"` does at load."""
+    layers = [layer for layer in model.modules() if isinstance(layer, QuantizedLayer) and layer.is_packed]
+    weights = {each: nn.Parameter(each.latent().contiguous()) for each in {layer.quantizer for layer in layers}}
+    for layer in layers:
+        layer.quantizer.codes = None
+        layer._parameters["weight"] = weights[layer.quantizer]
+
+
 def is_packed(model: nn.Module) -> bool:
     """Whether the model has weights that only quantized="trainable" can train."""
     return any(isinstance(layer, QuantizedLayer) and layer.is_packed for layer in model.modules())

@@ -72,6 +72,16 @@ def require_same_layers(model: IRModule) -> None:
         )
 
 
+def has_own_layers(model: IRModule) -> bool:
+    """Whether a model still has the layers of its graph, so that the graph tells its shapes and its parameters."""
+    try:
+        require_same_layers(model)
+        records = model._fingerprints.items()
+        return all(_runs(member_at(model, path), built.program, path) for path, built in records if built.program)
+    except Edited:
+        return False
+
+
 def require_same_behavior(model: IRModule) -> None:
     """Raise Edited if a method, an attribute, a block's code or a folded constant has changed."""
     bound = {key for binding in model._blueprint.bindings.values() for key in binding.keys}

@@ -55,7 +55,7 @@ def parameter_of(model: IRModule, const: Node) -> nn.Parameter | None:
     if binding is None:
         return None
     path, _, name = binding.keys[0].rpartition(".")
-    return member_at(model, path)._parameters.get(name)
+    return getattr(member_at(model, path), "_parameters", {}).get(name)  # its layer may have been removed
 
 
 def _inherit_constants(old: IRModule, new: IRModule, keep_frozen: bool) -> None:

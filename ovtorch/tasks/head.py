@@ -13,7 +13,7 @@ from ovtorch.graph.edits.head import heads_before
 from ovtorch.graph.interface import main_input
 from ovtorch.graph.model_info import labels_in, read_metadata, section_of, with_record
 from ovtorch.graph.query import GraphView
-from ovtorch.graph.sidecars import recorded
+from ovtorch.graph.sidecars import HEADS, recorded
 from ovtorch.ir.errors import IRError, suggest
 from ovtorch.ir.graph import Graph, Value
 from ovtorch.ir.types import Shape
@@ -22,7 +22,6 @@ from ovtorch.nn.introspection import anchor_of, blueprint_of
 from ovtorch.nn.module import IRModule
 from ovtorch.tasks.endings import Ending, find_ending, is_decoded_length
 
-_RECORDS = "heads"  # in ovtorch's section of the rt_info
 _EXPLANATIONS = ("saliency_map", "feature_vector")  # outputs that Geti adds beside the answer
 _PROBE_IMAGE = (3, 32, 96)  # for the axes that are open
 
@@ -115,7 +114,7 @@ class Head:
 def heads_of(model: IRModule) -> list[Head]:
     """One for each output."""
     view, info = blueprint_of(model).view, section_of(model.metadata, "model_info")
-    records, heads = recorded(model.metadata, _RECORDS), []
+    records, heads = recorded(model.metadata, HEADS), []
     converter = {**section_of(model.metadata, "cli_parameters"), **section_of(model.metadata, "conversion_parameters")}
     for index, (result, spec) in enumerate(zip(view.graph.results, model.outputs, strict=True)):
         ending, above = find_ending(view, result.inputs[0]), view.graph.upstream([result.id])
@@ -157,9 +156,9 @@ def _batch_axis(model: IRModule, head: Head) -> int:
 
 def with_head_records(graph: Graph, changes: Mapping[str, Mapping[str, Any] | None]) -> Graph:
     """`graph` with these records, by output name. None removes one."""
-    old = recorded(read_metadata(graph), _RECORDS)
+    old = recorded(read_metadata(graph), HEADS)
     new = {name: record for name, record in (old | dict(changes)).items() if record is not None}
-    return graph if new == old else with_record(graph, {_RECORDS: json.dumps(new) if new else None})
+    return graph if new == old else with_record(graph, {HEADS: json.dumps(new) if new else None})
 
 
 def answering(heads: list[Head]) -> list[Head]:

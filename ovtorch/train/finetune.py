@@ -14,10 +14,10 @@ from torch import nn
 from ovtorch.ir.errors import IRError, counted
 from ovtorch.ir.files import PathLike
 from ovtorch.nn.load import load
-from ovtorch.nn.module import IRModule
 from ovtorch.tasks.alphabet import Symbols
 from ovtorch.tasks.base import BATCH_SIZE
 from ovtorch.train.control import deferred_interrupt
+from ovtorch.train.edited import as_loaded, described_for
 from ovtorch.train.evaluation.evaluate import evaluation_of
 from ovtorch.train.evaluation.scoring import Scores
 from ovtorch.train.feeding.data import DataOptions, TaskData, training_data
@@ -178,16 +178,17 @@ def finetune(
 
 def _from_paths(
     model: nn.Module, train: Any, validation: Any, alphabet: Symbols | None, recipe: Recipe, reporter: Reporter
-) -> tuple[IRModule, TaskData]:
-    if not isinstance(model, IRModule):
-        raise IRError("only a model from ovtorch.load can read data from a path. Give this module a Dataset.")
+) -> tuple[nn.Module, TaskData]:
+    loaded = as_loaded(model)
     if not all(isinstance(data, str | os.PathLike | None) for data in (train, validation)):
         raise IRError("give both train_data and val_data as paths, or neither.")
     options, validation = DataOptions(task=recipe.task, alphabet=alphabet), validation and Path(validation)
-    data = training_data(model, Path(train), options, validation=validation, test=None, seed=recipe.seed)
+    data = training_data(loaded, Path(train), options, validation=validation, test=None, seed=recipe.seed)
     for topic, text in data.notes:
         reporter.note(topic, text)
-    return fit_to_tasks(model, data, recipe.seed, reporter.note), data
+    if loaded is not model:
+        return described_for(model, loaded, data), data
+    return fit_to_tasks(loaded, data, recipe.seed, reporter.note), data
 
 
 def _run_on_parts(

@@ -15,16 +15,18 @@ from ovtorch.graph.edits.batch.free import free_batch_axis
 from ovtorch.graph.edits.batchnorm import is_restored
 from ovtorch.graph.edits.head import heads_before
 from ovtorch.graph.query import QUANTIZERS
-from ovtorch.graph.roles import matches_glob
+from ovtorch.graph.roles import Role, matches_glob
 from ovtorch.ir.errors import IRError, suggest
-from ovtorch.layers.quantized import is_packed
+from ovtorch.layers.adapters import is_tuner
+from ovtorch.layers.quantized import is_packed, make_trainable
+from ovtorch.nn.audit import has_own_layers
 from ovtorch.nn.customization import is_plain
 from ovtorch.nn.dry_run import dry_run
 from ovtorch.nn.introspection import blueprint_of, require_editable
 from ovtorch.nn.module import IRModule
 from ovtorch.nn.quantization_summary import describe_quantization
 from ovtorch.nn.rebuild import parameter_of, rebuild
-from ovtorch.nn.snapshot import snapshot
+from ovtorch.nn.snapshot import is_edited, snapshot
 from ovtorch.nn.trainable import with_parents
 from ovtorch.tasks.base import Task
 from ovtorch.tasks.head import answering, heads_of
@@ -47,7 +49,7 @@ def editable_in(model: nn.Module) -> list[IRModule]:
 
     for inner in loaded_in(model):
         require_editable(inner)
-    return [inner for inner in loaded_in(model) if is_plain(inner) and not is_shared(inner)]
+    return [inner for inner in loaded_in(model) if is_plain(inner) and not (is_shared(inner) or is_edited(inner))]
 
 
 def trainable_copy(model: nn.Module, editable: Collection[IRModule], rows: int, note: Note) -> nn.Module:
@@ -67,10 +69,23 @@ def trainable_copy(model: nn.Module, editable: Collection[IRModule], rows: int, 
                 note("batch", f"run {'one example' if size == 1 else f'{size} examples'} at a time, since {error}")
         replacements |= {id(inner): new} if new is not inner else {}
     model = copy.deepcopy(model, replacements)
+    for inner in loaded_in(model):
+        if is_packed(inner) and not (has_own_layers(inner) or any(map(is_tuner, inner.modules())) or _is_frozen(inner)):
+            make_trainable(inner)
+            note("quantization", "training through the quantizers; the weights are saved in the file's form again")
     if any(p.requires_grad and p.dtype in (torch.float16, torch.bfloat16) for p in model.parameters()):
         model.float()
         note("weights", "cast to float32, since 16 bits would lose the updates; mixed_precision computes in 16 bits")
     return model
+
+
+def _is_frozen(model: IRModule) -> bool:
+    """Whether the user has frozen any of the file's own parameters, and so perhaps meant the packed weights too."""
+    held = [(parameter_of(model, node), binding) for node, binding in blueprint_of(model).bindings.items()]
+    return any(
+        p is not None and binding.role is Role.PARAMETER and not (p.requires_grad or binding.frozen)
+        for p, binding in held
+    )
 
 
 def with_free_batch(model: IRModule) -> IRModule:

@@ -4,11 +4,9 @@ It takes two comparisons, which meet at the file as `load` builds it. That runs 
 noise hides no fault of the conversion. And it has the runtime's layers, so noise can be told from a fault there too.
 """
 
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
@@ -17,14 +15,12 @@ from torch import Tensor, nn
 
 from ovtorch.converting.calling import Caller
 from ovtorch.converting.convert import Conversion, convert
-from ovtorch.converting.tracing import ConversionError
-from ovtorch.exporting.ir import in_file_form
+from ovtorch.converting.tracing import ConversionError, with_own_hooks
 from ovtorch.ir.errors import IRError
-from ovtorch.ir.files import PathLike, write_graph
+from ovtorch.ir.files import PathLike
 from ovtorch.lower.naming.paths import layer_path
 from ovtorch.nn.dry_run import dry_run
 from ovtorch.nn.introspection import blueprint_of
-from ovtorch.nn.load import load
 from ovtorch.nn.module import IRModule
 from ovtorch.verify.report import Report
 from ovtorch.verify.samples import first_sample
@@ -77,10 +73,8 @@ class _Reference(nn.Module):
 
 def _compare(check: Check, check_in_runtime: Check, conversion: Conversion, trials: Sequence[Any]) -> Report:
     """The first report that isn't ok, or else the runtime's first. Weights are unrounded, so no slack is needed."""
-    reports = []
-    with tempfile.TemporaryDirectory(prefix="ovtorch-") as folder, dry_run(conversion.caller.model):
-        write_graph(in_file_form(conversion.graph, "f32")[0], xml := Path(folder, "converted.xml"))
-        loaded = load(xml, ops=conversion.ops)
+    loaded, reports = conversion.load(), []
+    with dry_run(conversion.caller.model), with_own_hooks(conversion.caller.model):
         for steps in trials:
             with _rounding_as(conversion, loaded):
                 report = check(loaded, steps, against=_Reference(conversion.caller))

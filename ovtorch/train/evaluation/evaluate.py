@@ -14,8 +14,8 @@ from ovtorch.ir.files import PathLike
 from ovtorch.nn.audit import wrappers_of
 from ovtorch.nn.dry_run import dry_run
 from ovtorch.nn.load import load
-from ovtorch.nn.module import IRModule
 from ovtorch.tasks.alphabet import Symbols
+from ovtorch.train.edited import as_loaded
 from ovtorch.train.evaluation.scoring import Evaluation, Scores, tally
 from ovtorch.train.feeding.batches import Batch, as_loader
 from ovtorch.train.feeding.data import DataOptions, scoring_data
@@ -53,9 +53,7 @@ def evaluate(
     """
     model = _without_wrappers(model_or_path) if isinstance(model_or_path, nn.Module) else load(model_or_path)
     if isinstance(data, str | os.PathLike):
-        if not isinstance(model, IRModule):
-            raise IRError("only a model from ovtorch.load can read data from a path. Give this module a Dataset.")
-        split, found = scoring_data(model, Path(data), DataOptions(task=task, alphabet=alphabet), split)
+        split, found = scoring_data(as_loaded(model), Path(data), DataOptions(task=task, alphabet=alphabet), split)
         data = found.parts[split]
     elif split is not None:
         raise IRError("split= picks a part of the data at a path. Leave it out, and pass that part itself.")

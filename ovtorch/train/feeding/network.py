@@ -15,6 +15,7 @@ from ovtorch.data.image_format import image_input
 from ovtorch.data.tiling import Tiling
 from ovtorch.graph.interface import main_input
 from ovtorch.ir.errors import IRError
+from ovtorch.nn.audit import has_own_layers
 from ovtorch.nn.block import module_of
 from ovtorch.nn.dry_run import as_list, dry_run
 from ovtorch.nn.introspection import blueprint_of
@@ -46,7 +47,7 @@ class Network(nn.Module):
         self._batch_size = min(filter(None, map(fixed_batch, self._loaded)), default=None)
         self._tapped: defaultdict[int, dict[int, Tapped]] = defaultdict(dict)  # by output, and place among its taps
         self._owners: list[tuple[Head, IRModule | None]] = []
-        if isinstance(model, IRModule):
+        if isinstance(model, IRModule) and (sample is None or has_own_layers(model)):
             self._owners = [(head, model) for head in heads_of(model)]
         elif sample:
             self._owners = self._trace_heads(sample)
