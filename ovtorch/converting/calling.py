@@ -3,6 +3,7 @@
 import inspect
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from ovtorch.converting.tracing import blaming
-from ovtorch.data.other_sizes import accepted_sizes
+from ovtorch.data.other_sizes import REFUSALS, accepted_sizes
 from ovtorch.data.synthetic import example_steps
 from ovtorch.graph.interface import TensorSpec
 from ovtorch.ir.errors import IRError
@@ -29,6 +30,7 @@ Steps = list[list[Tensor]]
 """The inputs of one call after another."""
 
 _STEPS_WITH_STATE = 3
+_FAILS = "without example_inputs= it got inputs that suit its IR, and failed on them"
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,10 @@ class Caller:
         """
         axes = [{axis: bounds for axis, bounds in enumerate(each.axes) if bounds.size is None} for each in self.inputs]
         first = self.steps[0]
-        others = [[_other_values(value) for value in first], *accepted_sizes(self.model, self.flat, first, axes)]
+        others, values = list(accepted_sizes(self.model, self.flat, first, axes)), list(map(_other_values, first))
+        with suppress(*REFUSALS), dry_run(self.model):
+            self.flat(*values)
+            others.append(values)
         if any(type(module).__name__ == ReadValue.op_type for module in self.model.modules()):
             return [self.steps, *([values] for values in others)]
         return [[*self.steps, *others]]
@@ -109,7 +114,7 @@ def caller_for(model: nn.Module, source: IRModule | None, given: Any) -> Caller:
             f"a {type(inner).__name__} doesn't say which inputs it takes. Pass example_inputs=, or like= with the IR "
             "whose inputs it has."
         )
-    problem = "it fails on the example" if given is not None else "it fails on made-up inputs, so pass example_inputs="
+    problem = "it fails on the example" if given is not None else _FAILS
     with blaming(model, problem), dry_run(model):
         if not caller.flat(*caller.steps[0]):
             raise IRError("it returns no tensor")
@@ -136,7 +141,7 @@ def _from_source(model: nn.Module, source: IRModule, arguments: Mapping[str, boo
     }
     if not keywords or any(is_needed and name not in keywords.values() for name, is_needed in arguments.items()):
         keywords = dict.fromkeys(range(len(source.inputs)))
-    with blaming(model, "it fails on made-up inputs, so pass example_inputs="):
+    with blaming(model, _FAILS):
         steps = example_steps(source, count=_STEPS_WITH_STATE if has_state(source) else 1)
     inputs = tuple(_declared(source, index, steps[0][index], keywords[index]) for index in sorted(keywords))
     return Caller(model, inputs, [[step[index] for index in sorted(keywords)] for step in steps])

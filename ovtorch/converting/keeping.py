@@ -19,7 +19,7 @@ from ovtorch.converting.tracing import ROOT, ConversionError, Traced, trace
 from ovtorch.converting.twins import Twin
 from ovtorch.graph.edits.batchnorm import fold_batchnorm
 from ovtorch.graph.edits.inline import inline
-from ovtorch.ir.constant import Constant
+from ovtorch.ir.constant import Constant, TensorConstant
 from ovtorch.ir.graph import Body, Graph, Node, Port
 from ovtorch.ir.types import Bounds, ElementType
 from ovtorch.layers import stock
@@ -217,6 +217,9 @@ class Keeper:
             ] or declared
             key, name = (op.op_type, op.version), self._name(op, op.op_type)
             graph, node = layer_piece(key, name, _attributes(op, layer), inputs, declared)
+            for index, port in ports.items():
+                if 0 < port.element_type.bits < 8:  # torch has no such type, and the runtime no Convert to one
+                    node.inputs[index] = graph.add_constant(name, TensorConstant.of(inputs[index], port.element_type))
             node.spelling = layer.spelling if layer and layer.key == key else node.spelling
             return _Piece(graph, outputs, bodies=bodies)
 

@@ -78,9 +78,11 @@ def blaming(model: nn.Module, problem: str) -> Iterator[None]:
     except (ConversionError, MemoryError):
         raise
     except Exception as error:
-        first = error.__cause__ if isinstance(error, IRError) and error.__cause__ else error
+        first: BaseException = error
+        while isinstance(first, IRError) and first.__cause__:
+            first = first.__cause__
         frames = [frame for frame, _ in traceback.walk_tb(first.__traceback__)]
-        raise ConversionError(*_innermost(model, frames[::-1]), f"{problem}: {gist(error)}.") from error
+        raise ConversionError(*_innermost(model, frames[::-1]), f"{problem}: {gist(first)}.") from error
 
 
 def _innermost(model: nn.Module, frames: Iterable[FrameType]) -> tuple[str, nn.Module]:
@@ -134,6 +136,8 @@ class _Guard(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if not torch.jit.is_tracing():
             return func(*args, **(kwargs or {}))
+        if func == Tensor.mT.__get__:  # the converter lacks it
+            return args[0].transpose(-2, -1)
         if func in _EXTREMES:
             return _extreme(func, *args)
         if func in (Tensor.item, Tensor.tolist, Tensor.data.__get__) and self._varies(args[0], sizes=True):

@@ -11,6 +11,7 @@ from ovtorch.nn.dry_run import dry_run
 from ovtorch.nn.introspection import adapters_of
 from ovtorch.nn.module import IRModule
 
+REFUSALS = (IRError, RuntimeError, IndexError, ValueError, AssertionError)  # how a model turns inputs down
 _Rule = Callable[[int, int], int]  # from an axis and its size to the new size
 _OpenAxes = Sequence[dict[int, Bounds]]  # for each input
 
@@ -73,7 +74,7 @@ def _first_accepted(
         try:
             with dry_run(model):
                 call(*resized)
-        except (IRError, RuntimeError, IndexError, ValueError, AssertionError):
+        except REFUSALS:
             continue
         return resized
     return None

@@ -62,7 +62,9 @@ def example_steps(model: IRModule, seed: int = 0, count: int = 3, partner: Graph
         fallback, pending = steps, [replace(recipe, tame=True)]
     if fallback:
         return fallback
-    raise IRError(f"found no inputs that the model accepts, so pass your own. The first attempt ended in: {problem}")
+    raise IRError(
+        f"found no inputs that the model accepts, so pass your own. The first attempt ended in: {problem}"
+    ) from problem
 
 
 def _runs_without_nan(model: IRModule, steps: list[list[Any]]) -> bool:

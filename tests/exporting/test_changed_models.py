@@ -1,4 +1,4 @@
-"""`save` writes what the module computes, whatever its user has done to it, or else refuses."""
+"""`save` writes what the module computes, whatever its user has done to it."""
 
 import copy
 import pickle
@@ -16,7 +16,7 @@ from torch.nn.utils import parametrizations, prune
 import ovtorch
 from ovtorch.data.synthetic import example_inputs
 from ovtorch.nn.rebuild import rebuild
-from ovtorch.nn.snapshot import snapshot
+from ovtorch.nn.snapshot import is_edited, snapshot
 from tests.exporting.user_edits import OTHERS, WRITABLE, step
 from tests.graphs import assert_matches_runtime, named, parameter, train_a_step, weight, write
 
@@ -52,8 +52,11 @@ def assert_refused(model, path, message):
     assert not path.exists()
 
 
-@pytest.mark.parametrize("seed", range(2 * len(WRITABLE | OTHERS)))
-def test_random_edits_are_saved_or_refused(seed, originals, saved):
+CONVERTED = (pytest.param(2 * len(WRITABLE) + index, marks=pytest.mark.slow) for index in range(2 * len(OTHERS)))
+
+
+@pytest.mark.parametrize("seed", [*range(2 * len(WRITABLE)), *CONVERTED])
+def test_random_edits_are_saved(seed, originals, saved):
     rng, edits = random.Random(seed), WRITABLE | OTHERS
     torch.manual_seed(seed)
     model, inputs = originals["digits" if seed % 2 else "text_encoder"]
@@ -62,12 +65,9 @@ def test_random_edits_are_saved_or_refused(seed, originals, saved):
     layers = rng.sample([each for each in model.modules() if isinstance(each, nn.Linear | nn.Conv2d)], len(names))
     for name, layer in zip(names, layers, strict=True):
         edits[name](model, layer, rng)
-    try:
-        ovtorch.save(model, saved)
-    except ovtorch.IRError:
-        assert names[-1] in OTHERS and not saved.exists()
-    else:
-        assert_matches_runtime(model.eval(), saved, inputs, 3e-3)  # the weights are rounded to f16
+    assert names[-1] in OTHERS or not is_edited(model)
+    ovtorch.save(model, saved)
+    assert_matches_runtime(model.eval(), saved, inputs, 3e-3)  # the weights are rounded to f16
 
 
 def clamp_in_place(module, args, output):
@@ -88,15 +88,18 @@ def shrink_weight(module, args, output):
         lambda module, args, output: output.clamp(max=1e6),
         lambda module, args, output: output.clone().clamp_(max=1e6),
         lambda module, args, output: output.flip(0),
-        lambda module, args, output: output[100],
         clamp_in_place,
-        write_through_numpy,
-        shrink_weight,
     ],
 )
-def test_a_hook_is_refused_even_if_it_changes_only_rare_values(hook, digits, saved):
+def test_a_hook_is_saved_even_if_it_changes_only_rare_values(hook, digits, saved):
+    digits.classifier.register_forward_hook(hook)
+    assert_saves(digits, saved, [torch.cat([IMAGES[0], IMAGES[0] * 1e7])])
+
+
+@pytest.mark.parametrize("hook", [lambda module, args, output: output[100], write_through_numpy, shrink_weight])
+def test_a_hook_that_no_file_can_follow_is_refused(hook, digits, saved):
     handle = digits.classifier.register_forward_hook(hook)
-    assert_refused(digits, saved, r"forward hook .* on 'classifier' .* remove\(\)")
+    assert_refused(digits, saved, "cannot convert 'classifier'")
     handle.remove()
     assert_saves(digits, saved, IMAGES)
 
@@ -118,19 +121,22 @@ def test_an_observer_neither_blocks_saving_nor_makes_the_model_run(hook, digits,
     assert saved.exists() and digits.classifier.training and torch.equal(state, torch.get_rng_state())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["digits_int8", "loop_rnn", "ssd", "stateful_rnn", "text_encoder"])
 def test_global_hooks(name, saved):
     model = ovtorch.load(f"models/{name}.xml")
-    with register_module_forward_hook(lambda module, args, output: output / 2 if torch.is_tensor(output) else None):
-        assert_refused(model, saved, "changes its output")
     with register_module_forward_hook(lambda module, args, output: output):
-        ovtorch.save(model, saved)
+        assert not is_edited(model)
+    with register_module_forward_hook(
+        lambda _, args, output: output / 2 if torch.is_tensor(output) and output.is_floating_point() else None
+    ):
+        assert_saves(model, saved, example_inputs(model))
 
 
 def test_a_hook_on_a_wrapper_counts(digits, saved):
     wrapped = nn.DataParallel(digits)
     wrapped.register_forward_hook(lambda module, args, output: output.softmax(1))
-    assert_refused(wrapped, saved, "on the model changes its output")
+    assert_saves(wrapped, saved, IMAGES)
 
 
 def test_weights_that_a_hook_draws_anew_are_refused(digits, saved):
@@ -138,12 +144,12 @@ def test_weights_that_a_hook_draws_anew_are_refused(digits, saved):
         module.weight.data = module.weight + torch.randn_like(module.weight)
 
     digits.classifier.register_forward_pre_hook(add_noise)
-    assert_refused(digits, saved, "changes weights from call to call")
+    assert_refused(digits, saved, "cannot convert 'classifier'.*randomness")
 
 
-def test_a_patched_class_is_refused(digits, saved, monkeypatch):
+def test_a_patched_class_is_saved(digits, saved, monkeypatch):
     monkeypatch.setattr(nn.Linear, "forward", lambda self, x: x @ self.weight.T)
-    assert_refused(digits, saved, "'classifier' has a patched forward")
+    assert_saves(digits, saved, IMAGES)
 
 
 def test_accelerates_mixed_precision_is_no_patch(digits, saved):
@@ -155,15 +161,16 @@ def test_accelerates_mixed_precision_is_no_patch(digits, saved):
     assert "forward" in vars(digits) and saved.exists()
 
 
-def test_a_setting_that_repr_does_not_show_is_refused_also_after_pickling(saved):
+def test_a_setting_that_repr_does_not_show_is_saved_also_after_pickling(saved):
     model = ovtorch.load("models/digits_int8.xml", quantized="trainable")
     model.classifier.quantizer.limits = (-8, 7)
-    assert_refused(pickle.loads(pickle.dumps(model)), saved, r"'classifier\.quantizer\.limits' was loaded as")
+    assert_saves(pickle.loads(pickle.dumps(model)), saved, IMAGES)
 
 
-def test_blocks_may_change_places_if_their_code_is_the_same(originals, saved, tmp_path):
+def test_blocks_may_change_places(originals, saved, tmp_path):
     model, inputs = copy.deepcopy(originals["text_encoder"])
     model.layers[0].mlp, model.layers[1].mlp = model.layers[1].mlp, model.layers[0].mlp
+    assert not is_edited(model)  # their code is the same
     assert_saves(model, saved, inputs)
     x = y = parameter([1, 3])
     for index, activation in enumerate([ops.sin, ops.cos]):
@@ -171,30 +178,27 @@ def test_blocks_may_change_places_if_their_code_is_the_same(originals, saved, tm
         y = named(activation(y), f"__module.layers.{index}/aten::act/Act")
     model = ovtorch.load(write(tmp_path, y, [x]))
     model.layers[0], model.layers[1] = model.layers[1], model.layers[0]
-    assert_refused(model, tmp_path / "other.xml", r"'layers\.0' has been replaced by a block")
+    assert_saves(model, saved, [torch.randn(1, 3)])
 
 
-def test_a_buffer_is_written_unless_it_was_folded(saved, tmp_path):
+def test_a_buffer_is_written_and_takes_the_converter_only_if_it_was_folded(saved, tmp_path):
     x, table, shared = parameter([3, 3]), np.float32([[0, -1e4, 0]] * 3), ops.constant(np.float32([[-1e4, 0, 0]] * 3))
     y = ops.maximum(ops.minimum(ops.maximum(x, table), shared), ops.transpose(shared, [1, 0]))
     path, outcomes = write(tmp_path, y, [x]), []
     for key in [key for key, buffer in ovtorch.load(path).named_buffers() if buffer.numel()]:
         model = ovtorch.load(path)
         model.get_buffer(key).fill_(-0.5)
-        try:
-            assert_saves(model, saved, [torch.randn(3, 3)])
-            outcomes.append("saved")
-        except ovtorch.IRError as error:
-            outcomes.append("refused" if key in str(error) else error)
-    assert outcomes == ["saved", "refused", "refused"]
+        assert_saves(model, saved, [torch.randn(3, 3)])
+        outcomes.append(is_edited(model))
+    assert outcomes == [False, True, True]
 
 
-def test_untied_weights_are_refused(saved, tmp_path):
+def test_untied_weights_are_saved(saved, tmp_path):
     x, shared = parameter([1, 3]), weight(3, 3)
     model = ovtorch.load(write(tmp_path, ops.matmul(ops.matmul(x, shared, False, True), shared, False, True), [x]))
     last = [module for module in model.modules() if isinstance(module, nn.Linear)][-1]
     last.weight = nn.Parameter(last.weight + 1)
-    assert_refused(model, saved, "are one constant in the IR, but now differ")
+    assert_saves(model, saved, [torch.randn(1, 3)])
 
 
 @pytest.mark.parametrize("way", [lambda model: model, rebuild])
@@ -260,6 +264,6 @@ def test_a_snapshot_holds_no_copy_of_parametrized_weights(digits):
     assert graph.results and results and not any(result() is not None for result in results)
 
 
-def test_a_patched_class_of_the_model_itself_is_refused(digits, saved):
-    type(digits).forward = lambda self, x: x
-    assert_refused(digits, saved, r"the model has a forward\(\) of your own")
+def test_a_patched_class_of_the_model_itself_is_saved(digits, saved):
+    type(digits).forward = lambda self, x: self.block1(x)
+    assert_saves(digits, saved, IMAGES)

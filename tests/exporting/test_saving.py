@@ -63,12 +63,11 @@ def test_an_equal_layer_may_take_the_place_of_another(digits):
 @pytest.mark.parametrize(
     "change", [lambda old: nn.Linear(old.in_features, 3), lambda old: nn.Sequential(old, nn.ReLU())]
 )
-def test_a_replaced_layer_is_refused(digits, change):
-    model, before = ovtorch.load(digits), digits.read_bytes()
+def test_a_replaced_layer_is_saved_over_the_source(digits, change):
+    model = ovtorch.load(digits)
     model.set_submodule(head(model), change(model.get_submodule(head(model))))
-    with pytest.raises(ovtorch.IRError, match=r"was loaded as Linear.*replace_head"):
-        ovtorch.save(model, digits)
-    assert digits.read_bytes() == before
+    ovtorch.save(model, digits, precision="f32")
+    assert_matches_runtime(model, digits, IMAGES)
 
 
 @pytest.mark.slow

@@ -278,17 +278,15 @@ def test_a_save_that_loses_more_than_rounding_fails(tmp_path, monkeypatch):
     assert not ovtorch.check(model)
 
 
-def test_a_hook_that_save_refuses_is_no_pass_even_if_the_inputs_do_not_show_it():
-    model = ovtorch.load(MODELS / "digits.xml")
-    model.classifier.register_forward_hook(lambda module, inputs, output: output.clamp(max=1e6))
-    with pytest.raises(ovtorch.IRError) as refusal:
-        checking.graph_to_save(model)
-    report = ovtorch.check(model)
-    assert not report and report.advice == str(refusal.value)
-
-
-def test_a_model_that_save_refuses_is_refused():
+def test_an_edited_model_is_checked_as_save_converts_it():
     model = ovtorch.load(MODELS / "digits.xml")
     model.classifier = nn.Sequential(model.classifier, nn.Softsign())
-    with pytest.raises(ovtorch.IRError):
-        ovtorch.check(model)
+    report = ovtorch.check(model, [torch.rand(size, 1, 8, 8) for size in (1, 3)], layers=True)
+    assert report and report.samples == 2 and report.layers[-1].type == "SoftSign"
+    assert not ovtorch.check(model, against=MODELS / "digits.xml", layers=True)
+
+
+def test_an_edit_that_the_file_does_not_follow_is_found():
+    model = ovtorch.load(MODELS / "digits.xml")
+    model.block2.conv.register_forward_hook(lambda module, inputs, output: output.numpy().fill(1))
+    assert "block2.conv" in ovtorch.check(model, layers=True).first_divergence

@@ -37,7 +37,7 @@ def test_a_hook_or_a_changed_module_is_found():
     assert report.first_divergence == "__module.layers.1.mlp_norm/aten::layer_norm/MVN"
     model = ovtorch.load(MODELS / "ssd.xml")
     model.get_layer("stage0/add").register_forward_hook(lambda module, args, output: output * 1.1)
-    assert ovtorch.check(model, layers=True).first_divergence.startswith("stage0")
+    assert ovtorch.check(model, against=MODELS / "ssd.xml", layers=True).first_divergence.startswith("stage0")
 
 
 @pytest.mark.parametrize("name", ["loop_rnn", "stateful_rnn"])
