@@ -109,7 +109,8 @@ def _unsupported(ov: Any, traced: torch.jit.ScriptModule) -> Unsupported | None:
 
     with suppress(Exception):
         frontend = ov.frontend.FrontEndManager().load_by_framework("pytorch")
-        for op in frontend.convert_partially(frontend.load(TorchScriptPythonDecoder(traced))).get_ordered_ops():
+        decoder = TorchScriptPythonDecoder(traced)  # the frontend doesn't keep it alive
+        for op in frontend.convert_partially(frontend.load(decoder)).get_ordered_ops():
             if op.get_type_name() == "PtFrameworkNode":
                 scope, _, name = op.get_friendly_name().removesuffix("/PtFrameworkNode").rpartition("/")
                 return Unsupported(

@@ -52,7 +52,7 @@ class Interface:
 def observe(caller: Caller, source: IRModule | None) -> Interface:
     """Run the model once, to see how its inputs and outputs relate to those of its source."""
     *_, model = wrappers_of(caller.model)
-    is_wrapper = source is not model and source in model.modules()
+    is_wrapper = source is not None and source is not model and source in model.modules()
     calls: list[tuple[list[Any], list[Tensor]]] = []
 
     def note(module: Any, args: Any, kwargs: Any, outputs: Any) -> None:

@@ -87,8 +87,8 @@ class Keeper:
         self, part: nn.Module, call: Callable[..., Any], inputs: Sequence[Tensor], axes: Sequence[Sequence[Bounds]]
     ) -> Graph:
         """The graph of `call`, which runs `part`: the model, or a body in it."""
-        self._writes = writes = []
-        self._weights = {}
+        writes: list[Tensor] = []
+        self._writes, self._weights = writes, {}
         # As outputs, the layers that only write state are safe from being dropped.
         traced = trace(self.model, Traced(part, lambda *xs: (*call(*xs), *writes)), inputs)
         pieces, self._pieces, path = self._pieces, {}, self._paths[part]
@@ -112,9 +112,9 @@ class Keeper:
             graph = self.convert(block, block, inputs, [[Bounds()] * x.ndim for x in inputs])
             ends = zip([*old.graph.parameters, *old.graph.results], [*graph.parameters, *graph.results], strict=True)
             ids = {before.id: after.id for before, after in ends}
-            links = (tuple(replace(link, inner=ids[link.inner]) for link in side) for side in (old.inputs, old.outputs))
+            feeds, gives = (tuple(replace(x, inner=ids[x.inner]) for x in side) for side in (old.inputs, old.outputs))
             back_edges = tuple((ids[result], ids[parameter]) for result, parameter in old.back_edges)
-            piece.graph.producer(piece.graph.results[0].inputs[0]).bodies[tag] = Body(graph, *links, back_edges)
+            piece.graph.producer(piece.graph.results[0].inputs[0]).bodies[tag] = Body(graph, feeds, gives, back_edges)
         return piece.graph
 
     def _keep(self, make: Callable[..., _Piece], inputs: Sequence[Tensor], *, keeps_shape: bool = False) -> Any:

@@ -15,7 +15,7 @@ from ovtorch.ir.opsets import OpKey
 from ovtorch.ir.packing import CODEBOOKS, byte_count, pack
 from ovtorch.ir.types import ElementType
 from ovtorch.layers.quantizers import Rounding
-from ovtorch.layers.weight_quantizers import RoundedFloats, ScaledCodes, WeightQuantizer
+from ovtorch.layers.weight_quantizers import RangedCodes, RoundedFloats, WeightQuantizer
 
 _BROADCAST = {"auto_broadcast": "numpy"}
 
@@ -62,7 +62,7 @@ def add_quantized_weight(graph: Graph, name: str, quantizer: WeightQuantizer, co
     if quantizer.element_type in CODEBOOKS:  # the element type implies the codebook
         del parts["codebook"]
     value, port = graph.add_constant(name, codes), Port(ElementType.f32, codes.shape)
-    if not isinstance(quantizer, ScaledCodes):
+    if isinstance(quantizer, RangedCodes | RoundedFloats):
         ends = [_floats(graph, f"{name}/{part}", values, types[part]) for part, values in parts.items()]
         value = (
             _floats_from(graph, value)

@@ -22,6 +22,7 @@ ROOT = "model"  # where a `Traced` holds its module, and so how the converter's 
 
 _SIZES = ("aten::size", "aten::numel")
 _INTO_PYTHON = (Tensor.__bool__, Tensor.__int__, Tensor.__index__, Tensor.__float__, Tensor.numpy, Tensor.__array__)
+_READ_DATA, _READ_TRANSPOSE = Tensor.data.__get__, Tensor.mT.__get__  # type: ignore[attr-defined]
 # `math.floor` and its kin would make plain numbers of traced sizes.
 _ROUNDINGS = {math.floor: Tensor.floor, math.ceil: Tensor.ceil, math.trunc: Tensor.trunc}
 _EXTREMES = {torch.sym_max: torch.maximum, torch.sym_min: torch.minimum, max: torch.maximum, min: torch.minimum}
@@ -136,11 +137,11 @@ class _Guard(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if not torch.jit.is_tracing():
             return func(*args, **(kwargs or {}))
-        if func == Tensor.mT.__get__:  # the converter lacks it
+        if func == _READ_TRANSPOSE:  # the converter lacks it
             return args[0].transpose(-2, -1)
         if func in _EXTREMES:
             return _extreme(func, *args)
-        if func in (Tensor.item, Tensor.tolist, Tensor.data.__get__) and self._varies(args[0], sizes=True):
+        if func in (Tensor.item, Tensor.tolist, _READ_DATA) and self._varies(args[0], sizes=True):
             return (
                 args[0].reshape(()) if func is Tensor.item else _listed(args[0]) if func is Tensor.tolist else args[0]
             )

@@ -66,7 +66,7 @@ class ShapeValue:
 def f32(number: float) -> float:
     """`number` rounded to f32, in arithmetic that a compiler can trace. floor(10 * 0.7) is 7 only in f32."""
     if isinstance(number, Tensor):  # a size that torch.jit traces, which computes in f32 by itself
-        return number.float()  # type: ignore[return-value]
+        return number.float()
     spread = number * (2**29 + 1)
     return spread - (spread - number)
 

@@ -20,7 +20,7 @@ def as_loaded(model: nn.Module) -> IRModule:
         return convert(model).load()
     if not isinstance(model, IRModule):
         raise IRError(
-            "only a model from ovtorch.load, or a module around one, can read data from a path. Give this one a Dataset."
+            "only a model from ovtorch.load, or a module around one, reads data from a path. Give this one a Dataset."
         )
     return model
 

@@ -112,7 +112,7 @@ def test_a_decoder_keeps_its_cache(saved):
     ovtorch.save(touched(ovtorch.load(path := stateful.ir_path())), saved)
     old, new = (compiled(each).create_infer_request() for each in (path, saved))
     for step in stateful.steps():
-        inputs = {name: x.numpy() for name, x in step.items()}
+        inputs = [x.numpy() for x in step]
         assert relative_l2(new.infer(inputs)[0], old.infer(inputs)[0]) < 1e-5
 
 

@@ -70,7 +70,8 @@ def test_an_inner_layer_with_new_weights_is_quantized_again_unless_floats_are_as
     model.block2.conv.weight.data += 0.01 * torch.randn_like(model.block2.conv.weight)
     model.classifier = nn.Linear(512, 3)
     with pytest.warns(UserWarning, match="'block2.conv' are rounded to 8 bits"):
-        saved_and_loaded(model, saved, images(), tolerance=2e-2)
+        rounded, weight = saved_and_loaded(model, saved).block2.conv.weight.clone(), model.block2.conv.weight
+    assert (rounded - weight).abs().max() <= weight.abs().max() / 63 / 2
     assert kernel_types(saved)[:3] == kernel_types("models/digits_int8.xml")[:3] and census(saved)["i8"] == 3
     saved_and_loaded(model, saved, images(), precision="f32")
     assert census(saved)["i8"] == 2

@@ -128,7 +128,7 @@ def test_global_hooks(name, saved):
     with register_module_forward_hook(lambda module, args, output: output):
         assert not is_edited(model)
     with register_module_forward_hook(
-        lambda _, args, output: output / 2 if torch.is_tensor(output) and output.is_floating_point() else None
+        lambda _, args, output: output * 0.87 if torch.is_tensor(output) and output.is_floating_point() else None
     ):
         assert_saves(model, saved, example_inputs(model))
 

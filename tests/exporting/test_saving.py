@@ -61,7 +61,7 @@ def test_an_equal_layer_may_take_the_place_of_another(digits):
 
 
 @pytest.mark.parametrize(
-    "change", [lambda old: nn.Linear(old.in_features, 3), lambda old: nn.Sequential(old, nn.ReLU())]
+    "change", [lambda old: nn.Linear(old.in_features, 3), lambda old: nn.Sequential(old, nn.Tanh())]
 )
 def test_a_replaced_layer_is_saved_over_the_source(digits, change):
     model = ovtorch.load(digits)

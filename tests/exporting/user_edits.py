@@ -35,8 +35,8 @@ def first_tensor(values):
     return values if isinstance(values, torch.Tensor) else first_tensor(values[0])
 
 
-def doubled(values):
-    return torch.utils._pytree.tree_map_only(torch.Tensor, lambda x: x * 2 if x.is_floating_point() else x // 2, values)
+def halved(values):
+    return torch.utils._pytree.tree_map_only(torch.Tensor, lambda x: x / 2 if x.is_floating_point() else x // 2, values)
 
 
 @writable
@@ -91,12 +91,12 @@ def annotated(model, layer, rng):
 
 @other
 def hooked(model, layer, rng):
-    any_module(model, rng).register_forward_hook(lambda module, args, output: doubled(output))
+    any_module(model, rng).register_forward_hook(lambda module, args, output: halved(output))
 
 
 @other
 def pre_hooked(model, layer, rng):
-    rng.choice([model, layer]).register_forward_pre_hook(lambda module, args: doubled(args))
+    rng.choice([model, layer]).register_forward_pre_hook(lambda module, args: halved(args))
 
 
 @other
@@ -125,7 +125,7 @@ def setting_changed(model, layer, rng):
 def forward_patched(model, layer, rng):
     module = any_module(model, rng)
     forward = module.forward
-    module.forward = lambda *args: doubled(forward(*args))
+    module.forward = lambda *args: halved(forward(*args))
 
 
 @other

@@ -282,7 +282,7 @@ def test_an_edited_model_is_checked_as_save_converts_it():
     model = ovtorch.load(MODELS / "digits.xml")
     model.classifier = nn.Sequential(model.classifier, nn.Softsign())
     report = ovtorch.check(model, [torch.rand(size, 1, 8, 8) for size in (1, 3)], layers=True)
-    assert report and report.samples == 2 and report.layers[-1].type == "SoftSign"
+    assert report and report.samples == 2 and report.layers[-1].type == "Divide"
     assert not ovtorch.check(model, against=MODELS / "digits.xml", layers=True)
 
 
