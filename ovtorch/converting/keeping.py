@@ -179,7 +179,9 @@ class Keeper:
         def make() -> _Piece:
             name = f"self.{self._paths[module].rpartition('.')[0]}.weight"
             self.rounded_to_f16 |= {name} if module.gives_f16 else set()
-            return _Piece(weight_piece(name, module, weight), [module(weight)], [module.weight_shape])
+            return _Piece(
+                weight_piece(name, module, weight), [WeightQuantizer.forward(module, weight)], [module.weight_shape]
+            )
 
         if not module.rounds:  # it is a float weight under an adapter
             return forward(weight, rows)

@@ -122,7 +122,7 @@ def test_an_observer_neither_blocks_saving_nor_makes_the_model_run(hook, digits,
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["digits_int8", "loop_rnn", "ssd", "stateful_rnn", "text_encoder"])
+@pytest.mark.parametrize("name", ["digits", "loop_rnn", "ssd", "stateful_rnn", "text_encoder"])
 def test_global_hooks(name, saved):
     model = ovtorch.load(f"models/{name}.xml")
     with register_module_forward_hook(lambda module, args, output: output):
