@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from ovtorch.train.heads import replace_head as replace_head
     from ovtorch.train.prediction.predict import predict as predict
     from ovtorch.verify.checking import check as check
+    from ovtorch.verify.source import to_source as to_source
 
 # Names are imported on first use, so that `ovtorch --help` does not wait for torch.
 _HOMES = {
@@ -46,6 +47,7 @@ _HOMES = {
     "register_op": "ops.registry",
     "save": "saving",
     "supported_ops": "ops.registry",
+    "to_source": "verify.source",
 }
 __all__ = [*_HOMES, "ste"]
 

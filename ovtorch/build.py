@@ -21,8 +21,8 @@ from ovtorch.kernels import casts
 from ovtorch.layers import quantized, quantizers, stock, weight_quantizers
 from ovtorch.nn import block, outputs
 from ovtorch.nn.module import blank_model
+from ovtorch.program.expressions import NAMESPACES, SYNTAX
 from ovtorch.program.nodes import Call, Casts, Member, Program, Var, call, identity, starred
-from ovtorch.program.printer import NAMESPACES, SYNTAX
 
 _OPERATORS = {syntax: function for function, syntax in SYNTAX.items()}
 _GLOBALS = {**vars(builtins), **NAMESPACES, "f32": f32}

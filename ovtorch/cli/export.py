@@ -1,6 +1,7 @@
 """`ovtorch export`."""
 
 import math
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 def export(
     model: ModelPath,
-    output: Annotated[Path, typer.Option("--output", "-o", help="The .pt2 or .onnx file to write.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The .py, .pt2 or .onnx file to write.")],
     example: Annotated[
         list[str] | None, typer.Argument(help=".npy, .npz or image files, as for run. Default: generated.")
     ] = None,
@@ -27,25 +28,34 @@ def export(
         list[str] | None, typer.Option(metavar="NAME", help="End at this tensor or layer. Repeat it for several.")
     ] = None,
     any_batch: Annotated[bool, typer.Option("--any-batch", help="Undo a batch size that is baked in.")] = False,
+    quantized: Annotated[
+        str, typer.Option(metavar="HOW", help="How quantized weights load: packed, trainable or float.")
+    ] = "packed",
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a .py file that may hold edits.")] = False,
     rtol: Annotated[float | None, typer.Option(min=0, help="The relative tolerance. Default: by dtype.")] = None,
     atol: Annotated[
         float | None, typer.Option(min=0, help="The absolute tolerance. Default: by the output's size.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Write a model as .pt2 or .onnx and try the file at several sizes. Exits with 1 if its outputs differ.
+    """Write a model as Python code, .pt2 or .onnx, and try the file at several sizes. Exits with 1 if it differs.
 
     Examples:
+      ovtorch export model.xml -o model.py
       ovtorch export model.xml -o model.pt2
       ovtorch export model.xml photo.jpg -o model.onnx --any-batch
     """
     from ovtorch.data.files import read_inputs
     from ovtorch.verify.exported import export_file, require_format
     from ovtorch.verify.metrics import Tolerance
+    from ovtorch.verify.source import export_source
 
-    require_format(output)
-    module = ovtorch.load(model, inputs=inputs or None, outputs=outputs or None, any_batch=any_batch)
-    exported = export_file(module, output, read_inputs(module, example) if example else None, Tolerance(rtol, atol))
+    if output.suffix != ".py":
+        require_format(output)
+    options: dict[str, Any] = {"any_batch": any_batch, "quantized": quantized}
+    module = ovtorch.load(model, inputs=inputs or None, outputs=outputs or None, **options)
+    write = partial(export_source, overwrite=overwrite) if output.suffix == ".py" else export_file
+    exported = write(module, output, read_inputs(module, example) if example else None, Tolerance(rtol, atol))
     if as_json:
         trials = [_fields(trial) for trial in exported.trials]
         verdict = {"ok": exported.ok, "error": exported.error}

@@ -42,7 +42,7 @@ def find_twins(caller: Caller, source: IRModule | None) -> dict[nn.Module, Twin]
     written = [
         module
         for module in caller.model.modules()
-        if type(module).__name__ in names
+        if {type(module).__name__, type(module).__name__[:-1]} & names  # a variant has a letter behind its name
         and not (isinstance(module, Op) or type(module).__module__.startswith(("torch.", "ovtorch.")))
     ]
     if written:
@@ -64,7 +64,7 @@ class _Finder:
     def look(self, module: nn.Module, args: tuple[Any, ...], output: Any) -> None:
         if module in self.twins:
             return
-        if type(module).__name__ == WeightQuantizer.__name__:
+        if type(module).__name__.startswith(WeightQuantizer.__name__):
             candidates = self._weight_quantizers(module, output)
         elif type(module).__name__ in QUANTIZERS and len(args) == 1:
             candidates = _rounder(module)
@@ -77,7 +77,9 @@ class _Finder:
         """Layers with the same attributes come first, and of those the ones that no earlier module is like."""
         taken, found = {node for _, node in self.twins.values()}, []
         for node in self.layers:
-            if node.type == type(module).__name__ and node.version == getattr(module, "version", node.version):
+            if node.type in (name := type(module).__name__, name[:-1]) and node.version == getattr(
+                module, "version", node.version
+            ):
                 op = self.registry.create(node)
                 values = {
                     each.name: getattr(module, each.name, getattr(op.attrs, each.name)) for each in fields(op.attrs)

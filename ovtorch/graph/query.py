@@ -18,6 +18,8 @@ LOOKBACK = 32  # layers that a query follows back; without a bound, long chains 
 LITERAL_ELEMENTS = 64  # up to this size a constant can be handled as Python numbers
 _DATA_PORTS = {"ScatterUpdate": (0, 2), "SliceScatter": (0, 1), "Pad": (0, 3)}
 
+Names = dict[str, list[Value]]
+
 
 class GraphView:
     """A graph with the ops of its layers. Answers are cached, so make a new view after an edit."""
@@ -155,7 +157,7 @@ def data_ports(node: Node) -> list[int]:
     return [port for port in ports if port < len(node.inputs)]
 
 
-def names_in(graph: Graph) -> dict[str, list[Value]]:
+def names_in(graph: Graph) -> Names:
     """The tensors that each name stands for. A layer's name means its outputs, and loses to a tensor's own name."""
     names: dict[str, list[Value]] = {}
     for node in graph:
@@ -171,9 +173,9 @@ def names_in(graph: Graph) -> dict[str, list[Value]]:
     return names | {name: node.inputs[:1] for node in graph.results for name in node.output_names or ()}
 
 
-def find(graph: Graph, name: str) -> list[Value]:
+def find(graph: Graph, name: str, aliases: Names | None = None) -> list[Value]:
     """The tensors that a user means by `name`."""
-    names = names_in(graph)
+    names = (aliases or {}) | names_in(graph)
     if names.get(name):
         return names[name]
     if any(node.name == name for node in graph.walk()):

@@ -15,6 +15,8 @@ from ovtorch.ops.base import Kind, Op
 
 Origin = int | tuple[Value, int] | None
 """What an axis' size provably equals: a number, an axis of a model input, or None if we can't tell."""
+Extent = int | tuple[int, int]
+"""An axis' size: a number if it is surely fixed, and else what it is in the two samples."""
 
 
 @dataclass
@@ -59,6 +61,13 @@ class ValueInfo:
 
     def origin(self, axis: int) -> Origin:
         return self.samples[0].shape[axis] if self.static else self.origins[axis] if self.origins else None
+
+    def extents(self, declared: Shape) -> tuple[Extent, ...] | None:
+        """Samples can agree by chance, so a size counts as fixed only if it was traced or is `declared` by the file."""
+        if not self.samples:
+            return None
+        pairs = enumerate(zip(self.samples[0].shape, self.samples[-1].shape, strict=True))
+        return tuple(a if a == b and a in (self.origin(i), *declared[i : i + 1]) else (a, b) for i, (a, b) in pairs)
 
 
 def trace_origins(node: Node, op: Op, inputs: list[ValueInfo], rank: int) -> tuple[Origin, ...]:

@@ -93,8 +93,9 @@ class LoweringContext:
 
     def variable(self, value: Value) -> Var:
         if value not in self._variables:
-            node = self.view.producer(value)
-            self._variables[value] = Var(_hint(node, value.port), source=(node, value.port))
+            node, info = self.view.producer(value), self.infos[value]
+            shape = info.extents(node.outputs[value.port].shape)
+            self._variables[value] = Var(_hint(node, value.port), False, (node, value.port), info.dtype, shape)
         return self._variables[value]
 
     def tensor(self, value: Value) -> Var | TensorRef:

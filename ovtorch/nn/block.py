@@ -1,10 +1,11 @@
 """Modules whose forward is generated."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from itertools import count
-from types import FrameType
-from typing import Any
+from itertools import count, takewhile
+from types import FrameType, MethodType
+from typing import Any, Self
 from weakref import WeakKeyDictionary
 
 import torch
@@ -17,8 +18,9 @@ from ovtorch.nn.casting import Castable
 from ovtorch.nn.printing import compact_repr
 from ovtorch.program.fusions import fused
 from ovtorch.program.identifiers import snake_case
-from ovtorch.program.nodes import Call, Member, Program, Var, leaves, map_leaves
+from ovtorch.program.nodes import Call, Member, Path, Program, Var, leaves, map_leaves
 from ovtorch.program.printer import FILE_PREFIX, Source, print_program
+from ovtorch.program.stacking import Step, restacked, split_steps
 
 HALF_DTYPES = (torch.float16, torch.bfloat16)
 CAST_FROM_OUTSIDE = (
@@ -29,21 +31,37 @@ Tap = Callable[[Node, int, Tensor], Tensor]
 """Sees an IR tensor, by its layer and output index, and returns the tensor to go on with."""
 
 
-class Group(AdapterHost):
+class Holder(AdapterHost):
+    """A module of ours that has others in it."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """A list of layers has no forward, so where one replaces a stack, it becomes one."""
+        old = vars(self).get("_modules", {}).get(name)
+        if isinstance(old, Stack) and type(value) in (list, nn.ModuleList):
+            value = old._holding(list(value))
+        super().__setattr__(name, value)
+
+    def __repr__(self) -> str:
+        return repr_with(self, {})
+
+
+def _unless_a_layer(method: Callable[..., Any]) -> Any:
+    """A method that gives way to a layer of its name, since the file may call a layer anything."""
+    name = method.__name__
+    return property(lambda self: self._modules[name] if name in self._modules else MethodType(method, self))
+
+
+class Group(Holder):
     """Holds modules under a common name, and offers numbered ones by index, as a ModuleList does."""
 
     def __getitem__(self, index: Any) -> Any:
-        if isinstance(index, slice) or index < 0:
-            return list(self)[index]
-        if str(index) not in self._modules:
-            raise IndexError(f"{self._get_name()} has no module {index}")
-        return self._modules[str(index)]
+        return list(self)[self._position(index)]
 
     def __setitem__(self, index: int, module: nn.Module) -> None:
         setattr(self, str(index), module)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter([self._modules[name] for name in sorted(filter(str.isdigit, self._modules), key=int)])
+        return iter([self._modules[name] for name in self._names()])
 
     def __len__(self) -> int:
         return sum(map(str.isdigit, self._modules))
@@ -51,11 +69,47 @@ class Group(AdapterHost):
     def __bool__(self) -> bool:
         return True
 
-    def __repr__(self) -> str:
-        return compact_repr(self)
+    def __delitem__(self, index: int | slice) -> None:
+        layers = list(self)
+        del layers[self._position(index)]
+        self._hold(layers)
+
+    @_unless_a_layer
+    def insert(self, index: int, module: nn.Module) -> None:
+        self._hold([*list(self)[:index], module, *list(self)[index:]])
+
+    @_unless_a_layer
+    def append(self, module: nn.Module) -> Self:
+        self._hold([*self, module])
+        return self
+
+    @_unless_a_layer
+    def extend(self, modules: Iterable[nn.Module]) -> Self:
+        self._hold([*self, *modules])
+        return self
+
+    @_unless_a_layer
+    def pop(self, index: int = -1) -> nn.Module:
+        layer = self[index]
+        del self[index]
+        return layer
+
+    def _names(self) -> list[str]:
+        return sorted(filter(str.isdigit, self._modules), key=int)
+
+    def _position(self, index: Any) -> Any:
+        """Where an index is among the layers. They differ if a layer was folded into the one before."""
+        if isinstance(index, slice) or index < 0:
+            return index
+        if str(index) not in self._modules:
+            raise IndexError(f"{self._get_name()} has no module {index}")
+        return self._names().index(str(index))
+
+    def _hold(self, layers: list[nn.Module]) -> None:
+        raise _unchangeable("the block above calls its layers one by one")
 
 
-class Block(Castable, AdapterHost):
+class Block(Castable, Holder):
     """A part of the graph that runs as straight-line code."""
 
     _program: Program
@@ -127,7 +181,73 @@ class Block(Castable, AdapterHost):
 
 
 class Stack(Block, Group):
-    """A block with numbered children."""
+    """A block with numbered children. If each feeds the next, it can be sliced and changed as a Sequential can."""
+
+    def __getitem__(self, index: Any) -> Any:
+        found = super().__getitem__(index)
+        if isinstance(index, slice):
+            with suppress(IRError):  # layers that can't run as a stack of their own can still be listed
+                return self._holding(found)
+        return found
+
+    def _holding(self, layers: list[nn.Module]) -> "Stack":
+        """A stack like this one with these layers, which it shares."""
+        stack = Stack(self._title).train(self.training)
+        stack._dtype, stack._fixed, stack._program = self._dtype, dict(self._fixed), self._program
+        for table in ("_modules", "_parameters", "_buffers", "_non_persistent_buffers_set"):
+            getattr(stack, table).update(getattr(self, table))
+        stack._hold(layers)
+        return stack
+
+    def _hold(self, layers: list[nn.Module]) -> None:
+        """Layers keep their numbers up to the first change, and count on from there."""
+        if strays := [layer for layer in layers if not isinstance(layer, nn.Module)]:
+            raise IRError(f"a stack holds modules, not {strays[0]!r}.")
+        old = self._names()
+        kept = list(takewhile(lambda pair: self._modules[pair[0]] is pair[1], zip(old, layers, strict=False)))
+        numbers = count(int(kept[-1][0]) + 1 if kept else 0)
+        wanted = dict(kept) | {str(next(numbers)): layer for layer in layers[len(kept) :]}
+        try:
+            steps = split_steps(self._program)[1]
+            unused = list(steps)
+            program = restacked(self._program, [(name, self._step(x, steps, unused)) for name, x in wanted.items()])
+        except IRError as error:
+            raise _unchangeable(str(error)) from None
+        used = {
+            each.path[0] for call in program.calls for each in (call.target, *leaves(call)) if isinstance(each, Member)
+        }
+        dropped = {call.target.path[0] for step in unused for call in step.calls if isinstance(call.target, Member)}
+        self._modules = wanted | {name: x for name, x in self._modules.items() if name not in {*old, *dropped - used}}
+        vars(self).pop("_origin", None)  # a pickle can no longer build it from the graph
+        self._install(program)
+
+    def _step(self, layer: nn.Module, steps: list[Step], unused: list[Step]) -> Step:
+        """How to call a layer: as before, or as the layer that it is a copy of, or with the last result alone."""
+        if own := next((step for step in unused if self._modules.get(step.name) is layer), None):
+            unused.remove(own)
+            return own
+        if (block := next((each for _, each in blocks_in(layer)), None)) is None:
+            return Step.unary()
+        alike = [step for step in steps if len(step.calls[0].args) == len(block._program.inputs)]
+        twins = [step for step in alike if getattr(self._modules.get(step.name), "_program", None) is block._program]
+        return (twins or alike)[-1].bare() if alike else Step.unary()
+
+
+def _unchangeable(reason: str) -> IRError:
+    return IRError(f"this list of layers can't be changed so: {reason}. Edit the file from ovtorch.to_source instead.")
+
+
+def programs_in(model: nn.Module) -> dict[nn.Module, Program | None]:
+    """The program of each block, and None for each group."""
+    holders = (each for each in model.modules() if isinstance(each, Holder))
+    return {each: each._program if isinstance(each, Block) else None for each in holders}
+
+
+def repr_with(model: nn.Module, titles: dict[Path, str]) -> str:
+    """`titles` overrides the names of classes, by path."""
+    holders = ((path, each) for path, each in model.named_modules(remove_duplicate=False) if isinstance(each, Holder))
+    own = {tuple(filter(None, path.split("."))): each._get_name() for path, each in holders}
+    return compact_repr(model, {path: titles.get(path, title) for path, title in own.items()})
 
 
 _SOURCES: WeakKeyDictionary[Program, tuple[Source, Source]] = WeakKeyDictionary()

@@ -62,6 +62,14 @@ class FrozenModule(IRModule):
                 return super().forward(*args, **kwargs)
         return super().forward(*args, **kwargs)
 
+    @property
+    def code(self) -> str:
+        """The forward that it runs, with its kernels."""
+        return self._sources[0].text
+
+    def __repr__(self) -> str:
+        return Block.__repr__(self)
+
     def reset_state(self) -> None:
         super().reset_state()
         for layer in self._seeded:

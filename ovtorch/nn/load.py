@@ -4,7 +4,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -13,6 +13,7 @@ import torch
 from ovtorch.graph.edits.batch.free import free_batch_axis
 from ovtorch.graph.edits.cut import cut
 from ovtorch.graph.edits.input_shapes import set_input_shapes
+from ovtorch.graph.query import Names, names_in
 from ovtorch.graph.sidecars import with_sidecars
 from ovtorch.ir.errors import IRError
 from ovtorch.ir.files import PathLike, find_xml, open_graph
@@ -21,6 +22,7 @@ from ovtorch.ir.old_packing import widen_old_constants
 from ovtorch.ir.reader import parse
 from ovtorch.lower.blueprint import Options
 from ovtorch.lower.compile import compile_graph
+from ovtorch.lower.module_outputs import module_outputs
 from ovtorch.nn.casting import plain_torch
 from ovtorch.nn.module import IRModule
 from ovtorch.ops.base import Op
@@ -49,8 +51,8 @@ def load(
     Args:
         path: the .xml, the .bin, a folder with one IR in it, or an `openvino.Model`.
         weights: the .bin, if it isn't beside the .xml.
-        inputs: names of tensors or layers at which the model is to start.
-        outputs: names of tensors or layers at which it is to end.
+        inputs: names of tensors, or layers and module paths, behind which the model is to start.
+        outputs: the same, where it is to end.
         shapes: new shapes by input name, with -1 for any size.
         any_batch: undo a batch size that is baked into the graph. Each layer is tested to keep the rows apart.
         quantized: how quantized weights load: frozen and as small as in the file ("packed"), as floats behind
@@ -79,12 +81,20 @@ def load(
         source = find_xml(path).absolute() if isinstance(path, str | os.PathLike) else None
         options = Options(dict(trainable or {}), tuple(ops or ()), quantized, source)
         if starts or ends:
-            graph = cut(graph, starts, ends)
+            graph = cut(graph, starts, ends, _module_paths(graph, options, [*(starts or ()), *(ends or ())]))
         if shapes:
             graph = set_input_shapes(graph, Registry(options.ops), shapes)
         if any_batch:
             graph = free_batch_axis(graph, Registry(options.ops))
         return IRModule(compile_graph(graph, options), target, dtype)
+
+
+def _module_paths(graph: Graph, options: Options, names: list[str]) -> Names:
+    """Only a graph that loads whole has any, and finding them takes as long as a load."""
+    if not names_in(graph).keys() >= {*names}:
+        with suppress(IRError):
+            return module_outputs(compile_graph(graph, options))
+    return {}
 
 
 def _require(name: str, value: object, kind: type, example: str) -> None:

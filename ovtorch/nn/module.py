@@ -18,17 +18,18 @@ from ovtorch.layers.quantized import is_packed
 from ovtorch.lower.blueprint import Blueprint
 from ovtorch.nn import pickle
 from ovtorch.nn.assemble import Assembler
-from ovtorch.nn.block import CAST_FROM_OUTSIDE, HALF_DTYPES, Block, blocks_in, layers_in_frame, module_of
+from ovtorch.nn.block import CAST_FROM_OUTSIDE, HALF_DTYPES, Block, layers_in_frame, module_of, repr_with
 from ovtorch.nn.casting import keeping_ties, move_the_rest, plain_torch
 from ovtorch.nn.channels_last import channels_last, gains_from_channels_last, may_change_layout
 from ovtorch.nn.contents import ModuleFingerprint, detached_attributes, take_fingerprints
 from ovtorch.nn.dynamo import with_own_forward
 from ovtorch.nn.inputs import InputAdapter, in_file_order
 from ovtorch.nn.outputs import blank_outputs
-from ovtorch.nn.printing import listing
+from ovtorch.nn.source import draft_of
 from ovtorch.nn.trainable import set_requires_grad
 from ovtorch.ops.randomness import RandomUniform
 from ovtorch.pickling import reduce_as
+from ovtorch.source.printing.file import print_classes
 
 
 class ForwardError(IRError, RuntimeError):
@@ -172,9 +173,15 @@ class IRModule(Block):
 
     @property
     def code(self) -> str:
-        """The generated Python: this module's forward, then that of each distinct block."""
-        blocks = [(path, block._title, block._sources[0].text) for path, block in blocks_in(self) if path]
-        return listing(self._sources[0].text, blocks)
+        """The model's classes as Python, as `to_source` writes them."""
+        return print_classes(draft_of(self))
+
+    def __repr__(self) -> str:
+        try:
+            titles = draft_of(self).titles
+        except IRError:  # as with a layer removed, which is just when someone wants a look
+            return super().__repr__()
+        return repr_with(self, titles | {(): self._get_name()})
 
     def get_layer(self, name: str) -> nn.Module:
         """The submodule that computes an IR layer or tensor, for hooks. A module path works too.

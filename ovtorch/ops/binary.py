@@ -40,13 +40,22 @@ def _divisor(b: Tensor) -> Tensor:
     return b if b.is_floating_point() else b.masked_fill(b == 0, 1)
 
 
-_REMAINDERS: Rows = {
-    "FloorMod": ("v1", lambda a, b: torch.remainder(a, _divisor(b))),
-    "Mod": ("v1", lambda a, b: torch.fmod(a, _divisor(b))),
-}
+def _floor_mod(a: Tensor, b: Tensor) -> Tensor:
+    return torch.remainder(a, _divisor(b))
+
+
+def _mod(a: Tensor, b: Tensor) -> Tensor:
+    return torch.fmod(a, _divisor(b))
+
+
+def _squared_difference(a: Tensor, b: Tensor) -> Tensor:
+    return (a - b).square()
+
+
+_REMAINDERS: Rows = {"FloorMod": ("v1", _floor_mod), "Mod": ("v1", _mod)}
 _ARITHMETIC: Rows = {
     "Power": ("v1", torch.pow),
-    "SquaredDifference": ("v0", lambda a, b: (a - b).square()),
+    "SquaredDifference": ("v0", _squared_difference),
     "Subtract": ("v1", torch.sub),
 }
 _ANY_TYPE: Rows = {

@@ -95,14 +95,20 @@ class AvgPool(Op):
     class Attributes(PoolWindow):
         exclude_pad: bool = True
 
+        def counts(self, pads: Pads) -> bool:
+            """The runtime counts what a last window hangs over as padding, but only in a layer that has any."""
+            return not self.exclude_pad and not (self.rounds_up and all(pad == 0 for pad in pads.flat))
+
+        def suits_torch_average(self, pads: Pads) -> bool:
+            return max(self.dilations) == 1 and self.suits_torch(pads) and not (self.counts(pads) and self.rounds_up)
+
     def forward(self, x: Tensor) -> Tensor:
         attrs, data, sizes = self.attrs, as_float(x), x.shape[2:]
         pads = attrs.pads(sizes, attrs.kernel)
-        # The runtime counts what a last window hangs over as padding, but only in a layer that has any.
-        counts_pads = not attrs.exclude_pad and not (attrs.rounds_up and all(pad == 0 for pad in pads.flat))
+        counts_pads = attrs.counts(pads)
         # torch's 3-D kernel refuses an input that is smaller than the window, however it is padded.
         fits = x.ndim < 5 or all(surely(size >= k) for size, k in zip(sizes, attrs.kernel, strict=True))
-        if fits and max(attrs.dilations) == 1 and attrs.suits_torch(pads) and not (counts_pads and attrs.rounds_up):
+        if fits and attrs.suits_torch_average(pads):
             pool = (F.avg_pool1d, F.avg_pool2d, F.avg_pool3d)[x.ndim - 3]
             return round_like(pool(data, attrs.kernel, attrs.strides, pads.begin, attrs.rounds_up, counts_pads), x)
         pads, data = attrs.with_overhang(pads, sizes), data.to(torch.promote_types(data.dtype, torch.float32))

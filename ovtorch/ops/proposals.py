@@ -9,11 +9,11 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from ovtorch.ir.types import ElementType
 from ovtorch.kernels.boxes import apply_deltas, clip, corners, extent, grid_shifts, iou, pad_rows, shrink
 from ovtorch.kernels.suppression import candidates, suppress
 from ovtorch.ops.base import Op
 from ovtorch.ops.registry import register_op
+from ovtorch.ops.suppression import INDEX_DTYPES
 
 _MAX_LOG_GROWTH = math.log(1000 / 16)
 
@@ -125,7 +125,7 @@ class GenerateProposals(_DetectronProposals):
         picks, overlap = _best(scores, attrs.pre_nms_count), partial(iou, offset=offset)
         picks = suppress(boxes, scores, picks[:, large[*picks]], attrs.nms_threshold, attrs.post_nms_count, overlap)
         counts = picks[0].bincount(minlength=len(scores))
-        return boxes[*picks], scores[*picks], counts.to(ElementType[attrs.roi_num_type].dtype)
+        return boxes[*picks], scores[*picks], counts.to(INDEX_DTYPES[attrs.roi_num_type])
 
 
 @register_op("ExperimentalDetectronGenerateProposalsSingleImage", versions="v6")

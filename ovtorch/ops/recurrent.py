@@ -34,14 +34,18 @@ class Recurrent(Op):
     Attributes = Gates
     usual_activations: ClassVar[tuple[str, ...]]
 
-    def __init__(self, attrs: Gates | None = None, version: str | None = None, output_count: int = 1) -> None:
-        super().__init__(attrs, version, output_count)
+    @property
+    def functions(self) -> tuple[str, ...]:
+        """The names of the activations."""
         given, usual = self.attrs.activations, self.usual_activations
-        self.activations = (given + usual[len(given) :])[: len(usual)]
-        self.clip = self.attrs.clip if 0 < self.attrs.clip < torch.finfo(torch.float32).max else None
+        return (given + usual[len(given) :])[: len(usual)]
+
+    @property
+    def limit(self) -> float | None:
+        return self.attrs.clip if 0 < self.attrs.clip < torch.finfo(torch.float32).max else None
 
     def activate(self, which: int, x: Tensor) -> Tensor:
-        return getattr(torch, self.activations[which])(x if self.clip is None else x.clamp(-self.clip, self.clip))
+        return getattr(torch, self.functions[which])(x if self.limit is None else x.clamp(-self.limit, self.limit))
 
     def stepper(self, r: Tensor, bias: Tensor | None) -> Step:
         """A function from a step's projected input and the state to the next state."""
@@ -88,7 +92,7 @@ class Recurrent(Op):
         valid = positions < lengths
         mirrored = torch.where(valid, lengths - 1 - positions, positions)
         x = torch.where(valid, x, 0)
-        is_usual = self.clip is None and self.activations == self.usual_activations
+        is_usual = self.limit is None and self.functions == self.usual_activations
         directions = []
         for index in range(w.shape[0]):
             backwards = index == 1 or self.attrs.direction == "reverse"
@@ -172,7 +176,7 @@ class LSTM(Recurrent):
             forget = self.activate(0, f)
             admit = 1 - forget if self.attrs.input_forget else self.activate(0, i)
             cell = torch.addcmul(forget * cell, admit, self.activate(1, c))
-            return self.activate(0, o) * getattr(torch, self.activations[2])(cell), cell  # the cell is not clipped
+            return self.activate(0, o) * getattr(torch, self.functions[2])(cell), cell  # the cell is not clipped
 
         return step
 

@@ -50,6 +50,10 @@ def _product(x: Tensor, axes: list[int], keep: bool) -> Tensor:
     return x
 
 
+def _l1(x: Tensor, axes: list[int], keep: bool) -> Tensor:
+    return _sum(x.abs(), axes, keep)
+
+
 def _l2(x: Tensor, axes: list[int], keep: bool) -> Tensor:
     if x.is_floating_point():
         return torch.linalg.vector_norm(x, 2, axes, keep)  # unlike a square root, it has a gradient at zero
@@ -73,7 +77,7 @@ def _min(x: Tensor, axes: list[int], keep: bool) -> Tensor:
 
 
 _ARITHMETIC: Rows = {
-    "ReduceL1": ("v4", lambda x, axes, keep: _sum(x.abs(), axes, keep)),
+    "ReduceL1": ("v4", _l1),
     "ReduceL2": ("v4", _l2),
     "ReduceMean": ("v1", _mean),
     "ReduceProd": ("v1", _product),

@@ -50,20 +50,22 @@ def _walk_forwards(index: Index, shape: torch.Size) -> tuple[list[int], Index]:
     return flipped, tuple(forwards)
 
 
+def slice_index(rank: int, start: list[int], stop: list[int], step: list[int], axes: list[int] | None = None) -> Index:
+    """The subscript that these inputs stand for."""
+    index = [slice(None)] * rank
+    for axis, *bounds in zip(axes or range(len(start)), start, stop, step, strict=True):
+        index[axis] = slice(*bounds)
+    return tuple(index)
+
+
 @register_op("Slice", versions="v8", kind=Kind.MOVEMENT)
 class Slice(Op):
-    @staticmethod
-    def index(rank: int, start: list[int], stop: list[int], step: list[int], axes: list[int] | None = None) -> Index:
-        """The subscript that these inputs stand for."""
-        index = [slice(None)] * rank
-        for axis, *bounds in zip(axes or range(len(start)), start, stop, step, strict=True):
-            index[axis] = slice(*bounds)
-        return tuple(index)
+    index = staticmethod(slice_index)
 
     def forward(
         self, data: Tensor, start: HostInts, stop: HostInts, step: HostInts, axes: HostInts | None = None
     ) -> Tensor:
-        return subscript(data, self.index(data.ndim, start, stop, step, axes))
+        return subscript(data, slice_index(data.ndim, start, stop, step, axes))
 
 
 @register_op("SliceScatter", versions="v15", kind=Kind.MOVEMENT)
@@ -77,7 +79,7 @@ class SliceScatter(Op):
         step: HostInts,
         axes: HostInts | None = None,
     ) -> Tensor:
-        flipped, index = _walk_forwards(Slice.index(data.ndim, start, stop, step, axes), data.shape)
+        flipped, index = _walk_forwards(slice_index(data.ndim, start, stop, step, axes), data.shape)
         result = (data.flip(flipped) if flipped else data).clone(memory_format=torch.contiguous_format)
         result[index] = updates
         return result.flip(flipped) if flipped else result

@@ -28,12 +28,23 @@ class Transform(FloatOp):
         return self.function(at_least_f32(x), sizes, axes).to(x.dtype)
 
 
-_TRANSFORMS: Rows = {
-    "DFT": ("v7", lambda x, sizes, axes: _pairs(torch.fft.fftn(_complex(x), sizes, axes))),
-    "IDFT": ("v7", lambda x, sizes, axes: _pairs(torch.fft.ifftn(_complex(x), sizes, axes))),
-    "RDFT": ("v9", lambda x, sizes, axes: _pairs(torch.fft.rfftn(x, sizes, axes))),
-    "IRDFT": ("v9", lambda x, sizes, axes: torch.fft.irfftn(_complex(x), sizes, axes)),
-}
+def _dft(x: Tensor, sizes: list[int] | None, axes: list[int]) -> Tensor:
+    return _pairs(torch.fft.fftn(_complex(x), sizes, axes))
+
+
+def _idft(x: Tensor, sizes: list[int] | None, axes: list[int]) -> Tensor:
+    return _pairs(torch.fft.ifftn(_complex(x), sizes, axes))
+
+
+def _rdft(x: Tensor, sizes: list[int] | None, axes: list[int]) -> Tensor:
+    return _pairs(torch.fft.rfftn(x, sizes, axes))
+
+
+def _irdft(x: Tensor, sizes: list[int] | None, axes: list[int]) -> Tensor:
+    return torch.fft.irfftn(_complex(x), sizes, axes)
+
+
+_TRANSFORMS: Rows = {"DFT": ("v7", _dft), "IDFT": ("v7", _idft), "RDFT": ("v9", _rdft), "IRDFT": ("v9", _irdft)}
 globals().update(define(Transform, Kind.OPAQUE, FLOATS, _TRANSFORMS))
 
 

@@ -7,7 +7,6 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from ovtorch.ir.types import ElementType
 from ovtorch.kernels.boxes import corners, rotated_iou, shrink
 from ovtorch.kernels.suppression import (
     best_per_image,
@@ -23,6 +22,7 @@ from ovtorch.ops.registry import register_op
 
 Selection = tuple[Tensor, Tensor, Tensor]
 IndexType = Literal["i32", "i64"]
+INDEX_DTYPES = {"i32": torch.int32, "i64": torch.int64}
 
 
 class _IndexNms(Op):
@@ -40,7 +40,7 @@ class _IndexNms(Op):
         if self.attrs.sort_result_descending:
             order = order_by(-scores)
             picks, scores = picks[:, order], scores[order]
-        indices = picks.T.to(ElementType[self.attrs.output_type].dtype).contiguous()
+        indices = picks.T.to(INDEX_DTYPES[self.attrs.output_type]).contiguous()
         return indices, torch.stack([picks[0], picks[1], scores], 1), indices.new_tensor([len(indices)])
 
 
@@ -117,7 +117,7 @@ class _BoxNms(Op):
         return candidates(scores, eligible & foreground, self.attrs.nms_top_k)
 
     def _outputs(self, picks: Tensor, scores: Tensor, boxes: Tensor, indices: Tensor, images: int) -> Selection:
-        attrs, dtype = self.attrs, ElementType[self.attrs.output_type].dtype
+        attrs, dtype = self.attrs, INDEX_DTYPES[self.attrs.output_type]
         order = best_per_image(picks, scores, attrs.keep_top_k)
         # Within an image, the runtime's MatrixNms orders by score whatever sort_result_type says.
         if attrs.sort_result_type != "none" and (attrs.sort_result_across_batch or self.op_type != "MatrixNms"):

@@ -5,6 +5,9 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+import torch
+
+from ovtorch.graph.value_info import Extent
 from ovtorch.ir.graph import Node
 from ovtorch.kernels.casts import Cast, without_autocast
 
@@ -18,6 +21,8 @@ class Var:
     hint: str = ""  # for its name
     host: bool = False
     source: tuple[Node, int] | None = None  # the IR layer and output that it is
+    dtype: torch.dtype | None = None
+    shape: tuple[Extent, ...] | None = None  # None if not even its rank is known
 
 
 @dataclass(frozen=True)
@@ -47,7 +52,7 @@ class Call:
     Attributes:
         target: a function, a method of `Tensor`, an operator such as `operator.add`, or a module.
         args: variables, tensors and literals; lists, tuples and slices of these; and nested calls without outputs.
-        kwargs: literals.
+        kwargs: the same, by name.
         nodes: the IR layers that it computes.
         unpacks: the target returns a tuple, whose first items are the outputs.
 
@@ -64,7 +69,7 @@ class Call:
 
     @property
     def reads(self) -> list[Var]:
-        return [leaf for leaf in leaves(self.args) if type(leaf) is Var]
+        return [leaf for leaf in leaves(self) if type(leaf) is Var]
 
     def with_casts(self) -> "Call":
         """The call with its casts spelled out."""
@@ -132,11 +137,23 @@ def leaves(arg: Any) -> Iterator[Any]:
         for item in arg:
             yield from leaves(item)
     elif type(arg) is Call:
-        yield from leaves(arg.args)
+        for item in (*arg.args, *arg.kwargs.values()):
+            yield from leaves(item)
     elif type(arg) is slice:
         yield from leaves((arg.start, arg.stop, arg.step))
     else:
         yield arg
+
+
+def calls_in(arg: Any) -> Iterator[Call]:
+    """The calls in an argument, each before those in its own arguments."""
+    if type(arg) is Call:
+        yield arg
+        arg = (*arg.args, *arg.kwargs.values())
+    elif type(arg) is slice:
+        arg = (arg.start, arg.stop, arg.step)
+    for item in arg if type(arg) in (list, tuple) else ():
+        yield from calls_in(item)
 
 
 def map_leaves(arg: Any, new: Callable[[Any], Any]) -> Any:
@@ -144,7 +161,8 @@ def map_leaves(arg: Any, new: Callable[[Any], Any]) -> Any:
     if type(arg) in (list, tuple):
         return type(arg)([map_leaves(item, new) for item in arg])
     if type(arg) is Call:
-        return replace(arg, args=map_leaves(arg.args, new))
+        kwargs = {name: map_leaves(item, new) for name, item in arg.kwargs.items()}
+        return replace(arg, args=map_leaves(arg.args, new), kwargs=kwargs)
     return slice(*map_leaves((arg.start, arg.stop, arg.step), new)) if type(arg) is slice else new(arg)
 
 

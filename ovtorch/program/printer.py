@@ -1,16 +1,10 @@
-"""A program as straight-line Python, which frees each value after its last use.
-
-The code is built as a syntax tree from our own functions, validated identifiers and numbers, so no text from a file can
-become code.
-"""
+"""A program as the straight-line Python that a block runs, which frees each value after its last use."""
 
 import ast
 import builtins
 import hashlib
 import keyword
 import linecache
-import math
-import operator
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,21 +12,11 @@ from functools import lru_cache
 from itertools import chain, count
 from typing import Any
 
-import torch
-
-from ovtorch.graph.shape_exprs import if_else
 from ovtorch.ir.graph import Node
+from ovtorch.program.expressions import NAMESPACES, SPECIAL_FORMS, SYNTAX, Expressions
 from ovtorch.program.identifiers import identifier
-from ovtorch.program.nodes import Call, Member, Program, Var, call, deferred, identity, starred
+from ovtorch.program.nodes import Call, Member, Program, Var, call, identity
 
-NAMESPACES = {"math": math, "torch": torch, "F": torch.nn.functional}
-SYNTAX: dict[Callable[..., Any], Any] = {
-    operator.add: ast.Add, operator.sub: ast.Sub, operator.mul: ast.Mult, operator.truediv: ast.Div,
-    operator.floordiv: ast.FloorDiv, operator.mod: ast.Mod, operator.pow: ast.Pow, operator.matmul: ast.MatMult,
-    operator.and_: ast.BitAnd, operator.or_: ast.BitOr, operator.neg: ast.USub, operator.not_: ast.Not,
-    operator.eq: ast.Eq, operator.ne: ast.NotEq, operator.lt: ast.Lt, operator.le: ast.LtE,
-    operator.gt: ast.Gt, operator.ge: ast.GtE,
-}  # fmt: skip
 FILE_PREFIX = "<ovtorch"
 TAP = Member(("_tap",))
 
@@ -81,11 +65,10 @@ class _Line:
     nodes: Sequence[Node] = ()
 
 
-class _Printer:
+class _Printer(Expressions):
     def __init__(self, program: Program, tapped: bool) -> None:
+        super().__init__(indexed=program.indexed)
         self.program, self.tapped = program, tapped
-        self.names: dict[Var, ast.Name] = {}  # filled in once the lines, and so the lifetimes, are settled
-        self.helpers: dict[str, Callable[..., Any]] = {}
         self.live: set[str] = set()
         self.numbers = count(10)
 
@@ -97,11 +80,11 @@ class _Printer:
         given = set(self.program.inputs)
         for line in lines:
             dying = [var for var in dict.fromkeys(line.reads) if last_use[var] is line]
-            self.live.difference_update(self.names[var].id for var in dying)
-            heirs = [self.names[var].id for var in dying if not var.host]
+            self.live.difference_update(self.values[var].id for var in dying)
+            heirs = [self.values[var].id for var in dying if not var.host]
             targets = [self._name(var, heirs) if var in last_use else "_" for var in line.outputs]
             text.append((_assignment(targets, ast.unparse(line.value), line.unpacks), line.nodes))
-            freed = [self.names[var].id for var in dying if not var.host and var not in given]
+            freed = [self.values[var].id for var in dying if not var.host and var not in given]
             freed = [name for name in freed if name not in targets]
             if freed and (line is not lines[-1] or returned.calls_module):
                 text.append((f"del {', '.join(freed)}", ()))
@@ -121,7 +104,7 @@ class _Printer:
             lines.append(self._line(each, lines, {} if self.tapped else uses))
             for output, index in zip(each.outputs, taps, strict=False):
                 if self.tapped and output.source:
-                    lines.append(_Line(self._expression(call(TAP, index, output), {}), [output], [output]))
+                    lines.append(_Line(self.call(call(TAP, index, output)), [output], [output]))
         return lines
 
     def _line(self, each: Call, lines: list[_Line], uses: Mapping[Var, int]) -> _Line:
@@ -136,67 +119,17 @@ class _Printer:
                     break
                 nested[var], width = lines.pop(), width + last.width - _width(var)
                 calls_module |= last.calls_module
-        value = self._expression(each, nested)
+        self.values |= {var: line.value for var, line in nested.items()}
+        value = self.call(each)
         if each.unpacks and each.nodes and len(each.outputs) > 1 and not each.nodes[-1].type.endswith("Split"):
             value = ast.Subscript(value, ast.Slice(upper=ast.Constant(len(each.outputs))))  # an op may give more
         reads = [inner for var in reads for inner in (nested[var].reads if var in nested else [var])]
         nodes = [*each.nodes, *(node for line in nested.values() for node in line.nodes)]
         return _Line(value, each.outputs, reads, width, each.unpacks, calls_module, nodes)
 
-    def _expression(self, arg: Any, nested: Mapping[Var, _Line]) -> ast.expr:
-        match arg:
-            case Var():
-                return nested[arg].value if arg in nested else self.names.setdefault(arg, ast.Name(""))
-            case Call():
-                return self._call(arg, [self._expression(item, nested) for item in arg.args])
-            case Member():
-                return self._member(arg)
-            case list() | tuple():
-                return (ast.List if isinstance(arg, list) else ast.Tuple)([self._expression(x, nested) for x in arg])
-            case slice():
-                bounds = (arg.start, arg.stop, arg.step)
-                return ast.Slice(*(None if bound is None else self._expression(bound, nested) for bound in bounds))
-            case torch.dtype():
-                return ast.Name(str(arg))
-            case float() if not math.isfinite(arg):
-                return ast.Call(ast.Name("float"), [ast.Constant(repr(arg))], [])
-            case int() | float() if math.copysign(1, arg) < 0:
-                return ast.UnaryOp(ast.USub(), ast.Constant(-arg))
-        return ast.Constant(arg)
-
-    def _call(self, each: Call, args: list[ast.expr]) -> ast.expr:
-        target, keywords = each.target, [ast.keyword(name, ast.Constant(x)) for name, x in each.kwargs.items()]
-        if isinstance(target, Member):
-            return ast.Call(self._member(target), args, keywords)
-        if syntax := SYNTAX.get(target):
-            if issubclass(syntax, ast.cmpop):
-                return ast.Compare(args[0], [syntax()], args[1:])
-            return ast.BinOp(args[0], syntax(), args[1]) if args[1:] else ast.UnaryOp(syntax(), args[0])
-        if target in _SPECIAL_FORMS:
-            return _SPECIAL_FORMS[target](*args)
-        name = target.__name__
-        if target.__qualname__ in (f"Tensor.{name}", f"TensorBase.{name}"):
-            return ast.Call(ast.Attribute(args[0], name), args[1:], keywords)
-        if home := next((home for home, module in NAMESPACES.items() if vars(module).get(name) is target), None):
-            return ast.Call(ast.Attribute(ast.Name(home), name), args, keywords)
-        if vars(builtins).get(name) is not target:
-            self.helpers[name] = target
-        return ast.Call(ast.Name(name), args, keywords)
-
-    def _member(self, member: Member) -> ast.expr:
-        owner: ast.expr = ast.Name("self")
-        for depth, part in enumerate(member.path):
-            if not part.isdigit():
-                owner = ast.Attribute(owner, part)
-            elif depth or self.program.indexed:
-                owner = ast.Subscript(owner, ast.Constant(int(part)))
-            else:
-                owner = ast.Call(ast.Name("getattr"), [owner, ast.Constant(part)], [])
-        return owner
-
     def _name(self, var: Var, heirs: Sequence[str] = ()) -> str:
         """A name that no live variable has. Taking over the name of one that has just died also frees its value."""
-        node = self.names.setdefault(var, ast.Name(""))
+        node = self.values.setdefault(var, ast.Name(""))
         if not node.id:
             is_input = var.source is not None and var.source[0].type == "Parameter"
             stem = identifier(var.hint) if var.hint and (is_input or var.hint not in _VAGUE) else ""
@@ -208,16 +141,6 @@ class _Printer:
             node.id = next(name for name in chain(choices, fresh) if name not in self.live)
         self.live.add(node.id)
         return node.id
-
-
-_SPECIAL_FORMS: dict[Callable[..., Any], Callable[..., ast.expr]] = {
-    identity: identity,
-    starred: ast.Starred,
-    deferred: lambda value: ast.Lambda(ast.arguments([], [], None, [], [], None, []), value),
-    if_else: ast.IfExp,
-    operator.getitem: ast.Subscript,
-    getattr: lambda owner, name: ast.Attribute(owner, name.value),
-}
 
 
 def _assignment(targets: list[str], value: str, unpacks: bool) -> str:
@@ -236,7 +159,7 @@ def _width(arg: Any) -> int:
         case Call() if isinstance(arg.target, Member):
             return _width(arg.target) + _width(arg.args)
         case Call():
-            is_syntax = arg.target in SYNTAX or arg.target in _SPECIAL_FORMS
+            is_syntax = arg.target in SYNTAX or arg.target in SPECIAL_FORMS
             return _width(arg.args) + (0 if is_syntax else len(arg.target.__name__)) + 14 * len(arg.kwargs)
         case list() | tuple():
             return sum(_width(item) + 2 for item in arg)

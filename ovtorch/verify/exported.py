@@ -53,7 +53,7 @@ class _Written:
 
 def require_format(path: Path) -> None:
     if path.suffix.lower() not in _WRITERS:
-        raise IRError(f"cannot export to {str(path)!r}: give a path that ends in .pt2 or .onnx.")
+        raise IRError(f"cannot export to {str(path)!r}: give a path that ends in .pt2 or .onnx, or in .py for code.")
     if path.suffix.lower() == ".onnx":
         require_onnx()
 

@@ -44,14 +44,14 @@ def one_op_model(op_type, version, case, dynamic=None):
     return ov.Model(node.outputs(), [source for source in sources if isinstance(source, ov.op.Parameter)])
 
 
-def _save(record, case, folder, dynamic=None):
+def save_case(record, case, folder, dynamic=None):
     path = Path(folder, "dynamic.xml" if dynamic else "static.xml")
     model = one_op_model(record.op_type, record.version, case, dynamic) if case.model is None else case.model
     ov.save_model(model, path, compress_to_fp16=False)
     return path
 
 
-def _run(model, case):
+def run_model(model, case):
     """The outputs of every call. It fails if the model changes an input."""
     feeds = [value.astype(object) if _is_text(value) else torch.from_numpy(value.copy()) for value in case.feeds]
     outputs = [to_numpy(output).copy() for _ in range(case.calls) for output in as_list(model(*feeds))]
@@ -62,7 +62,7 @@ def _run(model, case):
 
 def run_op(op_type, version, case, folder):
     """What ovtorch computes for a case, by way of a file."""
-    return _run(ovtorch.load(_save(Record(op_type, version, Case), case, folder)), case)
+    return run_model(ovtorch.load(save_case(Record(op_type, version, Case), case, folder)), case)
 
 
 def _expected(record, case, path):
@@ -95,24 +95,24 @@ def assert_same(actual, expected, rtol=1e-4, atol=1e-5):
 
 def check_values(record, case, folder, seed):
     """The loaded file gives the oracle's outputs, twice, and leaves its inputs alone. Odd seeds have dynamic sizes."""
-    path = _save(record, case, folder)
+    path = save_case(record, case, folder)
     expected = _expected(record, case, path)
     if record.dynamic and seed % 2:
         with suppress(RuntimeError):  # the runtime builds some ops only with fixed sizes
-            path = _save(record, case, folder, random.Random(seed))
+            path = save_case(record, case, folder, random.Random(seed))
     model = ovtorch.load(path)
-    actual = _run(model, case)
+    actual = run_model(model, case)
     if record.compare:
         record.compare(actual, expected, case)
     else:
         assert_same(actual, expected, record.rtol, record.atol)
     if Registry().classes[record.op_type, record.version].pure:
-        assert_same(_run(model, case), actual, rtol=0, atol=0)
+        assert_same(run_model(model, case), actual, rtol=0, atol=0)
 
 
 def _module_and_arguments(record, case, folder, dtype):
     """The op's own module, and its arguments as the graph passes them. A case that is a whole model gives that."""
-    path = _save(record, case, folder)
+    path = save_case(record, case, folder)
     if case.model is not None:
         return ovtorch.load(path).to(dtype), [_in_graph(value, dtype) for value in case.feeds]
     op = Registry().create(next(node for node in read_graph(path) if node.key == (record.op_type, record.version)))

@@ -6,7 +6,7 @@ import torch
 
 import ovtorch
 from ovtorch.nn.introspection import adapters_of, anchor_of
-from tests.ops.cases import _save
+from tests.ops.cases import save_case
 from tests.ops.records import all_records
 from tests.oracle import as_list
 
@@ -22,7 +22,7 @@ def dtypes(outputs, floats):
 def test_runs_in_bf16(record, tmp_path):
     cases = [record.draw(seed) for seed in range(8)]
     case = max(cases, key=lambda case: sum(value.dtype == np.float32 for value in case.values))
-    model, feeds = ovtorch.load(_save(record, case, tmp_path)), [torch.from_numpy(x.copy()) for x in case.feeds]
+    model, feeds = ovtorch.load(save_case(record, case, tmp_path)), [torch.from_numpy(x.copy()) for x in case.feeds]
     expected = dtypes(model(*feeds), torch.bfloat16)
     admitted = [adapter.admit(x, anchor_of(model)) for adapter, x in zip(adapters_of(model), feeds, strict=True)]
     for index in [index for index, x in enumerate(admitted) if x.dtype == torch.float32]:

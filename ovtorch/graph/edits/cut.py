@@ -6,17 +6,22 @@ from dataclasses import replace
 import torch
 
 from ovtorch.graph.model_info import with_assumptions_of
-from ovtorch.graph.query import find
+from ovtorch.graph.query import Names, find
 from ovtorch.ir.constant import TensorConstant
 from ovtorch.ir.errors import IRError
 from ovtorch.ir.graph import Graph, Node, Value
 from ovtorch.ir.types import format_shape, parse_bounds
 
 
-def cut(graph: Graph, inputs: Sequence[str] | None, outputs: Sequence[str] | None) -> Graph:
-    """What leads from these tensors to those. Inputs of the file that are still needed follow the new ones."""
+def cut(
+    graph: Graph, inputs: Sequence[str] | None, outputs: Sequence[str] | None, aliases: Names | None = None
+) -> Graph:
+    """What leads from these tensors to those. Inputs of the file that are still needed follow the new ones.
+
+    `aliases` are further names for tensors. Those in the file come first.
+    """
     whole, graph = graph, graph.copy()
-    starts, ends = (_tensors(graph, names or ()) for names in (inputs, outputs))
+    starts, ends = (_tensors(graph, names or (), aliases) for names in (inputs, outputs))
     results = graph.results if outputs is None else [_result(graph, value, name) for value, name in ends.items()]
     parameters = {_parameter(graph, value, name): name for value, name in starts.items()}
     if inputs is not None:
@@ -29,13 +34,13 @@ def cut(graph: Graph, inputs: Sequence[str] | None, outputs: Sequence[str] | Non
     return with_assumptions_of(whole, graph) if whole.results else graph
 
 
-def _tensors(graph: Graph, names: Sequence[str]) -> dict[Value, str]:
+def _tensors(graph: Graph, names: Sequence[str], aliases: Names | None) -> dict[Value, str]:
     tensors: dict[Value, str] = {}
     for name in names:
-        for value in (found := find(graph, name)):
+        for index, value in enumerate(found := find(graph, name, aliases)):
             if value in tensors:
                 raise IRError(f"{tensors[value]!r} and {name!r} are the same tensor. Name it once.")
-            tensors[value] = name if len(found) == 1 else f"{name}.{value.port}"
+            tensors[value] = name if len(found) == 1 else f"{name}.{index}"
     return tensors
 
 

@@ -13,8 +13,8 @@ from ovtorch.lower.specs import LayerSpec, TensorRef
 from ovtorch.program.identifiers import snake_case
 from ovtorch.program.nodes import Path
 
-_MODULE_ATTRIBUTES = {*dir(nn.Module), "mro", "training"}
-_MODEL_ATTRIBUTES = {*_MODULE_ATTRIBUTES, "code", "get_layer", "inputs", "metadata", "outputs", "reset_state"}
+MODULE_ATTRIBUTES = {*dir(nn.Module), "mro", "training"}
+_MODEL_ATTRIBUTES = {*MODULE_ATTRIBUTES, "code", "get_layer", "inputs", "metadata", "outputs", "reset_state"}
 
 
 class MemberNames:
@@ -38,7 +38,7 @@ class MemberNames:
         group, name = self._group(path[:-1], reserved or not isinstance(member, TensorRef)), path[-1]
         owner = (*self.block, *group)
         while (
-            name in (_MODULE_ATTRIBUTES if owner else _MODEL_ATTRIBUTES)
+            name in (MODULE_ATTRIBUTES if owner else _MODEL_ATTRIBUTES)
             or (*owner, name) in self._members
             or ((*path[:-1], name) in self._reserved and not (reserved and name == path[-1]))
         ):

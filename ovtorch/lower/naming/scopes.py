@@ -125,12 +125,12 @@ def _place_by_neighbours(items: list[Placed], returned: set[Var], named: set[Pla
         scopes = [reader.scope for output in item.outputs for reader in readers[output]]
         scopes += [()] if returned.intersection(item.outputs) else []
         if item not in named:
-            item.scope = _common(scopes)
+            item.scope = common_path(scopes)
             if item.outputs and item.outputs[0].host and item.reads and not item.reads[0].host:
                 item.scope = _size_scope(item, makers, readers, named)
         elif item not in learned and item.scope in with_weights and scopes:
             # Converters merge equal masks and tables into the first block's copy. All blocks are to get them alike.
-            shared = _common([item.scope, *scopes])
+            shared = common_path([item.scope, *scopes])
             item.name, item.scope = item.name if shared == item.scope else (), shared
     # A layer without a name stays out of a block that its inputs are not in, unless it joins that block's branches.
     from_pytorch = any(map(_is_from_pytorch, named))
@@ -138,7 +138,7 @@ def _place_by_neighbours(items: list[Placed], returned: set[Var], named: set[Pla
         sources = [makers[var].scope for var in item.reads if var in makers and not var.host]
         follows_inputs = item.call.nodes and (layer_tensors(item.call) or not from_pytorch)
         if item not in named and item in learned and sources and follows_inputs:
-            item.scope = _common(sources if len(sources) > 1 else [item.scope, *sources])
+            item.scope = common_path(sources if len(sources) > 1 else [item.scope, *sources])
 
 
 def _size_scope(item: Placed, makers: dict[Var, Placed], readers: dict[Var, list[Placed]], named: set[Placed]) -> Path:
@@ -146,9 +146,9 @@ def _size_scope(item: Placed, makers: dict[Var, Placed], readers: dict[Var, list
     tensor = item.reads[0]
     at_hand = [reader.scope for reader in readers[tensor] if reader in named]
     at_hand.append(makers[tensor].scope if tensor in makers else ())
-    return max([*(_common([scope, item.scope]) for scope in at_hand), _common(at_hand)], key=len)
+    return max([*(common_path([scope, item.scope]) for scope in at_hand), common_path(at_hand)], key=len)
 
 
-def _common(paths: Iterable[Path]) -> Path:
+def common_path(paths: Iterable[Path]) -> Path:
     columns = zip(*paths, strict=False)
     return tuple(column[0] for column in takewhile(lambda column: len(set(column)) == 1, columns))

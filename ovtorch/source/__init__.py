@@ -1,0 +1,1 @@
+"""A model as the Python that a person would write for it."""

@@ -1,0 +1,1 @@
+"""Passes that leave what a flat program computes, and change how it reads."""
