@@ -44,7 +44,8 @@ _STACKS = {"d_model": 32} | {
 _T5 = {"d_model": 32, "d_kv": 8, "d_ff": 64, "num_layers": 2, "num_heads": 4, "decoder_start_token_id": 0}
 _GENERATE, _TRANSLATE = "text-generation-with-past", "text2text-generation-with-past"
 _INT4, _INT8 = ("--weight-format", "int4", "--group-size", "16"), ("--weight-format", "int8")
-_STATELESS = ("--disable-stateful", "--disable-convert-tokenizer")
+_BARE = ("--disable-convert-tokenizer",)
+_STATELESS = ("--disable-stateful", *_BARE)
 
 
 def _labels(*names):
@@ -63,6 +64,13 @@ _classifier = Recipe(
     "BertForSequenceClassification", _SIZES | _labels("bad", "fair", "good"), _BERT, "text-classification"
 )
 _embedder = Recipe("BertModel", _SIZES, _BERT, "feature-extraction", ("--library", "transformers"))
+_ANIMALS = _labels("cat", "dog", "bird")
+_vit = Recipe(
+    "ViTForImageClassification",
+    _SIZES | _ANIMALS | {"patch_size": 56},
+    "google/vit-base-patch16-224",
+    "image-classification",
+)
 
 RECIPES = {
     "llama": _llama,
@@ -74,6 +82,14 @@ RECIPES = {
     "bloom": Recipe(
         "BloomForCausalLM", {"hidden_size": 32, "n_layer": 2, "n_head": 4} | _CHAT_TOKENS, _CHAT, _GENERATE
     ),
+    "gemma2": Recipe(
+        "Gemma2ForCausalLM",
+        _DECODER | {"head_dim": 8, "sliding_window": 4, "final_logit_softcapping": 2.0},
+        _CHAT,
+        _GENERATE,
+        _BARE,
+    ),
+    "mixtral": Recipe("MixtralForCausalLM", _DECODER | {"num_local_experts": 4}, _CHAT, _GENERATE, _BARE),
     "t5": _t5,
     "t5-int8": replace(_t5, options=_INT8),
     "t5-stateless": replace(_t5, options=_STATELESS),
@@ -87,11 +103,18 @@ RECIPES = {
     ),
     "bert-embedder": _embedder,
     "sentence-embedder": replace(_embedder, options=("--library", "sentence_transformers")),
-    "vit": Recipe(
-        "ViTForImageClassification",
-        _SIZES | _labels("cat", "dog", "bird") | {"patch_size": 56},
-        "google/vit-base-patch16-224",
-        "image-classification",
+    "bert-filler": Recipe("BertForMaskedLM", _SIZES, _BERT, "fill-mask", _BARE),
+    "bert-answerer": Recipe("BertForQuestionAnswering", _SIZES, _BERT, "question-answering", _BARE),
+    "vit": _vit,
+    "resnet": replace(
+        _vit,
+        model_class="ResNetForImageClassification",
+        config={"embedding_size": 8, "hidden_sizes": [8, 16], "depths": [1, 1], "layer_type": "basic"} | _ANIMALS,
+    ),
+    "convnext": replace(
+        _vit,
+        model_class="ConvNextForImageClassification",
+        config={"num_stages": 2, "hidden_sizes": [8, 16], "depths": [1, 1]} | _ANIMALS,
     ),
 }
 

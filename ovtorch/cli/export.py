@@ -1,6 +1,7 @@
 """`ovtorch export`."""
 
 import math
+from enum import StrEnum
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -15,9 +16,13 @@ if TYPE_CHECKING:
     from ovtorch.verify.outputs import OutputResult
 
 
+class Format(StrEnum):
+    transformers = "transformers"
+
+
 def export(
     model: ModelPath,
-    output: Annotated[Path, typer.Option("--output", "-o", help="The .py, .pt2 or .onnx file to write.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The .py, .pt2 or .onnx file, or folder, to write.")],
     example: Annotated[
         list[str] | None, typer.Argument(help=".npy, .npz or image files, as for run. Default: generated.")
     ] = None,
@@ -36,6 +41,9 @@ def export(
     atol: Annotated[
         float | None, typer.Option(min=0, help="The absolute tolerance. Default: by the output's size.")
     ] = None,
+    output_format: Annotated[
+        Format | None, typer.Option("--format", help="transformers: a checkpoint, from a folder of optimum-cli's.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Write a model as Python code, .pt2 or .onnx, and try the file at several sizes. Exits with 1 if it differs.
@@ -44,12 +52,21 @@ def export(
       ovtorch export model.xml -o model.py
       ovtorch export model.xml -o model.pt2
       ovtorch export model.xml photo.jpg -o model.onnx --any-batch
+      ovtorch export smollm2-int4/ -o checkpoint/ --format transformers
     """
     from ovtorch.data.files import read_inputs
     from ovtorch.verify.exported import export_file, require_format
     from ovtorch.verify.metrics import Tolerance
     from ovtorch.verify.source import export_source
 
+    if output_format is Format.transformers:
+        from ovtorch.cli.export_transformers import export_transformers
+
+        if example or inputs or outputs or any_batch:
+            raise ovtorch.IRError(
+                "a checkpoint is the whole model. Leave out files, --inputs, --outputs and --any-batch."
+            )
+        raise typer.Exit(0 if export_transformers(model, output, Tolerance(rtol, atol), as_json) else 1)
     if output.suffix != ".py":
         require_format(output)
     options: dict[str, Any] = {"any_batch": any_batch, "quantized": quantized}

@@ -25,11 +25,10 @@ from ovtorch.nn.audit import member_at
 from ovtorch.nn.casting import keeping_ties
 from ovtorch.nn.introspection import anchor_of, set_checkpoint
 from ovtorch.nn.module import IRModule
-from ovtorch.pretrained.folder import CONFIG, GENERATION_CONFIG, Folder, read_json
+from ovtorch.pretrained.folder import CONFIG, GENERATION_CONFIG, WEIGHTS, Folder, read_json
 from ovtorch.pretrained.layout import TABLES, Layout, TransformerLayer, show_members
 from ovtorch.pretrained.twins import tie_equal_weights
 
-_TRAINER_WEIGHTS = "model.safetensors"
 _ELSEWHERE = "Use `ovtorch export --format transformers`, and do that with the checkpoint."
 
 
@@ -231,13 +230,13 @@ class IRPreTrainedModel(PreTrainedModel, AdapterHost):
         folder, files, gathered = as_path(save_directory), dict(self.folder_files()), kwargs.get("state_dict")
         if "state_dict" in kwargs:
             state = {key: x.detach().cpu().contiguous().clone() for key, x in (gathered or self.state_dict()).items()}
-            files[_TRAINER_WEIGHTS] = to_safetensors(state)
+            files[WEIGHTS] = to_safetensors(state)
             # transformers would take that file for its own and fill the gaps at random. This entry makes it refuse.
             files[CONFIG] = self._folder.config_text(
                 self.config, transformers_weights=self._folder.irs[self.main_role].name
             )
         elif (read_json(folder / CONFIG) or {}).get("transformers_weights", "").endswith(".xml"):
-            files[_TRAINER_WEIGHTS] = None
+            files[WEIGHTS] = None
         with _reparametrize_module(self, dict(gathered)) if gathered else nullcontext():
             save_folder(self, folder, precision=precision, files=files)
 

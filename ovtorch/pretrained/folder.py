@@ -16,7 +16,7 @@ from ovtorch.ir.errors import IRError, gist
 from ovtorch.ir.files import PathLike, find_xml
 from ovtorch.ir.paths import as_path, models_in, recover
 
-CONFIG, GENERATION_CONFIG = "config.json", "generation_config.json"
+CONFIG, GENERATION_CONFIG, WEIGHTS = "config.json", "generation_config.json", "model.safetensors"
 _EXPORT = "Make the folder with `optimum-cli export openvino`, or use ovtorch.load for a single IR."
 _PARTS = {role: f"openvino_{role}_model.xml" for role in ("encoder", "decoder", "decoder_with_past")}
 _WHOLE = ("openvino_model.xml", "openvino/openvino_model.xml")

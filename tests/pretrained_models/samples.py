@@ -1,6 +1,8 @@
 """The tiny folders of `tests.optimum` as models, beside their originals, with inputs."""
 
 import copy
+import json
+import shutil
 from functools import cache
 
 import torch
@@ -9,11 +11,11 @@ import transformers
 import ovtorch
 from tests import optimum
 
-CAUSAL = ["llama", "llama-stateless", "llama-no-cache", "gpt2", "bloom"]
+CAUSAL = ["llama", "llama-stateless", "llama-no-cache", "gpt2", "bloom", "gemma2"]
 SEQ2SEQ = ["t5", "t5-stateless", "bart"]
 WHISPER = ["whisper", "whisper-stateless"]
 GENERATIVE = [*CAUSAL, *SEQ2SEQ, *WHISPER]
-HEADS = ["bert-classifier", "bert-tagger", "vit"]
+HEADS = ["bert-classifier", "bert-tagger", "bert-filler", "vit"]
 
 
 @cache
@@ -30,12 +32,19 @@ def original(name):
     return model_class.from_pretrained(optimum.checkpoint(name), attn_implementation="eager").eval()
 
 
+def edited_folder(name, place, **entries):
+    """A copy of a folder with these entries in its config.json."""
+    config = shutil.copytree(optimum.folder(name), place) / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | entries))
+    return place
+
+
 def inputs(name, side="right"):
     """A batch of two, of which the second is padded."""
     generator = torch.Generator().manual_seed(0)
     if "whisper" in name:
         return {"input_features": torch.randn(2, 80, 3000, generator=generator)}
-    if name in ("vit", "resnet"):
+    if name in ("vit", "resnet", "convnext"):
         return {"pixel_values": torch.randn(2, 3, 224, 224, generator=generator)}
     mask = torch.tensor([[1] * 7, [1] * 4 + [0] * 3])
     ids = torch.randint(10, 1000, (2, 7), generator=generator)

@@ -129,6 +129,14 @@ def test_packed_texts_do_not_see_each_other():
     assert_close(packed, torch.cat([model(ids[:, :3]).logits, model(ids[:, 3:]).logits], 1))
 
 
+def test_question_answering():
+    batch = samples.inputs("bert-answerer") | {
+        "start_positions": torch.tensor([1, 2]),
+        "end_positions": torch.tensor([5, 3]),
+    }
+    assert_close(dict(samples.model("bert-answerer")(**batch)), dict(samples.original("bert-answerer")(**batch)))
+
+
 def test_embedders():
     batch = samples.inputs("bert-embedder")
     expected = samples.original("bert-embedder")(**batch).last_hidden_state
