@@ -1,8 +1,8 @@
 """From a module back to the graph that `save` writes."""
 
 import warnings
-from collections.abc import Iterable
-from typing import Literal, Protocol, get_args, runtime_checkable
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal, Protocol, get_args, runtime_checkable
 
 from torch import nn
 
@@ -35,6 +35,9 @@ class FolderModel(Protocol):
 
     def folder_files(self) -> Files:
         """What the folder gets in place of, or beside, the files of its source."""
+
+    def with_network(self, network: IRModule, labels: Sequence[str] | None = None) -> Any:
+        """A copy around an edit of its one IR."""
 
 
 def save_folder(

@@ -1,9 +1,10 @@
 """What all kinds of model share: IRs behind the module tree and the methods of a `PreTrainedModel`."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from copy import deepcopy
 from functools import cache
+from threading import get_ident
 from typing import Any, ClassVar, Self
 
 import torch
@@ -158,13 +159,20 @@ class IRPreTrainedModel(PreTrainedModel, AdapterHost):
         vars(self).update(state)
         self._show_members()
 
-    def with_network(self, network: IRModule, labels: list[str] | None = None) -> Self:
+    def with_network(self, network: IRModule, labels: Sequence[str] | None = None) -> Self:
         """This model around an edit of its one IR, such as one with a new head for these classes."""
-        config = deepcopy(self.config)
-        if (count := (network.outputs[0].shape or (None,))[-1]) and "classification" in self.kind:
-            config.id2label = dict(enumerate(labels or (f"LABEL_{index}" for index in range(count))))
-            config.label2id, config.problem_type = {name: index for index, name in config.id2label.items()}, None
-        return type(self)(config, {self.main_role: network}, self._folder).train(self.training)
+        config, shape = deepcopy(self.config), network.outputs[0].shape or ()
+        if self._classifies:
+            names = labels or [f"LABEL_{index}" for index in range(shape[-1] or 0)]
+            config.id2label, config.problem_type = dict(enumerate(map(str, names))), None
+            config.label2id = {name: index for index, name in config.id2label.items()}
+        elif "model" not in self.networks or shape != self.networks["model"].outputs[0].shape:
+            raise IRError(f"a model for {self.kind} has no classes. Export the checkpoint for a task that has.")
+        return type(self)(config, {"model": network}, self._folder).train(self.training)
+
+    @property
+    def _classifies(self) -> bool:
+        return self.kind.endswith("classification")
 
     # Calls.
 
@@ -182,7 +190,12 @@ class IRPreTrainedModel(PreTrainedModel, AdapterHost):
             yield self._checked(torch.as_tensor(input_ids, device=self.device), past)
             return
         ids = self._checked(torch.zeros(inputs_embeds.shape[:2], dtype=torch.long, device=self.device), past)
-        with self.get_input_embeddings().register_forward_hook(lambda _, args, rows: inputs_embeds.to(rows.dtype)):
+        thread = get_ident()
+
+        def replace(layer: nn.Module, args: Any, rows: Tensor) -> Tensor:
+            return inputs_embeds.to(rows.dtype) if get_ident() == thread else rows
+
+        with self.get_input_embeddings().register_forward_hook(replace):
             yield ids
 
     def _checked(self, ids: Tensor, past: int) -> Tensor:
@@ -204,7 +217,7 @@ class IRPreTrainedModel(PreTrainedModel, AdapterHost):
         """The IRs for `ovtorch.save` to write. Their labels become those of the config."""
         metadata = self.networks[self.main_role].metadata
         labels = [as_label(name) for _, name in sorted(self.config.id2label.items())]
-        if "classification" in self.kind and labels_in(metadata) not in ([], labels):
+        if self._classifies and labels_in(metadata) not in ([], labels):
             metadata["model_info"]["labels"] = " ".join(labels)
         return list(self.networks.values())
 

@@ -56,9 +56,9 @@ def export_checkpoint(source: PathLike, folder: Path, tolerance: Tolerance) -> C
     copies = [name for name in copies if not name.endswith(".index.json")]
     _require_place(folder, *copies)
     files = dict.fromkeys([*copies, GENERATION_CONFIG, WEIGHTS, RECORD])
+    with _quietly():
+        result = restore(model, example := _example(model))
     with _quietly(), replacing(folder / CONFIG, *files) as draft:
-        example = _example(model)
-        result = restore(model, example)
         result.model.save_pretrained(draft.parent, max_shard_size=_ONE_FILE)
         for name in copies:
             shutil.copyfile(root_of(xml) / name, draft.parent / name)

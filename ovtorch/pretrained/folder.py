@@ -59,7 +59,10 @@ class Folder:
     def config_text(self, config: PreTrainedConfig, **entries: Any) -> str:
         written = {key: value for key, value in self.config.items() if key != "transformers_weights"}
         written |= {key: config.num_labels for key in ("num_labels", "_num_labels") if key in written}
-        return _text(written | entries, self.read_config(), config)
+        before = self.read_config()
+        if config.id2label != before.id2label:
+            written["label2id"] = {name: index for index, name in config.id2label.items()}
+        return _text(written | entries, before, config)
 
     def generation_config_text(self, config: GenerationConfig) -> str:
         before = self.read_generation_config()

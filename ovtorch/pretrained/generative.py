@@ -1,5 +1,6 @@
 """The models that generate: causal ones, encoder-decoders and Whisper."""
 
+import warnings
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
@@ -234,6 +235,12 @@ class Seq2SeqLM(LanguageModel):
     def folder_parts(self) -> list[IRModule]:
         if "decoder_with_past" in self.networks:
             self._second_network()
+        elif "decoder_with_past" in self._folder.irs:
+            warnings.warn(
+                "The folder's decoder_with_past has other weights than its decoder, and is left out. Open the new "
+                "folder in Optimum with use_cache=False.",
+                stacklevel=4,
+            )
         return super().folder_parts()
 
     def prepare_decoder_input_ids_from_labels(self, labels: Tensor) -> Tensor:

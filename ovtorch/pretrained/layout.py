@@ -1,12 +1,13 @@
 """Where an IR has what transformers expects of a model: its top module, its embeddings and its stack of layers."""
 
 from collections import ChainMap
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from torch import nn
 
+from ovtorch.ir.errors import IRError
 from ovtorch.layers.adapters import AdapterHost
 from ovtorch.nn.block import Block, Group
 from ovtorch.nn.contents import join
@@ -75,13 +76,10 @@ class _Overlay(ChainMap[str, Any]):
     """Further children before a module's own. Replacing one of those reaches the module."""
 
     def __setitem__(self, name: str, child: Any) -> None:
-        self._holder(name)[name] = child
-
-    def __delitem__(self, name: str) -> None:
-        del self._holder(name)[name]
-
-    def _holder(self, name: str) -> MutableMapping[str, Any]:
-        return self.maps[name not in self.maps[0]]
+        if name not in self.maps[0]:
+            self.maps[1][name] = child
+        elif child is not self.maps[0][name]:
+            raise IRError(f"{name!r} joins two IRs, and can't be replaced as a whole. Change the modules inside it.")
 
 
 TABLES = ("_modules", "_parameters", "_buffers", "_non_persistent_buffers_set")

@@ -5,6 +5,7 @@ from numbers import Integral
 
 from torch import nn
 
+from ovtorch.exporting.ir import FolderModel
 from ovtorch.graph.detectors.heads import Branch, Detector
 from ovtorch.graph.detectors.recognition import find_detector
 from ovtorch.graph.edits.detector_head import Origins, renew_detector
@@ -40,7 +41,7 @@ def replace_head(
     already knows keep their weights.
 
     Args:
-        model: a model from `load`.
+        model: a model from `load`, or a classifier from `from_pretrained`.
         num_outputs: the number of classes, targets or output channels.
         layer: which head, if there are several: the name of an output, a layer or a tensor, or a module path.
         labels: the names of the classes, for the metadata. What describes the old classes is removed.
@@ -49,6 +50,10 @@ def replace_head(
     Raises:
         IRError: there is no head or there are several, or a layer behind it needs the old number of outputs.
     """
+    if isinstance(model, FolderModel):
+        return model.with_network(
+            replace_head(model.folder_parts()[0], num_outputs, layer=layer, labels=labels), labels
+        )
     old = unwrap(model)
     if isinstance(num_outputs, bool) or not hasattr(num_outputs, "__index__") or num_outputs < 1:
         raise IRError(f"num_outputs must be a whole number from 1 up, not {num_outputs!r}.")

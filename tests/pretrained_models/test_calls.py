@@ -9,6 +9,7 @@ import torch
 import transformers
 from torch.utils.flop_counter import FlopCounterMode
 
+import ovtorch
 from ovtorch import IRError
 from ovtorch.pretrained import loss
 from tests import optimum
@@ -223,6 +224,8 @@ IDS = torch.ones(1, 3, dtype=torch.long)
         ("gpt2", lambda model: model(IDS.repeat(1, 400)), "1024 tokens at most"),
         ("t5", lambda model: model(IDS), "decoder_input_ids or labels"),
         ("t5", lambda model: model(IDS, None, IDS, torch.tensor([[0, 1, 1]])), "on the right"),
+        ("t5", lambda model: setattr(model, "encoder", torch.nn.Identity()), "as a whole"),
+        ("llama", lambda model: ovtorch.replace_head(model, 3), "no classes"),
         ("sentence-embedder", lambda model: model(IDS, token_type_ids=IDS), "no pairs"),
         ("whisper", lambda model: model.generate(torch.ones(1, 80, 3000), return_token_timestamps=True), "times words"),
     ],

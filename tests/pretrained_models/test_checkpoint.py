@@ -76,7 +76,8 @@ def test_a_tuned_int4_folder_opens_with_its_adapters_and_tokenizer(targets, tmp_
     ovtorch.save(model, tmp_path / "tuned")
     export(capsys, tmp_path / "tuned", tmp_path / "out")
     stock = transformers.AutoModelForCausalLM.from_pretrained(tmp_path / "out")
-    assert_close(stock(**batch).logits, ovtorch.from_pretrained(tmp_path / "tuned")(**batch).logits)
+    ids = batch["input_ids"]
+    assert_close(stock(ids).logits, ovtorch.from_pretrained(tmp_path / "tuned")(ids).logits)
     assert stock.config.tie_word_embeddings == ("lm_head" not in targets)
     assert transformers.AutoTokenizer.from_pretrained(tmp_path / "out").chat_template
 

@@ -71,7 +71,8 @@ DEPLOY = """
             result[name] = model(**batch).logits.tolist(), model.config.id2label
 
     def answer(folder, **options):
-        return genai.LLMPipeline(folder, "CPU", **exact, **options).generate("Hi there", max_new_tokens=5, apply_chat_template=False)
+        pipeline = genai.LLMPipeline(folder, "CPU", **exact, **options)
+        return pipeline.generate("Hi there", max_new_tokens=5, apply_chat_template=False)
 
     tuned = json.loads(sys.argv[1])["llama-int4"][0]
     adapter = genai.AdapterConfig(genai.Adapter(f"{tuned}/genai_adapter.safetensors"))
