@@ -21,6 +21,8 @@ from tests.conversion import CACHE
 
 EXPORTER = Path(__file__).with_name("optimum_exporter.py")
 PINS = Path(__file__).parents[1] / "scripts" / "optimum-requirements.txt"
+# The runtime's settings under which it rounds neither activations nor its cache.
+EXACT = {"INFERENCE_PRECISION_HINT": "f32", "KV_CACHE_PRECISION": "f32", "DYNAMIC_QUANTIZATION_GROUP_SIZE": "0"}
 
 
 @dataclass(frozen=True)

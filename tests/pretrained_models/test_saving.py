@@ -60,7 +60,7 @@ DEPLOY = """
     import json, sys, torch, openvino_genai as genai
     from optimum import intel
 
-    exact = {"INFERENCE_PRECISION_HINT": "f32", "KV_CACHE_PRECISION": "f32", "DYNAMIC_QUANTIZATION_GROUP_SIZE": "0"}
+    exact = json.loads(sys.argv[3])
     result = {}
     for name, (folder, model_class) in json.loads(sys.argv[1]).items():
         model = getattr(intel, model_class).from_pretrained(folder, ov_config=exact)
@@ -100,7 +100,7 @@ def test_tuned_folders_answer_alike_in_optimum_and_genai(tmp_path):
         models[name], batches[name] = model, samples.inputs(name, "left" if "llama" in name else "right")
         torch.save(batches[name], tmp_path / f"{name}.pt")
     folders = {name: (str(tmp_path / name), model_class) for name, model_class in classes.items()}
-    theirs = optimum.run(DEPLOY, json.dumps(folders), optimum.folder("llama-int4"))
+    theirs = optimum.run(DEPLOY, json.dumps(folders), optimum.folder("llama-int4"), json.dumps(optimum.EXACT))
 
     logits, labels = theirs.pop(name := "bert-classifier-int8")
     assert_close(torch.tensor(logits), ovtorch.from_pretrained(tmp_path / name)(**batches[name]).logits)
