@@ -1,4 +1,4 @@
-"""`from_pretrained` against Optimum, and the way back to a checkpoint: `python -m benchmarks.optimum_folders FOLDER...`.
+"""`from_pretrained` against Optimum, and the export of a checkpoint: `python -m benchmarks.optimum_folders FOLDER...`.
 
 Each folder is from `optimum-cli export openvino`. OVTORCH_OPTIMUM names Optimum's environment, and espeak-ng speaks
 for Whisper.

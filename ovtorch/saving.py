@@ -12,6 +12,7 @@ from ovtorch.graph.edits.batch.file_shapes import with_file_shapes
 from ovtorch.ir.errors import IRError
 from ovtorch.ir.files import PathLike, find_xml
 from ovtorch.ir.graph import Graph
+from ovtorch.ir.paths import as_path
 from ovtorch.nn.audit import Edited
 from ovtorch.nn.introspection import blueprint_of
 from ovtorch.nn.snapshot import innermost, unwrap
@@ -53,7 +54,7 @@ def save(
     if isinstance(inner, FolderModel):
         if into is not None or not is_folder(path):
             raise IRError(f"a {type(inner).__name__} is saved as a whole folder. Give the path of one, and no into=.")
-        save_folder(model, path, precision=precision, files=inner.folder_files())
+        save_folder(model, path, precision=precision, files=inner.folder_files(as_path(path)))
         return
     try:
         graph, notices = graph_to_save(model, precision, into)

@@ -1,8 +1,9 @@
 """From a module back to the graph that `save` writes."""
 
 import warnings
-from collections.abc import Iterable, Sequence
-from typing import Any, Literal, Protocol, get_args, runtime_checkable
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Literal, Protocol, get_args, runtime_checkable
 
 from torch import nn
 
@@ -33,11 +34,8 @@ class FolderModel(Protocol):
     def folder_parts(self) -> list[IRModule]:
         """What `save` writes, each under the name that it had. They need not be among its submodules."""
 
-    def folder_files(self) -> Files:
+    def folder_files(self, folder: Path) -> Files:
         """What the folder gets in place of, or beside, the files of its source."""
-
-    def with_network(self, network: IRModule, labels: Sequence[str] | None = None) -> Any:
-        """A copy around an edit of its one IR."""
 
 
 def save_folder(

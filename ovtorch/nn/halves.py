@@ -56,7 +56,7 @@ def halves_of(model: IRModule, layer: str | None, output: int) -> Halves:
     """The model parted before the module at the path `layer`, with which the output of this index ends."""
     parts = layer.split(".") if layer else []
     above = {path: member_at(model, ".".join(path)) for path in accumulate((part,) for part in parts[:-1])}
-    blocks = {path: block._program for path, block in above.items() if isinstance(block, Block)}
+    blocks: dict[Path, Program] = {path: block._program for path, block in above.items() if isinstance(block, Block)}
     known, key = _HALVES.setdefault(model._program, {}), (layer, output, *blocks.values())
     if key not in known:
         whole = replace(model._program, calls=tuple(_inlined(model._program, (), blocks)), returns_tuple=True)

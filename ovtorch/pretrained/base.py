@@ -1,9 +1,11 @@
 """What all kinds of model share: IRs behind the module tree and the methods of a `PreTrainedModel`."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from copy import deepcopy
 from functools import cache
+from pathlib import Path
 from threading import get_ident
 from typing import Any, ClassVar, Self
 
@@ -27,9 +29,10 @@ from ovtorch.nn.casting import keeping_ties
 from ovtorch.nn.introspection import anchor_of, set_checkpoint
 from ovtorch.nn.module import IRModule
 from ovtorch.pretrained.folder import CONFIG, GENERATION_CONFIG, WEIGHTS, Folder, read_json
-from ovtorch.pretrained.layout import TABLES, Layout, TransformerLayer, show_members
+from ovtorch.pretrained.layout import TABLES, Layout, TransformerLayer, name_of, show_members
 from ovtorch.pretrained.twins import tie_equal_weights
 
+_COUNT_FROM_TWO = ("roberta", "xlm-roberta", "camembert", "mpnet")  # their first position follows the padding's
 _ELSEWHERE = "Use `ovtorch export --format transformers`, and do that with the checkpoint."
 
 
@@ -40,9 +43,14 @@ class IRPreTrainedModel(PreTrainedModel, AdapterHost):
 
     Attributes:
         networks: each `IRModule` by its role: "model", or "encoder", "decoder" and perhaps "decoder_with_past".
+        folder: where they came from.
         kind: what it is for, by Optimum's name for the task.
     """
 
+    config: PreTrainedConfig
+    main_input_name: str
+    can_generate: Callable[[], bool]
+    post_init: Callable[[], None]
     kind: ClassVar[str]
     architectures: ClassVar[Mapping[str, Any]]  # transformers' class for this kind, by model type
     input_names: ClassVar[tuple[str, ...]]  # those that the forward can feed
@@ -55,7 +63,7 @@ class IRPreTrainedModel(PreTrainedModel, AdapterHost):
     def __init__(self, config: PreTrainedConfig, networks: Mapping[str, IRModule], folder: Folder) -> None:
         super().__init__(config)
         self.post_init()  # while there are no weights for it to initialise
-        self.networks, self._folder, self.gradient_checkpointing = dict(networks), folder, False
+        self.networks, self.folder, self.gradient_checkpointing = dict(networks), folder, False
         self.base_model_prefix = self._base_model_prefix()
         self._layouts = {role: Layout.of(network, self.base_model_prefix) for role, network in networks.items()}
         for layer in self._layers():
@@ -156,7 +164,7 @@ class IRPreTrainedModel(PreTrainedModel, AdapterHost):
         return _blank, (getattr(self, "_unnamed", type(self)), type(self).__name__), state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        self.__dict__.update(state)
         self._show_members()
 
     def with_network(self, network: IRModule, labels: Sequence[str] | None = None) -> Self:
@@ -168,7 +176,7 @@ class IRPreTrainedModel(PreTrainedModel, AdapterHost):
             config.label2id = {name: index for index, name in config.id2label.items()}
         elif "model" not in self.networks or shape != self.networks["model"].outputs[0].shape:
             raise IRError(f"a model for {self.kind} has no classes. Export the checkpoint for a task that has.")
-        return type(self)(config, {"model": network}, self._folder).train(self.training)
+        return type(self)(config, {"model": network}, self.folder).train(self.training)
 
     @property
     def _classifies(self) -> bool:
@@ -204,6 +212,7 @@ class IRPreTrainedModel(PreTrainedModel, AdapterHost):
             raise IRError(f"token ids must have the shape [batch, length], not {list(ids.shape)}.")
         if rows := self._layouts[self.main_role].positions:
             limit = min(rows, getattr(self.config, "max_position_embeddings", None) or rows)
+            limit -= 2 if self.config.model_type in _COUNT_FROM_TWO else 0
             if past + ids.size(1) > limit:
                 raise IRError(f"the model takes {limit} tokens at most, not {past + ids.size(1)}. Truncate the text.")
         size = self._layouts[self.main_role].vocabulary
@@ -221,11 +230,16 @@ class IRPreTrainedModel(PreTrainedModel, AdapterHost):
             metadata["model_info"]["labels"] = " ".join(labels)
         return list(self.networks.values())
 
-    def folder_files(self) -> Files:
-        """The configurations for `ovtorch.save` to write."""
-        files = {CONFIG: self._folder.config_text(self.config)}
+    def folder_files(self, folder: Path) -> Files:
+        """The configurations for `ovtorch.save` to write, and what becomes of files that `folder` has already."""
+        files: dict[str, str | Path | None] = {}
+        if (earlier := read_json(folder / CONFIG)) is None:  # a tokenizer may have been saved there first
+            files |= {name: folder / name for name in self.folder.companions() if (folder / name).is_file()}
+        elif str(earlier.get("transformers_weights")).endswith(".xml"):  # Trainer's weights would now be stale
+            files[WEIGHTS] = None
+        files[CONFIG] = self.folder.config_text(self.config)
         if self.can_generate():
-            files[GENERATION_CONFIG] = self._folder.generation_config_text(self.generation_config)
+            files[GENERATION_CONFIG] = self.folder.generation_config_text(self.generation_config)
         return files
 
     def save_pretrained(
@@ -240,16 +254,13 @@ class IRPreTrainedModel(PreTrainedModel, AdapterHost):
             raise IRError("save_pretrained uploads nothing. Save the folder, and then call push_to_hub().")
         if not is_main_process:
             return
-        folder, files, gathered = as_path(save_directory), dict(self.folder_files()), kwargs.get("state_dict")
+        folder, gathered = as_path(save_directory), kwargs.get("state_dict")
+        files = dict(self.folder_files(folder))
         if "state_dict" in kwargs:
-            state = {key: x.detach().cpu().contiguous().clone() for key, x in (gathered or self.state_dict()).items()}
-            files[WEIGHTS] = to_safetensors(state)
+            files[WEIGHTS] = _serialized(gathered or self.state_dict())
             # transformers would take that file for its own and fill the gaps at random. This entry makes it refuse.
-            files[CONFIG] = self._folder.config_text(
-                self.config, transformers_weights=self._folder.irs[self.main_role].name
-            )
-        elif (read_json(folder / CONFIG) or {}).get("transformers_weights", "").endswith(".xml"):
-            files[WEIGHTS] = None
+            marker = self.folder.irs[self.main_role].name
+            files[CONFIG] = self.folder.config_text(self.config, transformers_weights=marker)
         with _reparametrize_module(self, dict(gathered)) if gathered else nullcontext():
             save_folder(self, folder, precision=precision, files=files)
 
@@ -258,12 +269,19 @@ class IRPreTrainedModel(PreTrainedModel, AdapterHost):
         raise IRError("a model that IRs compute is loaded with ovtorch.from_pretrained.")
 
 
+def _serialized(state: Mapping[str, Tensor]) -> bytes:
+    """safetensors refuses tensors that share memory, as tied ones do."""
+    users = Counter(x.untyped_storage().data_ptr() for x in state.values())
+    own = {key: x.clone() if users[x.untyped_storage().data_ptr()] > 1 else x for key, x in state.items()}
+    return to_safetensors({key: x.detach().cpu().contiguous() for key, x in own.items()})
+
+
 def _blank(cls: type[IRPreTrainedModel], name: str) -> IRPreTrainedModel:
     return object.__new__(cls if cls.__name__ == name else cls.named(name))
 
 
 def require_inputs(network: IRModule, known: tuple[str, ...]) -> None:
-    if unknown := [spec.name for spec in network.inputs if not spec.name.startswith(known)]:
+    if unknown := [name_of(spec) for spec in network.inputs if not name_of(spec).startswith(known)]:
         raise IRError(
             f"from_pretrained can't feed the IR's input {unknown[0]!r}. Use ovtorch.load, and pass it yourself."
         )

@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
@@ -13,21 +14,21 @@ import torch
 from torch import Tensor
 from transformers.utils import logging
 
-from ovtorch.exporting.companions import companions_of, root_of
 from ovtorch.ir.atomic import replacing
 from ovtorch.ir.errors import IRError
 from ovtorch.ir.files import PathLike
 from ovtorch.ir.paths import models_in
 from ovtorch.ir.weights import fingerprint
-from ovtorch.nn.introspection import blueprint_of
 from ovtorch.pretrained.base import IRPreTrainedModel
 from ovtorch.pretrained.folder import CONFIG, GENERATION_CONFIG, WEIGHTS, read_json
+from ovtorch.pretrained.layout import name_of
 from ovtorch.pretrained.loading import from_pretrained
 from ovtorch.pretrained.restoring import restore, stock_class
 from ovtorch.verify.metrics import Difference, Tolerance, compare
 
 RECORD = "ovtorch_export.json"
 _OUTPUTS = ("logits", "start_logits", "end_logits", "last_hidden_state", "pooler_output")
+_NOT_COPIED = (CONFIG, RECORD, "openvino_*", "*.index.json")
 _ONE_FILE = 2**60
 
 
@@ -50,18 +51,16 @@ def export_checkpoint(source: PathLike, folder: Path, tolerance: Tolerance) -> C
     """Write `folder`, open it again with transformers' own class, and compare that with the IR in floats."""
     _require_place(folder)
     model = from_pretrained(source, quantized="float")
-    xml = blueprint_of(model.networks[model.main_role]).options.source
-    assert xml is not None
-    copies = [name for name in companions_of(xml) if not name.startswith("openvino_") and name not in (CONFIG, RECORD)]
-    copies = [name for name in copies if not name.endswith(".index.json")]
+    companions = model.folder.companions().items()
+    copies = {name: file for name, file in companions if not any(fnmatch(name, each) for each in _NOT_COPIED)}
     _require_place(folder, *copies)
     files = dict.fromkeys([*copies, GENERATION_CONFIG, WEIGHTS, RECORD])
     with _quietly():
         result = restore(model, example := _example(model))
     with _quietly(), replacing(folder / CONFIG, *files) as draft:
         result.model.save_pretrained(draft.parent, max_shard_size=_ONE_FILE)
-        for name in copies:
-            shutil.copyfile(root_of(xml) / name, draft.parent / name)
+        for name, file in copies.items():
+            shutil.copyfile(file, draft.parent / name)
         lists = {"restored": result.restored, "dropped": result.dropped, "left_out": result.left_out}
         (draft.parent / RECORD).write_text(json.dumps({"weights": _fingerprint(draft.parent), **lists}, indent=2))
         del result
@@ -112,10 +111,12 @@ def _compare(
 
 def _example(model: IRPreTrainedModel) -> dict[str, Tensor]:
     config, generator = model.config, torch.Generator().manual_seed(0)
-    specs = {spec.name: spec for spec in model.networks["encoder" if "encoder" in model.networks else "model"].inputs}
+    specs = {
+        name_of(spec): spec for spec in model.networks["encoder" if "encoder" in model.networks else "model"].inputs
+    }
 
     def tokens() -> Tensor:
-        ids = torch.randint(model.get_input_embeddings().weight.size(0), (1, 16), generator=generator)
+        ids = torch.randint(model.get_input_embeddings().get_parameter("weight").size(0), (1, 16), generator=generator)
         if isinstance(end := getattr(config, "eos_token_id", None), int) and "classification" in model.kind:
             ids[:, -1] = end  # where BART reads the class
         return ids

@@ -18,6 +18,7 @@ from ovtorch.ir.graph import Node, Value
 from ovtorch.nn.halves import Halves, halves_of
 from ovtorch.nn.introspection import anchor_of, blueprint_of, sites_of
 from ovtorch.nn.module import IRModule
+from ovtorch.pretrained.layout import name_of
 
 _SLOT_NAME = re.compile(r"(?:past_key_values|present)\.(\d+)\.(?:(decoder|encoder)\.)?(key|value)")
 _ONE_CALL = Lock()  # a call puts its cache into the IR's variables, which all threads share
@@ -59,7 +60,7 @@ class Decoder:
 
     @classmethod
     def of(cls, network: IRModule, head: str | None) -> "Decoder":
-        view, names = blueprint_of(network).view, [spec.name for spec in network.outputs]
+        view, names = blueprint_of(network).view, [name_of(spec) for spec in network.outputs]
         reads = {node.attrs["variable_id"]: node for node in view.order if node.type == "ReadValue"}
         constant = {name: node for name, node in reads.items() if _keeps_its_value(view, node)}
         # Optimum leaves those of cross-attention unnamed. Each attention reads its keys before its values.
@@ -68,10 +69,10 @@ class Decoder:
         cross.sort(key=lambda name: min((places[node], port) for node, port in _users(view, reads[name])))
         variables = {name: slot for name in reads if name not in constant and (slot := _slot(name))}
         variables |= {name: Slot(True, index // 2, index % 2 == 1) for index, name in enumerate(cross)}
-        inputs = {spec.name: slot for spec in network.inputs if (slot := _slot(spec.name))}
+        inputs = {name_of(spec): slot for spec in network.inputs if (slot := _slot(name_of(spec)))}
         outputs = {index: slot for index, name in enumerate(names) if (slot := _slot(name))}
         shapes = [reads[name].outputs[0].shape for name in variables]
-        shapes += [spec.shape or () for spec in network.inputs if spec.name in inputs]
+        shapes += [spec.shape or () for spec in network.inputs if name_of(spec) in inputs]
         is_plain = all(len(shape) == 4 and shape[0] is None and shape[2] is None and shape[3] for shape in shapes)
         resumes = bool(shapes) and is_plain and reads.keys() == variables.keys() | constant.keys()
         projections = _projections(network, [reads[name] for name in cross])
@@ -85,13 +86,13 @@ class Decoder:
         batch = given["input_ids"].size(0)
         feed = {**given, "beam_idx": torch.arange(batch, device=given["input_ids"].device)}
         for spec in network.inputs:
-            if (slot := self.inputs.get(spec.name)) is not None:
+            if (slot := self.inputs.get(name_of(spec))) is not None:
                 empty = [batch, *(size or 0 for size in (spec.shape or ())[1:])]
-                feed[spec.name] = past[slot] if past else anchor_of(network).new_zeros(empty)
+                feed[name_of(spec)] = past[slot] if past else anchor_of(network).new_zeros(empty)
         state = {name: past[slot] for name, slot in self.variables.items() if slot in past}
         is_projected = any(slot.is_cross for slot in past)
         with _ONE_CALL if self.variables else ExitStack(), _skipping(network, self.projections if is_projected else ()):
-            inputs = {spec.name: feed[spec.name] for spec in network.inputs}
+            inputs = {name_of(spec): feed[name_of(spec)] for spec in network.inputs}
             outputs, state = self.halves(network).body(network, inputs, state)
         present = {slot: state[name] for name, slot in self.variables.items()}
         return outputs[self.logits], past | present | {slot: outputs[index] for index, slot in self.outputs.items()}

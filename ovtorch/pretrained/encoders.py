@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -13,6 +13,7 @@ from transformers.utils import can_return_tuple
 
 from ovtorch.ir.errors import IRError
 from ovtorch.pretrained.base import IRPreTrainedModel
+from ovtorch.pretrained.layout import name_of
 
 _TEXT = ("input_ids", "attention_mask", "token_type_ids", "position_ids")
 
@@ -20,20 +21,22 @@ _TEXT = ("input_ids", "attention_mask", "token_type_ids", "position_ids")
 class Encoder(IRPreTrainedModel):
     """One IR without a cache."""
 
-    input_names = _TEXT
+    input_names: ClassVar[tuple[str, ...]] = _TEXT
 
     def _run(self, given: Mapping[str, Any], kwargs: Mapping[str, Any]) -> dict[str, Tensor]:
         """The IR's outputs by name. Inputs that it doesn't have are left out."""
         self._require_no_internals(kwargs)
         network = self.networks["model"]
-        result = network({spec.name: given[spec.name] for spec in network.inputs if given.get(spec.name) is not None})
+        result = network(
+            {name_of(spec): given[name_of(spec)] for spec in network.inputs if given.get(name_of(spec)) is not None}
+        )
         results = [result] if isinstance(result, Tensor) else result
-        return {name: x for spec, x in zip(network.outputs, results, strict=True) for name in (spec.name, *spec.names)}
+        return {name_of(spec): x for spec, x in zip(network.outputs, results, strict=True)}
 
     def _run_text(
         self, input_ids: Any, mask: Any, types: Any, positions: Any, embeds: Any, kwargs: Mapping[str, Any]
     ) -> dict[str, Tensor]:
-        takes_types = any(spec.name == "token_type_ids" for spec in self.networks["model"].inputs)
+        takes_types = any(name_of(spec) == "token_type_ids" for spec in self.networks["model"].inputs)
         if not takes_types and types is not None and getattr(self.config, "type_vocab_size", 0) > 1 and types.any():
             raise IRError(
                 "this IR has no token_type_ids, and so takes no pairs. Export it with --library transformers."
@@ -66,7 +69,7 @@ class Embedder(Encoder):
 
     def _prepare(self) -> None:
         super()._prepare()
-        names = [spec.name for spec in self.networks["model"].inputs]
+        names = [name_of(spec) for spec in self.networks["model"].inputs]
         self.main_input_name = next(name for name in ("input_ids", *names) if name in names and "mask" not in name)
 
     @can_return_tuple

@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from huggingface_hub import snapshot_download
 from huggingface_hub.errors import HFValidationError
 from transformers import CONFIG_MAPPING, GenerationConfig, PreTrainedConfig
 
-from ovtorch.exporting.companions import COMPANIONS
+from ovtorch.exporting.companions import COMPANIONS, companions_of, root_of
 from ovtorch.ir.errors import IRError, gist
 from ovtorch.ir.files import PathLike, find_xml
 from ovtorch.ir.paths import as_path, models_in, recover
@@ -42,6 +43,11 @@ class Folder:
     irs: Mapping[str, Path]
     config: Mapping[str, Any]
     generation_config: Mapping[str, Any] | None
+
+    def companions(self) -> dict[str, Path]:
+        """Its tokenizer and its other files besides the model's own IRs, by their names."""
+        xml = next(iter(self.irs.values()))
+        return {name: root_of(xml) / name for name in companions_of(xml) if not fnmatch(name, "openvino_*_model.*")}
 
     def read_config(self) -> PreTrainedConfig:
         """An architecture that needs the folder's own code gets a plain config, since the IR has its layers."""

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -19,7 +19,7 @@ from ovtorch.nn.module import IRModule
 from ovtorch.pretrained.base import IRPreTrainedModel, require_inputs
 from ovtorch.pretrained.decoding import Decoder, Past, read_cache, write_cache
 from ovtorch.pretrained.encoders import Embedder, positions_under
-from ovtorch.pretrained.layout import View, show_members
+from ovtorch.pretrained.layout import View, name_of, show_members
 from ovtorch.pretrained.loss import IGNORED, chunked_loss, summed_loss
 from ovtorch.pretrained.twins import adopt_twins, find_twins
 
@@ -27,7 +27,7 @@ from ovtorch.pretrained.twins import adopt_twins, find_twins
 class LanguageModel(IRPreTrainedModel, GenerationMixin):
     """A decoder, whose head gives a score for each token of the vocabulary."""
 
-    input_names = (
+    input_names: ClassVar[tuple[str, ...]] = (
         "input_ids", "attention_mask", "position_ids", "cache_position", "token_type_ids", "beam_idx",
         "past_key_values",
     )  # fmt: skip
@@ -119,7 +119,7 @@ class LanguageModel(IRPreTrainedModel, GenerationMixin):
 
 
 def _takes(network: IRModule, name: str) -> bool:
-    return any(spec.name == name for spec in network.inputs)
+    return any(name_of(spec) == name for spec in network.inputs)
 
 
 class CausalLM(LanguageModel):
@@ -195,11 +195,13 @@ class _Backbone(View):
 class Seq2SeqLM(LanguageModel):
     kind, architectures = "text2text-generation", auto.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES
     main_role, input_names = "decoder", (*LanguageModel.input_names, "encoder_hidden_states", "encoder_attention_mask")
+    _encoder: Embedder
 
     def _prepare(self) -> None:
         super()._prepare()
         self.config.is_encoder_decoder = True
-        vars(self)["_encoder"] = Embedder(self.config, {"model": self.networks["encoder"]}, self._folder)
+        # Not assigned as an attribute, which would make it a child here. `_show_members` gives it its place.
+        self.__dict__["_encoder"] = Embedder(self.config, {"model": self.networks["encoder"]}, self.folder)
         self.main_input_name = self._encoder.main_input_name
         if (second := self.networks.get("decoder_with_past")) is None:
             return
@@ -214,9 +216,10 @@ class Seq2SeqLM(LanguageModel):
 
     def _show_members(self) -> None:
         """The encoder goes beside the decoder, as in the original."""
-        top, further = self._top(), {"encoder": self._encoder}
+        top = self._top()
+        further: dict[str, nn.Module] = {"encoder": self._encoder}
         if "decoder" not in top._modules and (body := top._modules.get(self.base_model_prefix)) is not None:
-            further = {self.base_model_prefix: View(body, further).train(self.training)}
+            further = {self.base_model_prefix: View(body, further)}
         show_members(self, top, further)
 
     def get_encoder(self, modality: str | None = None) -> nn.Module:
@@ -235,7 +238,7 @@ class Seq2SeqLM(LanguageModel):
     def folder_parts(self) -> list[IRModule]:
         if "decoder_with_past" in self.networks:
             self._second_network()
-        elif "decoder_with_past" in self._folder.irs:
+        elif "decoder_with_past" in self.folder.irs:
             warnings.warn(
                 "The folder's decoder_with_past has other weights than its decoder, and is left out. Open the new "
                 "folder in Optimum with use_cache=False.",
@@ -298,7 +301,7 @@ class Whisper(WhisperGenerationMixin, Seq2SeqLM):
     kind, architectures = "automatic-speech-recognition", auto.MODEL_FOR_SPEECH_SEQ_2_SEQ_MAPPING_NAMES
     input_modalities = ("audio", "text")
 
-    def forward(  # type: ignore[override]
+    def forward(
         self,
         input_features: Tensor | None = None,
         attention_mask: Tensor | None = None,

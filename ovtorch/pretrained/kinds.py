@@ -9,6 +9,7 @@ from ovtorch.nn.introspection import has_state
 from ovtorch.nn.module import IRModule
 from ovtorch.pretrained import encoders, generative
 from ovtorch.pretrained.base import IRPreTrainedModel
+from ovtorch.pretrained.layout import name_of
 
 
 def model_class(config: PreTrainedConfig, networks: Mapping[str, IRModule]) -> type[IRPreTrainedModel]:
@@ -20,7 +21,10 @@ def model_class(config: PreTrainedConfig, networks: Mapping[str, IRModule]) -> t
 
 def _kind(config: PreTrainedConfig, networks: Mapping[str, IRModule]) -> type[IRPreTrainedModel]:
     network = networks["decoder" if "decoder" in networks else "model"]
-    inputs, outputs = [spec.name for spec in network.inputs], {spec.name: spec.shape or () for spec in network.outputs}
+    inputs, outputs = (
+        [name_of(spec) for spec in network.inputs],
+        {name_of(spec): spec.shape or () for spec in network.outputs},
+    )
     logits = outputs.get("logits", ())
     if "decoder" in networks:
         if logits:

@@ -1,5 +1,6 @@
 """Where an IR has what transformers expects of a model: its top module, its embeddings and its stack of layers."""
 
+import re
 from collections import ChainMap
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from typing import Any
 
 from torch import nn
 
+from ovtorch.graph.interface import TensorSpec
 from ovtorch.ir.errors import IRError
 from ovtorch.layers.adapters import AdapterHost
 from ovtorch.nn.block import Block, Group
@@ -14,6 +16,16 @@ from ovtorch.nn.contents import join
 from ovtorch.nn.module import IRModule
 
 _WRAPPERS = {"0", "model", "auto_model"}  # what Optimum and sentence-transformers put around a model to export it
+_PORT_NAMES = re.compile(
+    r"(past_key_values|present)\..+|(encoder_)?attention_mask|(input|position|token_type)_ids|(start_|end_)?logits"
+    r"|cache_position|beam_idx|encoder_hidden_states|pixel_values|input_(features|values)|last_hidden_state"
+    r"|pooler_output|token_embeddings|sentence_embedding"
+)
+
+
+def name_of(spec: TensorSpec) -> str:
+    """transformers' name for an input or output. A converter may leave its own beside that."""
+    return next(filter(_PORT_NAMES.fullmatch, spec.names), spec.name)
 
 
 class TransformerLayer(Block):
@@ -38,7 +50,7 @@ class Layout:
         positions = {path: rows for path, rows in tables.items() if _is_of_positions(path.rpartition(".")[2])}
         tokens = {path: rows for path, rows in tables.items() if path not in positions}
         embeddings, vocabulary = max(tokens.items(), key=lambda item: item[1], default=(None, None))
-        scores = next(((spec.shape or (None,))[-1] for spec in network.outputs if spec.name == "logits"), None)
+        scores = next(((spec.shape or (None,))[-1] for spec in network.outputs if name_of(spec) == "logits"), None)
         heads = [path for path, each in modules.items() if isinstance(each, nn.Linear) and each.out_features == scores]
         top = _top(network, base_model_prefix)
         layers = tuple(_layers(network.get_submodule(top), top))
@@ -97,4 +109,5 @@ class View(AdapterHost):
 
     def __init__(self, module: nn.Module, further: dict[str, nn.Module] | None = None) -> None:
         super().__init__()
+        self.training = module.training
         show_members(self, module, further)

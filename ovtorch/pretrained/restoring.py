@@ -94,6 +94,7 @@ def _fill(result: Restored, missing: set[str], loose: dict[str, Tensor], fixed: 
         done.add(tensor)
         path, _, name = key.rpartition(".")
         owner = result.model.get_submodule(path)
+        values: Tensor | None
         if isinstance(owner, nn.modules.batchnorm._BatchNorm):  # the layer before it has all of it, also as a bias
             bias = _take(key, tensor, loose) if name == "bias" else None
             neutral = {"weight": 1, "running_var": 1 - owner.eps}.get(name, 0)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from numbers import Integral
+from typing import Any, cast
 
 from torch import nn
 
@@ -51,7 +52,7 @@ def replace_head(
         IRError: there is no head or there are several, or a layer behind it needs the old number of outputs.
     """
     if isinstance(model, FolderModel):
-        return model.with_network(
+        return cast(Any, model).with_network(
             replace_head(model.folder_parts()[0], num_outputs, layer=layer, labels=labels), labels
         )
     old = unwrap(model)

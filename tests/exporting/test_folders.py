@@ -183,7 +183,7 @@ def test_a_module_with_several_irs(tmp_path):
     folder_with(source, "openvino_decoder_model.xml", {"generation_config.json": "{}"})
 
     class Pair(nn.ModuleDict):
-        def folder_files(self):
+        def folder_files(self, folder):
             return {"extra.json": "[]", "generation_config.json": None}
 
     pair = Pair({part: trained(source / f"openvino_{part}_model.xml") for part in ("encoder", "decoder")})

@@ -107,6 +107,17 @@ def test_state_of_an_unknown_kind_is_never_carried_over(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("name", ["llama", "bert-classifier"])
+def test_inputs_and_outputs_may_have_further_names(name, tmp_path):
+    xml = shutil.copytree(optimum.folder(name), tmp_path / name) / "openvino_model.xml"
+    text = xml.read_text().replace('names="input_ids"', 'names="9001,input_ids"')
+    xml.write_text(text.replace('names="logits"', 'names="9002,logits"'))
+    model, batch = ovtorch.from_pretrained(xml.parent), samples.labelled(name)
+    assert model.networks["model"].outputs[0].name == "9002"
+    assert model(**batch).loss == samples.model(name)(**batch).loss
+
+
+@pytest.mark.slow
 def test_a_second_decoder_with_other_weights_is_not_used(tmp_path):
     folder = shutil.copytree(optimum.folder("t5-stateless"), tmp_path / "t5")
     second = ovtorch.load(xml := folder / "openvino_decoder_with_past_model.xml")

@@ -149,8 +149,10 @@ def test_trainer_resumes_from_a_checkpoint_that_is_a_whole_folder(name, tmp_path
     assert loaded.config.use_cache
     with pytest.raises(ValueError, match=r"openvino_\w+\.xml"):
         transformers.AutoModel.from_pretrained(last)
-    loaded.save_pretrained(last)
+    ovtorch.save(loaded, last)
     assert not (last / "model.safetensors").exists()
+    whole.save_model()  # above the checkpoints
+    assert ovtorch.from_pretrained(tmp_path).kind == loaded.kind
 
 
 @pytest.mark.parametrize(("name", "lora"), [("llama", None), ("llama-int4", LoraConfig(task_type="CAUSAL_LM"))])

@@ -39,6 +39,14 @@ def test_only_what_has_changed_in_the_configs_is_written(tmp_path):
     assert json.loads((folder / "generation_config.json").read_text()) == before[1] | {"eos_token_id": [2, 9]}
 
 
+def test_a_tokenizer_that_was_saved_first_stays(tmp_path):
+    tokenizer = AutoTokenizer.from_pretrained(optimum.folder("llama"))
+    tokenizer.chat_template = "{{ messages[0].content }}"
+    tokenizer.save_pretrained(tmp_path)
+    samples.model("llama").save_pretrained(tmp_path)
+    assert AutoTokenizer.from_pretrained(tmp_path).chat_template == tokenizer.chat_template
+
+
 def test_renamed_classes_reach_the_config_and_the_ir(tmp_path):
     model = samples.model("bert-classifier")
     model.config.id2label = {0: "very bad", 1: "so so", 2: "good"}
