@@ -1,9 +1,12 @@
 """A model as ONNX, by way of torch.export. It needs the `onnx` extra."""
 
 import ast
+import copy
 import math
 import re
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -14,7 +17,9 @@ from torch import Tensor
 from ovtorch.exporting.diagnose import ExportError, layer_of
 from ovtorch.exporting.metadata import exported_metadata
 from ovtorch.exporting.pt2 import open_sequences, quietly, trace
+from ovtorch.exporting.qdq import qdq_translations, with_qdq
 from ovtorch.ir.errors import IRError, gist
+from ovtorch.ir.graph import Node
 from ovtorch.nn.module import IRModule
 
 
@@ -25,7 +30,7 @@ def require_onnx() -> None:
 
 def to_onnx(model: IRModule, values: Sequence[Tensor]) -> "torch.onnx.ONNXProgram":
     """The model under the IR's names. Raises ExportError if torch can't translate it."""
-    program = trace(model, values)
+    program = trace(with_qdq(model), values)
     try:
         with quietly(), open_sequences(), torch.no_grad():
             translated = torch.onnx.export(
@@ -40,30 +45,80 @@ def to_onnx(model: IRModule, values: Sequence[Tensor]) -> "torch.onnx.ONNXProgra
     return translated
 
 
-def open_session(path: Path, translated: "torch.onnx.ONNXProgram", model: IRModule) -> Any:
-    """The file in onnxruntime. Raises ExportError if that has no kernel for a node, or finds one invalid."""
+def keep_outputs(source: Path, count: int, target: Path) -> None:
+    """Copy a file with its first `count` outputs, and only the nodes that those need."""
+    from onnxscript import ir, optimizer
+
+    onnx_model = ir.load(source)
+    while len(onnx_model.graph.outputs) > count:
+        dropped = onnx_model.graph.outputs.pop()
+        dropped.name = f"{dropped.producer().name}_{dropped.index()}"
+    optimizer.remove_unused_nodes(onnx_model)
+    data = f"{target.name}.data"
+    ir.save(onnx_model, target, external_data=data if source.with_name(f"{source.name}.data").exists() else None)
+
+
+def open_session(path: Path, model: IRModule, example: Sequence[Tensor]) -> Any:
+    """The file in onnxruntime. Raises ExportError, with the layer at fault, unless that runs it on the example."""
+    try:
+        return _tried_session(path, example)
+    except ExportError as error:
+        raise ExportError(error.problem, _refused_layer(path, model, example)) from error.__cause__
+
+
+def run_session(session: Any, inputs: Sequence[Tensor]) -> list[Any]:
+    with _onnxruntime_errors():
+        feeds = {port.name: x.numpy(force=True) for port, x in zip(session.get_inputs(), inputs, strict=True)}
+        return session.run(None, feeds)
+
+
+@contextmanager
+def _onnxruntime_errors() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # they share no base class
+        raise ExportError(f"onnxruntime says: {gist(error)[-300:]}.") from error
+
+
+def _tried_session(path: Path, example: Sequence[Tensor]) -> Any:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4  # it raises whatever it would log
     options.intra_op_num_threads = torch.get_num_threads()
-    try:
-        return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-    except Exception as error:  # its errors share no base class
-        raise onnxruntime_error(error, translated, model) from error
+    # What the file says is to be checked. Integer kernels round its biases, and overflow on some CPUs.
+    options.add_session_config_entry("session.disable_quant_qdq", "1")
+    with _onnxruntime_errors():
+        session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    run_session(session, example)
+    return session
 
 
-def onnxruntime_error(error: Exception, translated: "torch.onnx.ONNXProgram", model: IRModule) -> ExportError:
-    """An error from onnxruntime, with the layer behind the node at fault.
+def _refused_layer(path: Path, model: IRModule, example: Sequence[Tensor]) -> Node | None:
+    """onnxruntime's errors have no field for their node, so find the shortest start of the file that fails."""
+    import onnx
 
-    The error has no field for that node, so its text is searched for the names of the graph's nodes.
-    """
-    words, layer = set(re.findall(r"\w+", str(error))), None
-    for node in translated.model.graph.all_nodes():
-        if layer is None and node.name in words:
-            scopes = ast.literal_eval(node.metadata_props.get("pkg.torch.onnx.name_scopes", "[]"))
-            layer = layer_of(model, scopes[:-1], node.metadata_props.get("pkg.torch.onnx.stack_trace", ""))
-    return ExportError(f"onnxruntime says: {gist(error)[-300:]}.", layer)
+    proto = onnx.load(path, load_external_data=False)
+    nodes = list(copy.deepcopy(proto.graph.node))
+
+    def fails(last: int) -> bool:
+        del proto.graph.node[:], proto.graph.output[:]
+        proto.graph.node.extend(nodes[: last + 1])
+        proto.graph.output.extend(onnx.ValueInfoProto(name=name) for name in nodes[last].output if name)
+        (part := path.with_name(f"{path.name}.part")).write_bytes(proto.SerializeToString())  # beside any .data file
+        try:
+            _tried_session(part, example)
+        except ExportError:
+            return True
+        finally:
+            part.unlink()
+        return False
+
+    if (first := bisect_left(range(len(nodes)), True, key=fails)) == len(nodes):
+        return None
+    origin = {entry.key: entry.value for entry in nodes[first].metadata_props}
+    scopes = ast.literal_eval(origin.get("pkg.torch.onnx.name_scopes", "[]"))
+    return layer_of(model, scopes[:-1], origin.get("pkg.torch.onnx.stack_trace", ""))
 
 
 def _translations() -> dict[Any, Any]:
@@ -96,7 +151,23 @@ def _translations() -> dict[Any, Any]:
         zero = opset18.Constant(value=ir.tensor(0.0, dtype=query.dtype))
         return opset18.Where(opset18.Equal(highest, hidden), zero, result)
 
-    return {torch.ops.aten.sort.stable: stable_sort, torch.ops.aten.scaled_dot_product_attention.default: attention}
+    def rounding(of_floats: Any) -> Any:
+        """ONNX has these for floats only."""
+
+        def translate(x: Any) -> Any:
+            return of_floats(x) if x.dtype.is_floating_point() else opset18.Identity(x)
+
+        return translate
+
+    aten = torch.ops.aten
+    return {
+        aten.sort.stable: stable_sort,
+        aten.scaled_dot_product_attention.default: attention,
+        aten.floor.default: rounding(opset18.Floor),
+        aten.ceil.default: rounding(opset18.Ceil),
+        aten.round.default: rounding(opset18.Round),
+        **qdq_translations(),
+    }
 
 
 def _widen_selections(graph: Any) -> None:

@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +12,20 @@ from torch import Tensor
 
 from ovtorch.data.other_sizes import at_other_sizes
 from ovtorch.exporting.diagnose import ExportError, convert_or_suggest_cut
-from ovtorch.exporting.onnx import onnxruntime_error, open_session, require_onnx, to_onnx
+from ovtorch.exporting.onnx import keep_outputs, open_session, require_onnx, run_session, to_onnx
 from ovtorch.exporting.pt2 import example_tensors, input_sizes, save_program, trace
 from ovtorch.ir.atomic import replacing
 from ovtorch.ir.errors import IRError
+from ovtorch.ir.graph import Value
 from ovtorch.kernels.devices import without_tf32
+from ovtorch.layers.quantizers import ActivationQuantizer
 from ovtorch.nn.dry_run import as_list
 from ovtorch.nn.module import IRModule
 from ovtorch.verify.comparison import Comparison
 from ovtorch.verify.metrics import Tolerance
 from ovtorch.verify.outputs import OutputComparer, OutputResult
-from ovtorch.verify.runners import ExportedCall, ExportedRunner, ModuleRunner
+from ovtorch.verify.runners import ExportedRunner, ModuleRunner
+from ovtorch.verify.traces import with_inner_outputs
 from ovtorch.verify.verdict import decide
 
 
@@ -70,18 +73,26 @@ def export_file(model: IRModule, path: Path, example_inputs: Any, tolerance: Tol
 def _write_and_try(
     write: Callable[..., _Written], path: Path, tolerance: Tolerance, model: IRModule, values: Sequence[Tensor]
 ) -> Exported:
-    def export_variant(variant: IRModule, folder: Path) -> ExportedCall:
-        return write(variant, values, folder / path.name).run
+    @cache
+    def exposed() -> tuple[ExportedRunner, list[Value]]:
+        variant, inner = with_inner_outputs(model)
+        return ExportedRunner(variant, write(variant, values, Path(folder, path.name)).run), inner
 
-    written, steps, refused = write(model, values, path), [values], []
-    runner = ExportedRunner(model, written.run, export_variant)
-    for inputs in at_other_sizes(model, values):
-        try:
-            runner.run([inputs])
-            steps.append(inputs)
-        except ExportError as error:
-            refused.append(Trial(_shapes(inputs), [], error.problem))
     with tempfile.TemporaryDirectory(prefix="ovtorch-") as folder:
+        # Rounding tips some quantizer, so the verdict will ask for inner tensors. One export then serves both files.
+        if write is _write_onnx and any(isinstance(module, ActivationQuantizer) for module in model.modules()):
+            exposed()
+            keep_outputs(Path(folder, path.name), len(model.outputs), path)
+            written = _open_onnx(model, values, path)
+        else:
+            written = write(model, values, path)
+        runner, steps, refused = ExportedRunner(model, written.run, exposed), [values], []
+        for inputs in at_other_sizes(model, values):
+            try:
+                runner.run([inputs])
+                steps.append(inputs)
+            except ExportError as error:
+                refused.append(Trial(_shapes(inputs), [], error.problem))
         subject, comparer = ModuleRunner(model, model.inputs), OutputComparer(model, tolerance)
         verdict = decide(Comparison(model, subject, runner, steps, comparer, Path(folder)))
     trials = [Trial(_shapes(inputs), results) for inputs, results in zip(steps, verdict.table, strict=True)]
@@ -112,18 +123,13 @@ def _write_pt2(model: IRModule, values: Sequence[Tensor], path: Path) -> _Writte
 
 
 def _write_onnx(model: IRModule, values: Sequence[Tensor], path: Path) -> _Written:
-    translated = to_onnx(model, values)
-    translated.save(path)  # weights beyond protobuf's limit go to a .data file
-    session = open_session(path, translated, model)
-    inputs = {port.name: port.shape for port in session.get_inputs()}
+    to_onnx(model, values).save(path)  # weights beyond protobuf's limit go to a .data file
+    return _open_onnx(model, values, path)
 
-    def run(tensors: Sequence[Tensor]) -> list[Any]:
-        try:
-            return session.run(None, {name: x.numpy(force=True) for name, x in zip(inputs, tensors, strict=True)})
-        except Exception as error:
-            raise onnxruntime_error(error, translated, model) from error
 
-    return _Written(inputs, run)
+def _open_onnx(model: IRModule, values: Sequence[Tensor], path: Path) -> _Written:
+    session = open_session(path, model, values)
+    return _Written({port.name: port.shape for port in session.get_inputs()}, partial(run_session, session))
 
 
 _WRITERS = {".pt2": _write_pt2, ".onnx": _write_onnx}

@@ -28,6 +28,7 @@ from ovtorch.verify.traces import Trace, Tracer
 
 _MAX_TRIED = 8  # how many differing layers are tried for an effect on the outputs
 _NOISE = 0.1  # of the tolerance: an own error above this is not rounding, though it may pass
+_SIGMOID_ERROR = 2**-22  # onnxruntime's is a polynomial, and so far off even where a score is far smaller
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,7 @@ class LayerDiff:
 
     def _note_total(self, step: int, value: Value, tensor: Tensor) -> Tensor:
         if (theirs := self.trace.get(step, value)) is not None:
-            found = self.difference(tensor, theirs)
+            found = self._difference_at(value, tensor, theirs)
             self.total[value] = max(found, self.total.get(value, found), key=lambda d: d.severity)
         return tensor
 
@@ -144,7 +145,7 @@ class LayerDiff:
         if value not in self.paired or (theirs := trace.get(step, value)) is None:
             return tensor
         if value in values:
-            found, node = self.difference(tensor, theirs), self.graph.producer(value)
+            found, node = self._difference_at(value, tensor, theirs), self.graph.producer(value)
             if not found.ok and is_discontinuous(self.view, node):
                 tensors = self.on_their_inputs(trace, step)
                 found = allowing_ties(node, value.port, as_tensor(tensor), theirs, tensors, self.tolerance) or found
@@ -185,6 +186,11 @@ class LayerDiff:
         if not (found := compare(ours, theirs, self.tolerance)).ok:
             found = compare(_saturated(as_tensor(ours)), _saturated(theirs), self.tolerance)
         return found
+
+    def _difference_at(self, value: Value, ours: Tensor, theirs: Tensor) -> Difference:
+        if (found := self.difference(ours, theirs)).ok or self.graph.producer(value).type != "Sigmoid":
+            return found
+        return compare(ours, theirs, Tolerance(self.tolerance.rtol, _SIGMOID_ERROR))
 
     def on_their_inputs(self, trace: Trace, step: int) -> LazyValues:
         """Computes our layers on the reference's tensors."""

@@ -20,7 +20,7 @@ from ovtorch.data.results import as_array
 from ovtorch.graph.interface import TensorSpec
 from ovtorch.ir.errors import IRError
 from ovtorch.ir.files import open_graph
-from ovtorch.ir.graph import Graph
+from ovtorch.ir.graph import Graph, Value
 from ovtorch.ir.types import ElementType
 from ovtorch.nn.dry_run import as_list, dry_run
 from ovtorch.nn.introspection import anchor_of, blueprint_of
@@ -197,7 +197,7 @@ class ExportedRunner:
 
     model: IRModule
     call: ExportedCall
-    export: Callable[[IRModule, Path], ExportedCall]  # writes a variant of the model into a folder, in the same format
+    exposed: Callable[[], tuple["ExportedRunner", list[Value]]] | None = None  # with these tensors as further outputs
     label: str = "the exported file"
 
     @property

@@ -153,22 +153,35 @@ def _unmarked(output: Any) -> Any:
     return output._replace(names=tuple(name for name in output.names if not name.startswith(_MARK)))
 
 
-def _trace_exported(runner: ExportedRunner, wanted: Shapes, steps: Steps, folder: Path) -> Trace:
-    """Export the model once more, with the tensors before and after each discontinuous layer as further outputs."""
-    trace, view, graph = Trace.within(folder), blueprint_of(runner.model).view, snapshot(runner.model, strict=False)
-    around = {value for node in view.graph if is_discontinuous(view, node) for value in (*node.inputs, *node.values)}
-    exposed, count = [value for value in wanted if value in around], len(graph.results)
-    for index, value in enumerate(exposed):
+def with_inner_outputs(model: IRModule) -> tuple[IRModule, list[Value]]:
+    """A copy that also returns the tensors before and after each discontinuous layer, and which those are.
+
+    Scores from a Sigmoid are among them, since the error that is allowed there would be blamed on a later layer.
+    """
+    view, graph = blueprint_of(model).view, snapshot(model, strict=False)
+    around = [value for node in view.order if is_discontinuous(view, node) for value in (*node.inputs, *node.values)]
+    around += [view.output(node) for node in view.order if node.type == "Sigmoid" and not _is_gate(view, node)]
+    inner = [value for value in dict.fromkeys(around) if value.node in view.activations and view.readers[value]]
+    for index, value in enumerate(inner):
         name, port = f"{_MARK}{index}", graph.port(value)
         kind = ElementType.f32 if port.element_type.is_float else port.element_type  # an f16 output would be rounded
         cast = graph.add(("Convert", "v0"), name, [value], {"destination_type": kind.name}, [Port(kind, port.shape)])
         graph.add(("Result", "v0"), f"{name}/result", cast.values, outputs=[])
-    variant = rebuild(runner.model, graph)
-    runner = replace(runner, model=variant, call=runner.export(variant, trace.path.parent))
+    return rebuild(model, graph), inner
+
+
+def _is_gate(view: GraphView, node: Node) -> bool:
+    return any(reader.type == "Multiply" for reader, _ in view.readers[view.output(node)])
+
+
+def _trace_exported(runner: ExportedRunner, wanted: Shapes, steps: Steps, folder: Path) -> Trace:
+    assert runner.exposed
+    trace, count, (variant, inner) = Trace.within(folder), len(runner.model.outputs), runner.exposed()
     for step, values in enumerate(steps):
-        (outputs,) = runner.run([values])
+        (outputs,) = variant.run([values])
         trace.outputs.append(outputs[:count])
-        trace.places |= {(step, v): trace.store(y.value) for v, y in zip(exposed, outputs[count:], strict=True)}
+        tensors = zip(inner, outputs[count:], strict=True)
+        trace.places |= {(step, value): trace.store(output.value) for value, output in tensors if value in wanted}
     return trace
 
 
