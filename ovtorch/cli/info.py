@@ -1,5 +1,9 @@
 """`ovtorch info`."""
 
+import atexit
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated, Any
 
 import typer
@@ -18,14 +22,15 @@ def info(
       ovtorch info model.xml
       ovtorch info model.xml --all
     """
-    from ovtorch.data.image_format import ImageFormat
-    from ovtorch.data.readers.files import some
-    from ovtorch.data.summary import image_lines, summarize
-    from ovtorch.nn.load import load
-    from ovtorch.tasks.head import answering, heads_of
-    from ovtorch.tasks.registry import common_name, task_of_model
+    with _without_garbage_collection():
+        from ovtorch.data.image_format import ImageFormat
+        from ovtorch.data.readers.files import some
+        from ovtorch.data.summary import image_lines, summarize
+        from ovtorch.nn.load import load
+        from ovtorch.tasks.head import answering, heads_of
+        from ovtorch.tasks.registry import common_name, task_of_model
 
-    module = load(model, device="meta")
+        module = load(model, device="meta")
     summary = summarize(module)
     first_image = next(filter(None, (ImageFormat.of(module, spec) for spec in module.inputs)), None)
     tasks = [task_of_model(head, first_image) for head in answering(heads_of(module))] if summary["weights"] else []
@@ -60,6 +65,17 @@ def info(
 
 def _listed(value: object) -> str:
     return ", ".join(map(str, value)) if isinstance(value, list) else str(value)
+
+
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Searching torch's objects for garbage, during its import and at the exit, is a fifth of this command's time."""
+    gc.disable()
+    atexit.register(gc.freeze)
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 def _shape(shape: list[int | None] | None) -> str:

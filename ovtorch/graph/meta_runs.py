@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any
 
 import torch
@@ -17,6 +18,7 @@ from ovtorch.ir.graph import Node
 from ovtorch.ops.base import Kind, signature
 
 _MOST_CALLS = 10_000
+_SMALL_RUN = 1 << 18  # elements, on which a real kernel is as quick as a meta one
 _MULTIPLYING = ("CTCLoss", "Einsum", "Inverse", "LRN", "ScaledDotProductAttention", "STFT")
 _FREE_ELEMENTS = 1 << 10  # up to this size work isn't charged, so shape arithmetic is always computed
 
@@ -42,15 +44,10 @@ class MetaRunner:
         outlines = [(x.shape, x.dtype, takes.host(i) and tuple(x.reshape(-1).tolist())) for i, x in enumerate(samples)]
         key = view.registry.prototype(node), *outlines
         if key not in self._runs:
-            operands = [x if takes.host(port) else meta(x.shape, x.dtype) for port, x in enumerate(samples)]
-            meter = _Meter(max(map(torch.numel, samples), default=0))
-            try:
-                with meter:
-                    results = evaluate(view, node, operands, meta=True)
-                outputs = [meta(result.shape, result.dtype) for result in results[: len(node.outputs)]]
-            except (IRError, AttributeError):  # a faulty layer, no meta kernel, unsuitable sizes, or no tensor
-                outputs = None
-            self._runs[key] = MetaRun(outputs, meter.largest)
+            # torch's meta kernels are Python code, and the first of them takes as long to import as torch itself.
+            is_small = _most_elements(view, node, samples) <= _SMALL_RUN
+            real = _run(view, node, samples, "cpu") if is_small else None
+            self._runs[key] = real if real and real.outputs else _run(view, node, samples, "meta")
         return self._runs[key]
 
     def affords(self, node: Node, largest: int) -> bool:
@@ -75,6 +72,38 @@ class MetaRunner:
         if affordable := cost <= self._budget:
             self._budget -= cost
         return affordable
+
+
+def _run(view: GraphView, node: Node, samples: Sequence[Tensor], device: str) -> MetaRun:
+    takes = signature(view.op_class(node))
+    operands = [
+        x if takes.host(port) else meta(x.shape, x.dtype) if device == "meta" else torch.ones_like(x, device=device)
+        for port, x in enumerate(samples)
+    ]
+    meter = _Meter(max(map(torch.numel, samples), default=0))
+    try:
+        with meter:
+            results = evaluate(view, node, operands, meta=device == "meta")
+        outputs = [meta(result.shape, result.dtype) for result in results[: len(node.outputs)]]
+    except (IRError, AttributeError):  # a faulty layer, no meta kernel, unsuitable sizes, or no tensor
+        outputs = None
+    return MetaRun(outputs, meter.largest)
+
+
+def _most_elements(view: GraphView, node: Node, samples: Sequence[Tensor]) -> float:
+    """A bound on the elements that a layer's op touches, whatever the file declares. Infinity if none is known."""
+    op = view.registry.prototype(node)
+    shapes = [[max(size, 1) for size in reversed(x.shape)] for x in samples]
+    if not (view.is_standard(node) and op.pure):
+        return math.inf
+    if op.kind in (Kind.ELEMENTWISE, Kind.BROADCAST, Kind.REDUCTION):
+        return math.prod(map(max, zip_longest(*shapes, fillvalue=1)))
+    if node.type in ("MaxPool", "AvgPool"):
+        window = (*op.attrs.kernel, *op.attrs.pads_begin, *op.attrs.pads_end, *getattr(op.attrs, "dilations", ()))
+        return math.prod(shapes[0]) * math.prod(1 + abs(number) for number in window)
+    if node.type in ("Concat", "Gather"):
+        return (sum if node.type == "Concat" else math.prod)(map(math.prod, shapes))
+    return math.inf
 
 
 class _Meter(TorchFunctionMode):
