@@ -1,7 +1,9 @@
 """Matrix products and inverses."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -11,6 +13,15 @@ from ovtorch.kernels.devices import dtype_on
 from ovtorch.ops.normalization import at_least_f32
 from ovtorch.ops.registry import register_op
 from ovtorch.ops.tables import NUMBERS, FloatOp, TypedOp
+
+
+def _multiply(product: Callable[..., Tensor], first: Tensor, *others: Tensor) -> Tensor:
+    """Only the CPU has matrix products of integers."""
+    if first.is_floating_point() or first.is_cpu:
+        return product(first, *others)
+    if dtype_on(first.device, torch.float64) != torch.float64:  # float32 would round the sums
+        return product(*(x.cpu() for x in (first, *others))).to(first.device)
+    return product(*(x.double() for x in (first, *others))).long().to(first.dtype)
 
 
 @register_op("MatMul", "v0")
@@ -27,11 +38,7 @@ class MatMul(TypedOp):
             a = a.mT
         if self.attrs.transpose_b and b.ndim > 1:
             b = b.mT
-        if a.is_floating_point() or a.is_cpu:
-            return a @ b
-        if dtype_on(a.device, torch.float64) != torch.float64:  # float32 would round the sums
-            return (a.cpu() @ b.cpu()).to(a.device)
-        return (a.double() @ b.double()).long().to(a.dtype)  # only the CPU has integer products
+        return _multiply(torch.matmul, a, b)
 
 
 @register_op("Einsum", "v7")
@@ -48,7 +55,7 @@ class Einsum(TypedOp):
                 raise ValueError(f"{self.equation!r} is no equation such as 'ab,bc->ac'")
 
     def forward(self, first: Tensor, *others: Tensor) -> Tensor:
-        result = torch.einsum(self.attrs.equation.replace(" ", ""), first, *others)
+        result = _multiply(partial(torch.einsum, self.attrs.equation.replace(" ", "")), first, *others)
         return result if first.is_floating_point() else result.to(first.dtype)
 
 
@@ -60,12 +67,12 @@ class GroupedMatMul(TypedOp):
 
     def forward(self, rows: Tensor, matrices: Tensor, ends: Tensor | None = None) -> Tensor:
         if ends is None:
-            return rows @ matrices.mT
+            return _multiply(torch.matmul, rows, matrices.mT)
         if rows.is_meta:
             return rows.new_empty(rows.shape[0], matrices.shape[1])
         sizes = ends.diff(prepend=ends.new_zeros(1), append=ends.new_full([1], rows.shape[0]))
         *groups, rest = rows.split(sizes.tolist())
-        products = [F.linear(group, matrix) for group, matrix in zip(groups, matrices.unbind(), strict=True)]
+        products = [_multiply(F.linear, *pair) for pair in zip(groups, matrices.unbind(), strict=True)]
         return torch.cat([*products, rest.new_zeros(rest.shape[0], matrices.shape[1])])
 
 
