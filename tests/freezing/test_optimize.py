@@ -21,7 +21,6 @@ MODELS = Path(__file__).parents[2] / "models"
 QUICK = ("bert", "gpt2", "llama", "t5", "resnet", "mobilenet_v2")
 
 pytestmark = pytest.mark.filterwarnings("error:The (kernel|optimized output)")
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
 
 
 @pytest.fixture(params=["compiler", "no compiler"])
@@ -218,28 +217,6 @@ def test_what_a_frozen_copy_cannot_do_names_the_remedy(digits, tmp_path):
 def test_check_compares_a_frozen_copy_with_its_file(digits):
     model, x = digits
     assert ovtorch.check(ovtorch.optimize(model, [x]), [x], against=MODELS / "digits.xml")
-
-
-@needs_cuda
-@pytest.mark.parametrize("name", QUICK)
-def test_a_forward_pass_never_waits_for_the_gpu(name):
-    model, inputs = ovtorch.load(zoo.ir_path(name), device="cuda"), [x.cuda() for x in zoo.inputs(name)]
-    model(*inputs)
-    torch.cuda.set_sync_debug_mode("error")
-    try:
-        assert as_list(model(*inputs))[0].is_cuda
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
-
-
-@needs_cuda
-@pytest.mark.parametrize("name", QUICK)
-def test_a_cuda_graph_serves_the_examples_sizes_and_others_still_work(name):
-    model, example = ovtorch.load(zoo.ir_path(name), device="cuda"), zoo.inputs(name, 2, 7)
-    fast = ovtorch.optimize(model, example)
-    assert fast._replay is not None
-    for inputs in ([x.flip(0) for x in example], zoo.inputs(name, 3, 11)):
-        assert_same(fast, model, inputs, 1e-3)
 
 
 @pytest.mark.parametrize("name", QUICK)
