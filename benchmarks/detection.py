@@ -2,9 +2,8 @@
 
 Usage: python -m benchmarks.detection [--seed N] [--peer] [--keep FOLDER] [NAME ...]
 
-The IRs and the photos of blood cells, BCCD, come from $OVTORCH_TEST_DATA. `--peer` also runs Ultralytics' own trainer,
-in the environment that $OVTORCH_ULTRALYTICS names. Both get one thread, and their processor time is that of the whole
-command.
+The IRs and the photos of blood cells, BCCD, come from $OVTORCH_TEST_DATA. `--peer` also runs Ultralytics' own trainer;
+install it as .ci/run does. Both get one thread, and their processor time is that of the whole command.
 """
 
 import argparse
@@ -117,7 +116,7 @@ def measure(name: str, folder: Path, seed: int, *, with_peer: bool) -> None:
     if with_peer:
         side, start = int(size.partition("x")[0]), folder / "start.pt"
         peer_weights(SHARED / model, data, side, start)
-        peer = [Path(os.environ["OVTORCH_ULTRALYTICS"], "bin", "python"), "-m", "tests.ultralytics_peer"]
+        peer = [sys.executable, "-m", "tests.ultralytics_peer"]
         seconds = processor_seconds([*peer, "train", f"{name.partition('-')[0]}.yaml", start, data, side, EPOCHS, seed])
         processor_seconds([*peer, "export", best := folder / "peer" / "weights" / "best.pt", side])
         report(f"{name} by Ultralytics", best.with_name("best_openvino_model"), data, seconds)

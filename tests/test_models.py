@@ -21,6 +21,7 @@ SAMPLES = {
     "digits_int8": ([DIGITS["x"][:50]], {"FakeQuantize"}),
     "text_encoder": ([np.arange(30).reshape(3, 10), np.tri(3, 10, 7, np.int64)], {"ScaledDotProductAttention"}),
     "ssd": ([noise(1, 3, 32, 32)], {"PriorBox", "DetectionOutput"}),
+    "detector/detector": ([noise(1, 3, 96, 96)], {"Softmax", "Sigmoid"}),
     "stateful_rnn": ([noise(1, 1, 4)], {"ReadValue", "Assign"}),
     "loop_rnn": ([noise(1, 5, 4)], {"Loop"}),
 }

@@ -1,4 +1,4 @@
-"""Runs the real Ultralytics, in an environment of its own: `python -m tests.ultralytics_peer COMMAND ARGUMENTS...`.
+"""Runs the real Ultralytics, in a process of its own: `python -m tests.ultralytics_peer COMMAND ARGUMENTS...`.
 
 It is under the AGPL, and only ever a peer to compare with. Its last line of output is the command's result as JSON.
 """
@@ -27,8 +27,8 @@ sys.modules["torchvision"].ops = types.SimpleNamespace(nms=TorchNMS.nms)
 settings.update(sync=False)
 
 
-def predict(folder, *images):
-    results = [YOLO(folder).predict(image, verbose=False)[0] for image in images]
+def predict(folder, threshold, *images):
+    results = [YOLO(folder).predict(image, conf=float(threshold), verbose=False)[0] for image in images]
     return [
         {
             "labels": [result.names[int(index)] for index in result.boxes.cls],
@@ -40,10 +40,21 @@ def predict(folder, *images):
     ]
 
 
-def export(model, size, options="{}"):
-    """`model` is a checkpoint, or the name of an architecture, which then has random weights."""
-    torch.manual_seed(0)
-    return YOLO(model).export(format="openvino", imgsz=int(size), **json.loads(options))
+def export(checkpoint, size):
+    return YOLO(checkpoint).export(format="openvino", imgsz=int(size))
+
+
+def architectures(folder, options_by_name):
+    """Exports with random weights."""
+    os.chdir(folder)
+    exported = []
+    for name, options in json.loads(options_by_name).items():
+        model = YOLO(f"{name}.yaml")
+        with torch.no_grad():
+            for _ in range(20):  # BatchNorm without statistics would let the image fade out
+                model.model.train()(torch.rand(4, 3, 64, 64))
+        exported.append(str(Path(model.export(format="openvino", imgsz=160, **options)).absolute()))
+    return exported
 
 
 def train(architecture, weights, data, size, epochs, seed):
@@ -58,4 +69,10 @@ def train(architecture, weights, data, size, epochs, seed):
 
 
 if __name__ == "__main__":
-    print(json.dumps({"predict": predict, "export": export, "train": train}[sys.argv[1]](*sys.argv[2:])))
+    print(
+        json.dumps(
+            {"predict": predict, "export": export, "architectures": architectures, "train": train}[sys.argv[1]](
+                *sys.argv[2:]
+            )
+        )
+    )

@@ -36,6 +36,8 @@ def run(
 
     from ovtorch.data.files import read_inputs
     from ovtorch.data.results import as_arrays, describe, write_arrays
+    from ovtorch.graph.detectors.recognition import find_detector
+    from ovtorch.nn.introspection import blueprint_of
 
     module = ovtorch.load(model, device=device)
     values = read_inputs(module, inputs or [], **image_settings(size, layout, color, mean, scale, resize))
@@ -49,3 +51,5 @@ def run(
     else:
         for record in records:
             print_table(record.pop("name"), ["", ""], [row for row in record.items() if row[1] is not None])
+        if find_detector(blueprint_of(module).view):
+            print("This is a detector. `ovtorch predict` turns these numbers into boxes.")

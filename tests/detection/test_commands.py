@@ -3,7 +3,9 @@
 import csv
 import io
 import json
+import re
 import shutil
+from ast import literal_eval
 from contextlib import redirect_stdout
 
 import nncf
@@ -19,6 +21,7 @@ from pycocotools.cocoeval import COCOeval
 import ovtorch
 from tests.data.readers.box_samples import write_coco, write_voc, write_yolo
 from tests.detection.samples import DETECTOR, SHAPES, SSD, drawn, noise, yolo
+from tests.graphs import assert_matches_runtime
 from tests.oracle import core
 from tests.train.samples import class_folders, run_command, run_json, with_rt_info
 
@@ -141,6 +144,16 @@ def test_an_int8_file_stays_int8_with_ranges_for_the_new_data(tmp_path, int8, ca
 
 
 @pytest.mark.slow
+def test_a_float_file_is_quantized_up_to_its_branches(tmp_path, capsys):
+    summary = run_json(
+        capsys, "finetune", DETECTOR, SHAPES, "-o", tmp_path / "out", "--precision", "int8", "--epochs", 20
+    )
+    assert summary["int8"]["int8"]["map50"] > summary["int8"]["float"]["map50"] - 0.05 > 0.7
+    info = run_json(capsys, "info", tmp_path / "out")
+    assert info["quantization"]["weights"] and info["detector"]["classes"] == 3
+
+
+@pytest.mark.slow
 def test_a_resumed_run_has_the_ranges_of_an_unbroken_one(tmp_path, int8):
     whole = ovtorch.finetune(int8, SHAPES, epochs=2, augment=True, checkpoint_dir=tmp_path, progress=False)
     again = ovtorch.finetune(int8, SHAPES, epochs=2, augment=True, checkpoint_dir=tmp_path, resume=True, progress=False)
@@ -223,7 +236,7 @@ def test_data_that_does_not_suit_is_refused(tmp_path, capsys):
     assert "'emu', but the training data only" in error(DETECTOR, boxes, "--val", other)
     unknown = error(yolo(tmp_path, offset=0), boxes)
     assert "no detector that ovtorch knows" in unknown and "docs/detectors.md" in unknown
-    cut = eval(unknown.partition("outputs=")[2].partition("]")[0] + "]")
+    cut = literal_eval(unknown.partition("outputs=")[2].partition("]")[0] + "]")
     assert [spec.shape[1] for spec in ovtorch.load(tmp_path / "model.xml", outputs=cut).outputs] == [16, 3, 16, 3]
 
 
@@ -244,3 +257,22 @@ def test_published_files_find_the_astronaut(test_data, name, label, box):
     best = next(ovtorch.predict(test_data / name, astronaut()))["boxes"][0]
     assert best["label"] == label
     assert best["box"] == pytest.approx(box, abs=20)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["yolox-nano-armor", "armor-yolov5"])
+def test_an_unknown_head_trains_at_the_cut_that_the_error_names(test_data, tmp_path, name):
+    with pytest.raises(ovtorch.IRError, match="Other heads") as refusal:
+        ovtorch.finetune(path := test_data / "detection" / name, SHAPES)
+    cut = literal_eval(re.search(r"outputs=(\[.*?\])\)", str(refusal.value))[1])
+    part, whole = ovtorch.load(path, outputs=cut), ovtorch.load(path)
+    images = torch.rand(2, *whole.inputs[0].shape[1:])
+
+    def loss(maps, _):
+        return sum(each.square().mean() for each in maps)
+
+    result = ovtorch.finetune(part, (images, torch.zeros(2)), loss=loss, epochs=1, lr=1e-5, progress=False)
+    ovtorch.save(result.model, tuned := tmp_path / "tuned.xml", into=path, precision="f32")
+    assert ovtorch.load(tuned).outputs == whole.outputs
+    assert loss(ovtorch.load(tuned, outputs=cut)(images[:1]), None) < loss(part(images[:1]), None)
+    assert_matches_runtime(ovtorch.load(tuned), tuned, [images[:1]], 1e-4)

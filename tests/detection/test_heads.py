@@ -58,7 +58,10 @@ def test_other_sizes_give_what_an_export_at_that_size_gives(tmp_path, form, shap
     model, x = ovtorch.load(path, shapes={"images": shape}), noise(1, 3, 64, 32)
     assert_matches_runtime(model, yolo(tmp_path / "other.xml", size=(64, 32), **form), [x])
     assert_matches_runtime(model, saved(model, tmp_path), [x])
-    assert model.state_dict().keys() == original.state_dict().keys()
+    # Frozen bins that a MatMul has weighed move into a convolution.
+    assert model.state_dict().keys() ^ original.state_dict().keys() == (
+        {"weight", "conv.weight"} if "product" in form else set()
+    )
     assert model.outputs[0].name == "output0"
     assert detector_of(ovtorch.load(tmp_path / "saved.xml")).describe() == detector_of(original).describe()
 
@@ -193,4 +196,6 @@ def test_published_heads(test_data, capsys, name):
 def test_the_branches_get_no_batchnorm(tmp_path, form):
     model = ovtorch.load(yolo(tmp_path, **FORMS[form]))
     restored = ovtorch.restore_batchnorm(model, [noise(1, 3, 32, 48)])
-    assert sum(isinstance(module, torch.nn.BatchNorm2d) for module in restored.modules()) == 3
+    assert sum(isinstance(module, torch.nn.BatchNorm2d) for module in restored.modules()) == 1 + FORMS[form].get(
+        "levels", 2
+    )

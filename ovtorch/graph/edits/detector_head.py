@@ -72,7 +72,7 @@ def resize_yolo(graph: Graph, registry: Registry, yolo: Yolo, resize: Callable[[
     shared = graph.upstream(node_id for node_id in decoding if node_id in GraphView(graph, registry).constant)
     backbone.nodes |= {i: graph.nodes[i].copy() for i in sorted(decoding | shared) if i not in backbone.nodes}
     graph = _with_decoding(backbone, registry, yolo, constants_around(GraphView(graph, registry), yolo.expectation))
-    return _recording(graph, imgsz=size) if all(size) else graph
+    return _recording(graph, batch=shape[0] or 1, **({"imgsz": size} if all(size) else {}))
 
 
 def _with_decoding(graph: Graph, registry: Registry, yolo: Yolo, constants: Mapping[Value, Tensor]) -> Graph:

@@ -35,7 +35,7 @@ class MosaicAugmentation(Augmentation):
         return f"mosaics for the first {self.mosaic:.0%} of the steps, {super().__str__()}, recoloured"
 
 
-class _Tile(NamedTuple):
+class _Piece(NamedTuple):
     """One image of the batch, as it is laid into a new one."""
 
     source: int
@@ -73,12 +73,12 @@ class Mosaic:
             [_joined([self._moved(sources[tile.source], tile) for tile in tiles]) for tiles in self._layouts]
         )
 
-    def _one(self, index: int) -> list[_Tile]:
+    def _one(self, index: int) -> list[_Piece]:
         width, height = size = self._zoomed(index, self._zoom())
         x, y = (side * (0.5 + self._up_to(self._limits.shift)) for side in self._size)
-        return [_Tile(index, self._mirrors(), size, (round(x - width / 2), round(y - height / 2)))]
+        return [_Piece(index, self._mirrors(), size, (round(x - width / 2), round(y - height / 2)))]
 
-    def _four(self, index: int) -> list[_Tile]:
+    def _four(self, index: int) -> list[_Piece]:
         """Their corners meet in a random point."""
         sources = [index, *self._random.choices(range(len(self._frames)), k=3)]
         self._random.shuffle(sources)
@@ -86,7 +86,7 @@ class Mosaic:
         x, y = (round(side * (0.5 + self._up_to(zoom / 2))) for side in self._size)
         for source, (is_left, is_above) in zip(sources, ((1, 1), (0, 1), (1, 0), (0, 0)), strict=True):
             width, height = size = self._zoomed(source, zoom)
-            tiles.append(_Tile(source, self._mirrors(), size, (x - is_left * width, y - is_above * height)))
+            tiles.append(_Piece(source, self._mirrors(), size, (x - is_left * width, y - is_above * height)))
         return tiles
 
     def _up_to(self, limit: float) -> float:
@@ -102,14 +102,14 @@ class Mosaic:
         left, top, right, bottom = self._frames[source]
         return math.ceil((right - left) * zoom), math.ceil((bottom - top) * zoom)
 
-    def _window(self, tile: _Tile) -> list[int]:
+    def _window(self, tile: _Piece) -> list[int]:
         """The box of the new image that a tile covers."""
         (x, y), (width, height) = tile.corner, tile.size
         return [
             min(max(edge, 0), side) for edge, side in zip((x, y, x + width, y + height), self._size * 2, strict=True)
         ]
 
-    def _paste(self, pixels: Tensor, tile: _Tile, sheet: Tensor) -> None:
+    def _paste(self, pixels: Tensor, tile: _Piece, sheet: Tensor) -> None:
         left, top, right, bottom = self._frames[tile.source]
         piece = pixels[:, top:bottom, left:right].flip(-1) if tile.mirrored else pixels[:, top:bottom, left:right]
         (x, y), (left, top, right, bottom) = tile.corner, self._window(tile)
@@ -119,7 +119,7 @@ class Mosaic:
             )
             sheet[:, top:bottom, left:right] = shown.map_to_input(piece, nearest=False, fill=0)
 
-    def _moved(self, objects: Targets, tile: _Tile) -> Targets:
+    def _moved(self, objects: Targets, tile: _Piece) -> Targets:
         size, corner, window = map(objects.size.new_tensor, (tile.size, tile.corner, self._window(tile)))
 
         def move(points: Tensor) -> Tensor:

@@ -84,7 +84,10 @@ class YoloDetection(Detection):
         return suppress(found.boxes, scores, candidates(scores, is_own), overlap, MOST_DETECTIONS)[2]
 
     def model_info(self) -> Mapping[str, str | None]:
-        return {"model_type": "YOLO"} | ({"labels": " ".join(map(as_label, self.labels))} if self.labels else {})
+        is_readable = not (self.yolo.top or self.yolo.keypoints or self.yolo.corners)
+        return ({"model_type": "YOLOv8"} if is_readable else {}) | (
+            {"labels": " ".join(map(as_label, self.labels))} if self.labels else {}
+        )
 
     def recorded_in(self, graph: Graph) -> Graph:
         """With what Ultralytics reads from a folder's metadata.yaml."""

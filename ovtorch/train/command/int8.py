@@ -11,6 +11,8 @@ import numpy as np
 from torch import Tensor
 
 from ovtorch.exporting.folder import write_model
+from ovtorch.graph.detectors.heads import Yolo
+from ovtorch.graph.detectors.recognition import find_detector
 from ovtorch.graph.edits.head import heads_before
 from ovtorch.graph.query import GraphView
 from ovtorch.ir.errors import IRError
@@ -82,6 +84,8 @@ def costs_much(task: Task, before: float, after: float) -> bool:
 def _behind_heads(view: GraphView) -> list[str]:
     """Rounding the logits would save little time, and would make ties of close classes."""
     heads = heads_before(view.graph, [result.inputs[0] for result in view.graph.results])
+    if isinstance(yolo := find_detector(view), Yolo):  # its last layer with weights only decodes boxes
+        heads = [view.graph.nodes[branch.layer] for branch in yolo.branches]
     return [view.graph.nodes[each].name for each in view.downstream(value for head in heads for value in head.values)]
 
 
