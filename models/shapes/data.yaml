@@ -1,0 +1,6 @@
+train: images/train
+val: images/val
+names:
+- circle
+- square
+- star
