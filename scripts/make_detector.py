@@ -67,7 +67,7 @@ class Detector(nn.Module):
 
 
 def data_of(folder: Path, names: list[str], **counts: int) -> Path:
-    return write_data(folder, names, counts, partial(shapes, names=names, size=(128, 96)))
+    return write_data(folder, names, counts, partial(shapes, names=names, size=(112, 96), radii=(0.16, 0.3)))
 
 
 def main(scratch: Path) -> None:
@@ -79,11 +79,11 @@ def main(scratch: Path) -> None:
     untrained.output().set_names({"objects"})
     ov.save_model(untrained, scratch / "untrained.xml", compress_to_fp16=False)
     pretraining = data_of(scratch / "known", KNOWN, train=1000, val=30)
-    result = ovtorch.finetune(scratch / "untrained.xml", pretraining, epochs=8, lr=1e-2, augment=False)
+    result = ovtorch.finetune(scratch / "untrained.xml", pretraining, epochs=10, lr=3e-3, augment=False)
     ovtorch.save(result.model, ROOT / "models" / "detector" / "detector.xml", precision="f16")
 
-    data = data_of(ROOT / "models" / "shapes", WANTED, train=40, val=10)
-    ovtorch.save(ovtorch.finetune(ROOT / "models" / "detector", data).model, tuned := scratch / "tuned")
+    data = data_of(ROOT / "models" / "shapes", WANTED, train=60, val=15)
+    ovtorch.save(ovtorch.finetune(ROOT / "models" / "detector", data).model, tuned := scratch / "tuned.xml")
     photos = [data.parent / "images" / "val" / f"val{index}.png" for index in range(3)]
     command = [sys.executable, "-m", "ovtorch", "predict", tuned, *photos, "-o", scratch / "found"]
     subprocess.run(command, check=True)

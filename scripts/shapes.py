@@ -12,6 +12,7 @@ Example = tuple[Image.Image, list[tuple[int, np.ndarray]]]
 """A picture, and for each object its class and the points of its outline in pixels."""
 
 _SMOOTHING = 4  # pictures are drawn so many times as large
+_RADII = (0.1, 0.24)  # as shares of the shorter side
 _CORNERS = {"triangle": 3, "square": 4, "circle": 40}
 _ARROW = np.array([[1, 0], [-0.8, 0.7], [-0.3, 0], [-0.8, -0.7]])  # tip, right wing, notch, left wing
 
@@ -25,22 +26,26 @@ def outline(name: str) -> np.ndarray:
     return np.stack([np.cos(angles), np.sin(angles)], 1) * radii[:, None]
 
 
-def scatter(generator: np.random.Generator, size: tuple[int, int], most: int = 3) -> list[tuple[np.ndarray, float]]:
+def scatter(
+    generator: np.random.Generator, size: tuple[int, int], most: int, radii: tuple[float, float] = _RADII
+) -> list[tuple[np.ndarray, float]]:
     """The centres and radii of up to so many discs that hardly overlap, and now and then of none."""
     discs: list[tuple[np.ndarray, float]] = []
     for _ in range(generator.integers(1, most + 1) if generator.random() > 0.05 else 0):
-        radius = generator.uniform(0.1, 0.24) * min(size)
+        radius = generator.uniform(*radii) * min(size)
         centre = generator.uniform(radius, np.array(size) - radius)
         if all(np.hypot(*(centre - other)) > 0.9 * (radius + reach) for other, reach in discs):
             discs.append((centre, radius))
     return discs
 
 
-def shapes(generator: np.random.Generator, names: Sequence[str], size: tuple[int, int]) -> Example:
+def shapes(
+    generator: np.random.Generator, names: Sequence[str], size: tuple[int, int], radii: tuple[float, float] = _RADII
+) -> Example:
     """Bright shapes at any angle on a dark ground. `size` is the width and height."""
     picture = Image.new("RGB", [_SMOOTHING * side for side in size], tuple(generator.integers(20, 110, 3).tolist()))
     objects = []
-    for centre, radius in scatter(generator, size, 4):
+    for centre, radius in scatter(generator, size, 4, radii):
         kind, angle = int(generator.integers(len(names))), generator.uniform(0, 2 * math.pi)
         turn = np.array([[math.cos(angle), math.sin(angle)], [-math.sin(angle), math.cos(angle)]])
         points = outline(names[kind]) @ turn * radius + centre

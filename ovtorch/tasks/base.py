@@ -166,7 +166,7 @@ class Task:
     augments_by_default: ClassVar[bool] = False
     least_batch: ClassVar[int] = BATCH_SIZE  # to which the default shrinks for little data
     largest_batch: ClassVar[int] = BATCH_SIZE
-    retrains_quantized: ClassVar[bool] = False  # an int8 model gets BatchNorm, and its activations' ranges follow
+    relearns: ClassVar[bool] = False  # the whole network moves far, so even an int8 one gets BatchNorm and new ranges
     smoothing: ClassVar[float] = 0.0
     suits_batchnorm: ClassVar[bool] = True
     told_by_tensors: ClassVar[bool] = True  # if not, its targets look like another task's, and it must be named

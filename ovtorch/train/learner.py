@@ -26,9 +26,7 @@ class Learner(nn.Module):
         self.network, self.objective, self.device = network, objective, device
         self.augmentation: Augmentation | None = None
         self.smooths_labels = False
-        self.ranges = MovingRanges(
-            network.model if any(task.retrains_quantized for task in network.tasks) else nn.Module()
-        )
+        self.ranges = MovingRanges(network.model if any(task.relearns for task in network.tasks) else nn.Module())
         self._norms = [module for module in network.modules() if isinstance(module, nn.modules.batchnorm._BatchNorm)]
         self._few_rows = max(1, sample.rows // 4)
 

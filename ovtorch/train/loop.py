@@ -22,7 +22,7 @@ from ovtorch.train.evaluation.scoring import Evaluation, tally
 from ovtorch.train.feeding.batches import Batch
 from ovtorch.train.identity import Identity
 from ovtorch.train.learner import Learner
-from ovtorch.train.preparation import stem_rates
+from ovtorch.train.preparation import layer_rates
 from ovtorch.train.recipe import Recipe
 from ovtorch.train.reporting import Reporter
 
@@ -68,11 +68,11 @@ class Loop:
         assert recipe.epochs and recipe.lr is not None
         self.epochs, self.lr, self.identity, self.progress = recipe.epochs, recipe.lr, identity, Progress()
         self.parameters = {name: p for name, p in self.model.named_parameters() if p.requires_grad}
-        slowed = stem_rates(self.model)
-        matrices = [p for p in self.parameters.values() if p.squeeze().ndim > 1 and p not in slowed]
+        rates = layer_rates(self.model, learner.network.tasks)
+        matrices = [p for p in self.parameters.values() if p.squeeze().ndim > 1 and p not in rates]
         vectors = [p for p in self.parameters.values() if p.squeeze().ndim <= 1]  # biases and norm scales
         groups = [{"params": matrices, "weight_decay": recipe.weight_decay}, {"params": vectors, "weight_decay": 0.0}]
-        groups += [{"params": [p], "weight_decay": recipe.weight_decay, "rate": rate} for p, rate in slowed.items()]
+        groups += [{"params": [p], "weight_decay": recipe.weight_decay, "rate": rate} for p, rate in rates.items()]
         optimizer = torch.optim.AdamW(groups, self.lr, fused=learner.device.type in ("cpu", "cuda") or None)
         self.replica, self.optimizer = accelerator.prepare(learner, optimizer)
         self.accumulation: int = accelerator.gradient_accumulation_steps

@@ -37,6 +37,7 @@ from ovtorch.train.reporting import Note
 
 LEAST_BATCHNORM_ROWS = 8
 _LARGEST_LR, _LARGEST_HEAD_LR = 1e-3, 5e-3
+_USUAL_WEIGHT, _LARGEST_FACTOR = 0.05, 20
 
 
 def editable_in(model: nn.Module) -> list[IRModule]:
@@ -188,23 +189,24 @@ def default_lr(model: nn.Module, *, heads_only: bool, shrinkage: float) -> float
     return float(f"{rate * shrinkage**0.75:.1g}")
 
 
-def stem_rates(model: nn.Module) -> dict[nn.Parameter, float]:
-    """The share of the learning rate for first convolutions into which a converter has folded a division by 255.
+def layer_rates(model: nn.Module, tasks: Sequence[Task]) -> dict[nn.Parameter, float]:
+    """The factor on the learning rate for convolutions of unusual size, since Adam moves all weights equally far.
 
-    Adam moves all weights equally far, and one step would be as large as these weights are.
+    One step would be as large as the first weights are, if a converter has folded a division by 255 into them. Those
+    that a folded BatchNorm has made large would hardly change, which holds back the tasks that relearn much.
     """
     layers = [layer for layer in model.modules() if isinstance(layer, nn.Conv2d)]
     weights = {layer: p for layer in layers for p in layer.parameters() if p.ndim == 4}
     sizes = {layer: float(weight.detach().float().square().mean().sqrt()) for layer, weight in weights.items()}
-    usual = statistics.median(sizes.values()) if sizes else 0
-    return {
-        weight: max(sizes[layer] / usual, 1 / 255)
-        for layer, weight in weights.items()
-        if layer.in_channels <= 3
-        and weight.requires_grad
-        and weight.squeeze().ndim > 1
-        and 0 < sizes[layer] < usual / 20
-    }
+    usual, rates = statistics.median(sizes.values()) if sizes else 0, {}
+    for layer, weight in weights.items():
+        if not weight.requires_grad or weight.squeeze().ndim <= 1:
+            continue
+        if layer.in_channels <= 3 and 0 < sizes[layer] < usual / 20:
+            rates[weight] = max(sizes[layer] / usual, 1 / 255)
+        elif sizes[layer] > _USUAL_WEIGHT and any(task.relearns for task in tasks):
+            rates[weight] = min(sizes[layer] / _USUAL_WEIGHT, _LARGEST_FACTOR)
+    return rates
 
 
 def default_batch_size(examples: int, tasks: Sequence[Task]) -> int:

@@ -162,7 +162,7 @@ def _wanting_batchnorm(
     makes_images = isinstance(target, Tensor) and target.is_floating_point() and min(target.shape[2:] or [0]) > 1
     if sample.rows < preparation.LEAST_BATCHNORM_ROWS or makes_images or not all(t.suits_batchnorm for t in tasks):
         return ()
-    return [model for model in models if preparation.lacks_batchnorm(model, any(t.retrains_quantized for t in tasks))]
+    return [model for model in models if preparation.lacks_batchnorm(model, any(t.relearns for t in tasks))]
 
 
 def _augmentation(recipe: Recipe, tasks: Sequence[Task], sample: Batch, train: DataLoader[Any]) -> Augmentation | None:

@@ -64,7 +64,7 @@ def _listed(parts, top, classes, cells):
 
 
 def drawn(folder, names=("circle", "star"), size=(48, 32), flips=(), **counts):
-    example = partial(shapes, names=names, size=size)
+    example = partial(shapes, names=names, size=size, radii=(0.16, 0.3))
     return write_data(folder, names, counts or {"train": 8, "val": 4}, example, flips)
 
 
