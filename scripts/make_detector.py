@@ -84,7 +84,8 @@ def main(scratch: Path) -> None:
 
     data = data_of(ROOT / "models" / "shapes", WANTED, train=60, val=15)
     ovtorch.save(ovtorch.finetune(ROOT / "models" / "detector", data).model, tuned := scratch / "tuned.xml")
-    photos = [data.parent / "images" / "val" / f"val{index}.png" for index in range(3)]
+    fullest = sorted(data.parent.glob("labels/val/*"), key=lambda labels: (-labels.stat().st_size, labels))[:3]
+    photos = [data.parent / "images" / "val" / f"{labels.stem}.png" for labels in fullest]
     command = [sys.executable, "-m", "ovtorch", "predict", tuned, *photos, "-o", scratch / "found"]
     subprocess.run(command, check=True)
     pictures = [Image.open(scratch / "found" / "pictures" / photo.name) for photo in photos]

@@ -1,5 +1,5 @@
 <?xml version='1.0' encoding='UTF-8'?>
-<net name="detector" version="11" ovtorch_weights="67540:60de1d28">
+<net name="detector" version="11" ovtorch_weights="67540:7804fafe">
 	<layers>
 		<layer id="0" name="image" type="Parameter" version="opset1">
 			<data shape="1,3,96,96" element_type="f32"/>
@@ -2436,7 +2436,7 @@
 			<orig_height value="96"/>
 			<orig_width value="96"/>
 			<labels value="circle square"/>
-			<model_type value="YOLO"/>
+			<model_type value="YOLOv8"/>
 		</model_info>
 	</rt_info>
 </net>

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -62,8 +62,7 @@ def finetune_file(job: Job, **training: Any) -> dict[str, Any] | None:
     for topic, text in data.notes:
         reporter.say(topic, text)
     start = fit_to_tasks(original, data, seed, reporter.say)
-    trained_parts = {split: part for split, part in data.parts.items() if split != "test"}  # the saved file takes that
-    result = finetune(start, replace(data, parts=trained_parts), **training)
+    result = finetune(start, data, **training)
     if not processes.is_main_process:
         return None
 
