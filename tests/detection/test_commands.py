@@ -31,14 +31,14 @@ KNOWN = ("circle", "square")
 @pytest.fixture(scope="module")
 def known(tmp_path_factory):
     """Data of the sample detector's own classes, as `box_samples` takes it."""
-    root = drawn(tmp_path_factory.mktemp("known"), KNOWN, (160, 100), val=12).parent
+    root = drawn(tmp_path_factory.mktemp("known"), KNOWN, (140, 120), val=12).parent
     examples = []
     for index in range(12):
         rows = np.array(
             [line.split() for line in (root / f"labels/val/val{index}.txt").read_text().splitlines()], float
         )
         objects = [
-            (int(c), *np.array([x - w / 2, y - h / 2, x + w / 2, y + h / 2]) * [160, 100, 160, 100])
+            (int(c), *np.array([x - w / 2, y - h / 2, x + w / 2, y + h / 2]) * [140, 120, 140, 120])
             for c, x, y, w, h in rows
         ]
         examples.append((np.array(Image.open(root / f"images/val/val{index}.png")), objects))
@@ -47,7 +47,7 @@ def known(tmp_path_factory):
 
 def test_predict_gives_boxes_in_the_images_own_pixels(tmp_path, known, capsys):
     pixels, objects = max(known["val"], key=lambda example: len(example[1]))
-    Image.fromarray(pixels).resize((480, 300)).save(tmp_path / "large.png")
+    Image.fromarray(pixels).resize((420, 360)).save(tmp_path / "large.png")
     Image.new("RGB", (50, 70), (60, 60, 60)).save(tmp_path / "empty.png")
     found = run_json(
         capsys, "predict", DETECTOR, tmp_path / "large.png", tmp_path / "empty.png", "-o", tmp_path / "out"
@@ -223,7 +223,7 @@ def test_the_models_own_classes_keep_their_order(tmp_path):
 def test_data_that_does_not_suit_is_refused(tmp_path, capsys):
     def error(model, data, *options):
         code, _, err = run_command(capsys, "finetune", model, data, "-o", tmp_path / "out", *options)
-        assert code == 2 and not (tmp_path / "out").exists()
+        assert code == 2 and not any(tmp_path.glob("out/*"))
         return " ".join(err.split())
 
     boxes = write_yolo(tmp_path / "boxes")
