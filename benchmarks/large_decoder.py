@@ -25,19 +25,20 @@ def random_weight(name: str, rows: int, columns: int) -> Any:
     import openvino.opset13 as ops
 
     is_table = rows == SIZES["vocab_size"]
-    shape, kind, middle = (
-        ((rows, columns), ov.Type.u8, 128) if is_table else ((rows, columns // GROUP, GROUP), ov.Type.u4, 8)
+    shape = (rows, columns) if is_table else (rows, columns // GROUP, GROUP)
+    kind, middle = (ov.Type.u8, 128) if is_table else (ov.Type.u4, 8)
+
+    def random_codes(shape: tuple[int, ...], name: str, choices: Any) -> Any:
+        codes = ov.Tensor(kind, shape)
+        codes.data[...] = np.resize(np.random.default_rng().choice(np.uint8(choices), 1_000_003), codes.data.shape)
+        return ops.convert(ops.constant(codes, name=name), "f16")
+
+    grid = (*shape[:-1], 1)
+    zero_point = random_codes(grid, f"{name}/zero_point", [127, 128] if is_table else [0x78, 0x87])
+    values = ops.subtract(random_codes(shape, name, range(256)), zero_point)
+    values = ops.multiply(
+        values, ops.constant(np.random.default_rng().uniform(0.02, 0.04, grid).astype(np.float16) / middle)
     )
-    codes, zero_point = ov.Tensor(kind, shape), ov.Tensor(kind, (*shape[:-1], 1))
-    codes.data[...] = np.random.default_rng().integers(256, size=codes.data.shape, dtype=np.uint8)
-    zero_point.data[...] = 128 if is_table else 0x88
-    values = ops.subtract(
-        *(
-            ops.convert(ops.constant(x, name=name + part), "f16")
-            for x, part in ((codes, ""), (zero_point, "/zero_point"))
-        )
-    )
-    values = ops.multiply(values, ops.constant(np.full((*shape[:-1], 1), 0.03 / middle, np.float16)))
     return ops.convert(values if is_table else ops.reshape(values, [rows, columns], False), "f32")
 
 
@@ -51,13 +52,10 @@ def make(folder: Path) -> None:
     config = LlamaConfig(**SIZES, num_attention_heads=32, num_key_value_heads=8, tie_word_embeddings=True)
     with torch.device("meta"):
         decoder = LlamaForCausalLM(config).eval()
-    for module in decoder.modules():  # zeros that are never written to take no memory
+    for module in decoder.modules():
         for name, tensor in module.named_parameters(recurse=False):
-            values = (
-                torch.from_numpy(np.zeros(tensor.shape, np.float32))
-                if tensor.ndim > 1
-                else torch.rand(tensor.shape) + 0.5
-            )
+            values = torch.from_numpy(np.zeros(tensor.shape, np.float32))  # which take no memory until written to
+            values.view(-1)[: SIZES["hidden_size"]].uniform_(0.5, 1.5)  # or the converter would merge equal layers
             setattr(module, name, torch.nn.Parameter(values))
     decoder.model.rotary_emb = type(decoder.model.rotary_emb)(config)
     decoder.tie_weights()

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ovtorch.graph.sidecars import CONFIG, METADATA, transformers_config, ultralytics_export
+from ovtorch.ir.paths import models_in
 
 GENAI_ADAPTER = "genai_adapter.safetensors"
 _TOKENIZER_IRS = ("openvino_*tokenizer.xml", "openvino_*tokenizer.bin")
@@ -41,7 +42,10 @@ def companions_of(xml: Path) -> list[str]:
     root = root_of(xml)
     by_optimum = xml.name.startswith("openvino_") and transformers_config(root)
     by_ultralytics = "_openvino_model" in root.name and ultralytics_export(root)
-    return sorted({*sidecars_in(root), *_matching(root, _IN_AN_EXPORT if by_optimum or by_ultralytics else ())})
+    if by_optimum or by_ultralytics:
+        return sorted({*sidecars_in(root), *_matching(root, _IN_AN_EXPORT)})
+    is_alone = all(other == xml for other in models_in(xml.parent))
+    return [name for name in sidecars_in(root) if is_alone or name == METADATA]  # the others may be a neighbour's
 
 
 def _matching(folder: Path, patterns: Iterable[str]) -> list[str]:

@@ -8,7 +8,8 @@ from pathlib import Path, PurePosixPath
 
 from ovtorch.exporting.companions import GENAI_ADAPTER, NOTES, companions_of, root_of, sidecars_in
 from ovtorch.graph.edits.branches import with_branches_in_order
-from ovtorch.graph.sidecars import CONFIG, ultralytics_export, updated_sidecars
+from ovtorch.graph.model_info import read_metadata
+from ovtorch.graph.sidecars import CONFIG, METADATA, ULTRALYTICS, recorded, ultralytics_export, updated_sidecars
 from ovtorch.ir.atomic import PathLike, replacing
 from ovtorch.ir.errors import IRError
 from ovtorch.ir.files import write_draft, write_graph
@@ -58,9 +59,7 @@ def write_folder(graphs: Sequence[tuple[Graph, Path | None]], folder: Path, file
     named = {_name_in_folder(source): graph for graph, source in graphs}
     if not graphs or len(named) < len(graphs):
         raise IRError(f"a folder needs IRs with names of their own, not {list(named)}. Save each model by itself.")
-    root = root_of(sources[0]) if sources[0] else None
-    contents = {**_copies(sources), **updated_sidecars(graphs[0][0], root), **files}
-    contents = _over_earlier_files(folder, sources, contents)
+    contents = _over_earlier_files(folder, sources, {**_described(*graphs[0], _copies(sources)), **files})
     is_new = not folder.exists()
     try:
         _write_together(folder, named, contents)
@@ -90,6 +89,13 @@ def _copies(sources: Sequence[Path | None]) -> Files:
     # Optimum's second decoder holds the same weights as the first, so a copy of it would undo half of the tuning.
     outdated = _pair("openvino_decoder_with_past_model.xml") if "openvino_decoder_model.xml" in written else ()
     return {name: file for name, file in found.items() if name not in written and name not in outdated}
+
+
+def _described(graph: Graph, source: Path | None, copies: Files) -> Files:
+    """`copies`, with the config.json and the metadata.yaml that describe `graph` as it is now."""
+    files = {**copies, **updated_sidecars(graph, root_of(source) if source else None)}
+    belongs = {CONFIG: CONFIG in copies, METADATA: bool(recorded(read_metadata(graph), ULTRALYTICS))}
+    return {name: content for name, content in files.items() if belongs.get(name, True)}
 
 
 def _over_earlier_files(folder: Path, sources: Sequence[Path | None], files: Files) -> Files:

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from ovtorch.exporting.companions import GENAI_ADAPTER
 from ovtorch.graph.roles import weighted_layers
-from ovtorch.layers.adapters import applied_adapters, beyond_lora, is_tuner
+from ovtorch.layers.adapters import beyond_lora, is_tuner
 from ovtorch.nn.adapted import Place, low_rank_at, places_in
 from ovtorch.nn.introspection import blueprint_of, has_state
 from ovtorch.nn.module import IRModule
@@ -23,7 +23,7 @@ def adapter_files(outer: nn.Module, models: Sequence[IRModule]) -> tuple[dict[st
     if not (has_state(model) and any("input_ids" in (spec.name, *spec.names) for spec in model.inputs)):
         return {}, []
     places = list(places_in(model))
-    if not any(place.tuner and applied_adapters(place.tuner) for place in places):
+    if not any(place.adapters for place in places):
         return {}, []
     if obstacle := _obstacle(outer, model, places):
         return {}, [f"The folder has the tuned model, but no {GENAI_ADAPTER}: GenAI's adapters can't hold {obstacle}."]
@@ -43,15 +43,16 @@ def adapter_files(outer: nn.Module, models: Sequence[IRModule]) -> tuple[dict[st
 
 def _obstacle(outer: nn.Module, model: IRModule, places: list[Place]) -> str | None:
     for place in places:
-        names = applied_adapters(place.tuner) if place.tuner else []
-        if method := next(filter(None, (beyond_lora(place.tuner, name) for name in names)), None):
+        if method := next(filter(None, (beyond_lora(place.tuner, name) for name in place.adapters)), None):
             return method
-        if (names or "branch_up" in place.layer._parameters) and not isinstance(place.layer, nn.Linear):
+        if (place.adapters or "branch_up" in place.layer._parameters) and not isinstance(place.layer, nn.Linear):
             return f"the adapter on {place.path!r}"
         if place.is_copy:
             return "modules_to_save"
     for config in getattr(outer, "peft_config", {}).values():
         if (start := getattr(config, "init_lora_weights", True)) not in _PLAIN_STARTS:
             return f"init_lora_weights={start!r}"
+        if getattr(config, "bias", "none") != "none":
+            return "trained biases"
     trained = (key for key, tensor in model.named_parameters() if tensor.requires_grad)
     return next((f"the trained {key!r}" for key in trained if ".lora_" not in key and ".branch_" not in key), None)

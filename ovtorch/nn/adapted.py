@@ -1,7 +1,7 @@
 """What PEFT has done to a model, in the terms of its graph. Reading it leaves the model as it is."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -30,8 +30,12 @@ class Place:
     path: str
     node: Node  # its product or lookup in the blueprint's graph
     layer: nn.Module
-    tuner: Tuner | None
+    tuner: Tuner  # or None
     is_copy: bool  # made for `modules_to_save`
+
+    @property
+    def adapters(self) -> list[str]:
+        return applied_adapters(self.tuner) if self.tuner else []
 
 
 @dataclass
@@ -43,6 +47,10 @@ class Adaptation:
     own_weights: dict[Node, Tensor] = field(default_factory=dict)  # of the layers that leave a tie or their codes
     untied: set[str] = field(default_factory=set)  # the keys of those
 
+    def give_own_weight(self, place: Place, weight: Tensor) -> None:
+        self.own_weights[place.node] = weight
+        self.untied.add(join(place.path, "weight"))
+
 
 def adaptation_of(model: IRModule) -> Adaptation:
     """Raises IRError for adapters that an IR can't hold exactly."""
@@ -50,29 +58,23 @@ def adaptation_of(model: IRModule) -> Adaptation:
     ties = {key: binding.keys for binding in model._blueprint.bindings.values() for key in binding.keys}
     for place in places_in(model):
         layer, key = place.layer, join(place.path, "weight")
-        names = applied_adapters(place.tuner) if place.tuner else []
         if not isinstance(layer, _ADAPTABLE):
             continue
-        if isinstance(layer, QuantizedLayer) and not _has_left_its_codes(layer):
-            if names:
-                found.branches |= {place.node: factors} if (factors := low_rank_at(place)) else {}
-                continue
-            weight = layer.dequantized() if place.is_copy and _is_untied(model, key, ties) else None
-        elif names:
-            if (bias := _merged_bias(place)) is not None:
-                if ties[join(place.path, "bias")][1:]:
-                    raise IRError(f"the adapter changes the bias of {place.path!r}, which other layers share.")
-                found.merged[join(place.path, "bias")] = bias
-            weight = PackedView(layer.weight.shape, layer.weight, partial(_merged_weight, place))  # one at a time
-            if not ties[key][1:] and not isinstance(layer, QuantizedLayer):
-                found.merged[key], weight = weight, None
-        elif isinstance(layer, QuantizedLayer):
-            weight = _weight_of(layer, place.tuner)
+        is_quantized = isinstance(layer, QuantizedLayer)
+        keeps_codes = isinstance(layer, QuantizedLayer) and not _has_left_its_codes(layer)
+        if not place.adapters:
+            if (is_quantized and not keeps_codes) or (place.is_copy and _is_untied(model, key, ties[key])):
+                found.give_own_weight(place, _weight_of(layer, place.tuner))
+        elif keeps_codes:
+            if factors := low_rank_at(place):
+                found.branches[place.node] = factors
         else:
-            weight = gathered(layer.weight) if place.is_copy and _is_untied(model, key, ties) else None
-        if weight is not None:
-            found.own_weights[place.node] = weight
-            found.untied.add(key)
+            found.merged |= _merged_bias(place, ties)
+            weight = PackedView(layer.weight.shape, layer.weight, partial(_merged_weight, place))  # one at a time
+            if is_quantized or ties[key][1:]:
+                found.give_own_weight(place, weight)
+            else:
+                found.merged[key] = weight
     return found
 
 
@@ -89,6 +91,8 @@ def places_in(model: IRModule) -> Iterator[Place]:
             tuners = list(filter(is_tuner, wrappers))
             if tuners and (tuners[1:] or not isinstance(layer, _ADAPTABLE)):
                 raise IRError(f"an IR cannot hold the adapters on {path!r}. Call PEFT's merge_and_unload() first.")
+            if tuners and tuners[0].merged and tuners[0].disable_adapters:
+                raise IRError(f"the adapters on {path!r} are both merged and disabled. Call unmerge_adapter() first.")
             if any("modules_to_save" in each._modules for each in wrappers):
                 copies.append(f"{path}.")
             if call.nodes:
@@ -99,7 +103,7 @@ def places_in(model: IRModule) -> Iterator[Place]:
 def low_rank_at(place: Place) -> LowRank | None:
     """The layer's own branch and its adapters as one, in f32. None if there are none, or they add nothing."""
     tuner, parts = place.tuner, []
-    for name in applied_adapters(tuner) if tuner else ():
+    for name in place.adapters:
         if method := beyond_lora(tuner, name):
             raise IRError(
                 f"{method} on the quantized layer {place.path!r} cannot be saved beside its codes. Use plain LoRA, or "
@@ -126,14 +130,15 @@ def _has_left_its_codes(layer: QuantizedLayer) -> bool:
     )
 
 
-def _is_untied(model: IRModule, key: str, ties: dict[str, tuple[str, ...]]) -> bool:
-    return any(member_at(model, twin) is not member_at(model, key) for twin in ties[key] if twin != key)
+def _is_untied(model: IRModule, key: str, twins: tuple[str, ...]) -> bool:
+    return any(member_at(model, twin) is not member_at(model, key) for twin in twins if twin != key)
 
 
 def _weight_of(layer: nn.Module, tuner: Tuner | None) -> Tensor:
     if not isinstance(layer, QuantizedLayer):
         return gathered(layer.weight)  # type: ignore[arg-type]
-    layer.lent_rank = lent_rank(tuner) if tuner else 0  # as the next call would set it
+    if tuner:
+        layer.lent_rank = lent_rank(tuner)  # as the next call would set it
     return gathered(layer.dequantized())
 
 
@@ -144,7 +149,7 @@ def _merged(place: Place) -> Tuner:
         with in_eval_mode(tuner):
             tuner.merge()
     except (NotImplementedError, RuntimeError, ValueError) as error:
-        method = beyond_lora(place.tuner, applied_adapters(place.tuner)[0]) or "LoRA"
+        method = beyond_lora(place.tuner, place.adapters[0]) or "LoRA"
         raise IRError(f"{method} on {place.path!r} cannot be merged: {gist(error)} Use another adapter.") from None
     return tuner
 
@@ -155,9 +160,13 @@ def _merged_weight(place: Place) -> Tensor:
         return _weight_of(tuner.base_layer, tuner)
 
 
-def _merged_bias(place: Place) -> Tensor | None:
-    """None if the merge leaves it alone."""
-    if not any(beyond_lora(place.tuner, name) for name in applied_adapters(place.tuner)):
-        return None
+def _merged_bias(place: Place, ties: Mapping[str, tuple[str, ...]]) -> dict[str, Tensor]:
+    """By its key, if the merge changes it. What can't be merged is found out here, before anything is written."""
+    if not any(beyond_lora(place.tuner, name) for name in place.adapters):
+        return {}
     old, new = (getattr(layer, "bias", None) for layer in (place.layer, _merged(place).base_layer))
-    return None if old is None or torch.equal(gathered(old), gathered(new)) else gathered(new)
+    if old is None or new is None or torch.equal(gathered(old), gathered(new)):
+        return {}
+    if ties[key := join(place.path, "bias")][1:]:
+        raise IRError(f"the adapter changes the bias of {place.path!r}, which other layers share. Use plain LoRA.")
+    return {key: gathered(new)}

@@ -107,7 +107,8 @@ def _with_current_values(model: IRModule) -> Graph:
             )
         if isinstance(quantizer := _quantizer(model, binding), WeightQuantizer):
             node.constant = _codes(model, quantizer, binding, stored)
-            if _left_its_codes(model, binding):
+            is_unpacked = member_at(model, binding.keys[0].rpartition(".")[0]).is_unpacked
+            if _left_its_codes(model, binding) or (is_unpacked and binding.keys[0] not in adaptation.untied):
                 floats[node] = binding.as_stored(_tensor(model, binding.keys, stored))
             continue
         tensor = binding.as_stored(_tensor(model, binding.keys, stored))

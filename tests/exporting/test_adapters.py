@@ -194,6 +194,15 @@ def test_modules_to_save(form, mode, tied, kept, tmp_path, saved):
     assert getattr(tuned, kept).weight.requires_grad
 
 
+def test_modules_to_save_with_a_packed_weight_that_no_layer_takes(tmp_path, saved):
+    x = parameter([16, -1])
+    y = named(ops.matmul(scaled((16, 16), name="self.block.weight"), x, False, False), "__module.block/aten::mm/MatMul")
+    y = named(ops.matmul(y, scaled((8, 16)), True, True), "__module.block/aten::mm/MatMul_1")
+    y = named(ops.matmul(y, scaled((4, 8), name="self.head.weight"), False, True), "__module.head/aten::linear/MatMul")
+    tuned = adapted(ovtorch.load(write(tmp_path, y, [x])), ["head"], modules_to_save=["block"])
+    assert_saves_exactly(moved(tuned), saved, seeded(16, 3))
+
+
 def test_convolutions(tmp_path, saved):
     x = parameter([-1, 4, 9, 9])
     y = ops.convolution(x, scaled((8, 4, 3, 3), name="a"), [2, 2], [0, 1], [1, 1], [1, 2])

@@ -85,6 +85,14 @@ def test_nothing_travels_with_a_loose_file(tmp_path):
     assert contents(tmp_path / "out").keys() == {"net.xml", "net.bin"}
 
 
+def test_nor_do_the_files_of_a_neighbour(optimum, tmp_path):
+    ovtorch.save(ovtorch.replace_head(ovtorch.load(optimum), 2, labels=["x", "y"]), tmp_path / "net.xml")
+    for name in ("net.xml", "net.bin"):
+        (tmp_path / name).rename(optimum / name)
+    ovtorch.save(ovtorch.load(optimum / "net.xml"), tmp_path / "out")
+    assert contents(tmp_path / "out").keys() == {"net.xml", "net.bin"}
+
+
 def test_an_ir_in_a_subfolder_stays_there(tmp_path):
     files = {"config.json": json.dumps(CONFIG), "1_Pooling/config.json": "{}", "modules.json": "[]"}
     source = folder_with(tmp_path / "in", "openvino/openvino_model.xml", files)
@@ -213,3 +221,18 @@ def test_the_command(yolo, tmp_path, monkeypatch, capsys):
     assert (code, "tuned_openvino_model" in out) == (0, True)
     assert contents(Path("tuned")).keys() == contents(yolo).keys()
     assert yaml.safe_load(Path("tuned/metadata.yaml").read_text())["names"] == {0: "x ray", 1: "y"}
+
+
+@pytest.mark.slow
+def test_quantizing_keeps_the_float_model_in_a_folder_of_its_own(yolo, tmp_path, monkeypatch, capsys):
+    pytest.importorskip("nncf")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(curves, "can_draw", lambda: False)
+    samples.class_folders(Path("data"), ["x", "y"], count=5)
+    code, out, _ = samples.run_command(
+        capsys, "finetune", yolo, "data", "-o", "tuned", "--epochs=1", "--precision=int8"
+    )
+    assert (code, "tuned_openvino_model" in out) == (0, True)
+    assert contents(Path("tuned")).keys() == contents(Path("tuned.float")).keys() == contents(yolo).keys()
+    assert b"FakeQuantize" in contents(Path("tuned"))["yolo.xml"]
+    assert yaml.safe_load(Path("tuned/metadata.yaml").read_text())["names"] == {0: "x", 1: "y"}

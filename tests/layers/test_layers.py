@@ -149,7 +149,7 @@ def test_lora_trains_on_packed_weights_and_merges_into_floats(path):
     peft.set_peft_model_state_dict(floats, peft.get_peft_model_state_dict(packed))
     torch.testing.assert_close(floats(IDS), packed(IDS))
     assert not torch.equal(floats.merge_and_unload().fc.weight, packed.base_model.model.fc.weight)
-    with pytest.raises(ovtorch.IRError, match="pass the PEFT model to ovtorch.save"):
+    with pytest.raises(ovtorch.IRError, match="pass the PEFT model"):
         packed.merge_and_unload()
 
 

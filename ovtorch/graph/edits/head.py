@@ -12,7 +12,7 @@ from ovtorch.graph.edits.int8_head import output_axis, remember_form
 from ovtorch.graph.edits.probe import ProbeError, can_probe
 from ovtorch.graph.edits.resize import propagate_sizes
 from ovtorch.graph.edits.surgery import add_floats, append_bias, bypass, store
-from ovtorch.graph.evaluate import evaluate_graph
+from ovtorch.graph.evaluate import evaluate_value
 from ovtorch.graph.quantization import DequantMatcher
 from ovtorch.graph.query import CONVOLUTIONS, QUANTIZERS, GraphView
 from ovtorch.graph.roles import weighted_layers
@@ -40,15 +40,17 @@ def with_old_outputs(graph: Graph, old: Graph, registry: Registry, head_id: int,
     graph, new_rows, old_rows = graph.copy(), list(origins), list(origins.values())
     old = merge_branches(old, registry, head_id)
     head, former = graph.nodes[head_id], old.nodes[head_id]
-    weight, old_weight = (_values(*pair, registry) for pair in ((graph, head.inputs[1]), (old, former.inputs[1])))
+    weight, old_weight = (
+        evaluate_value(*pair, registry) for pair in ((graph, head.inputs[1]), (old, former.inputs[1]))
+    )
     axis = output_axis(head)
     weight.movedim(axis, 0)[new_rows] = old_weight.movedim(axis, 0)[old_rows]
     _put(graph, head, 1, weight)
     old_bias = torch.zeros(old_weight.size(axis))
     if adder := _bias_of(old, former, len(old_bias)):
-        old_bias += _values(old, adder.inputs[_bias_port(adder, former)], registry).flatten()
+        old_bias += evaluate_value(old, adder.inputs[_bias_port(adder, former)], registry).flatten()
     if adder := _bias_of(graph, head, weight.size(axis)):
-        bias = _values(graph, adder.inputs[port := _bias_port(adder, head)], registry)
+        bias = evaluate_value(graph, adder.inputs[port := _bias_port(adder, head)], registry)
         bias.view(-1)[new_rows] = old_bias[old_rows]
         _put(graph, adder, port, bias)
     return graph.pruned()
@@ -60,10 +62,10 @@ def rewrite_convolution(graph: Graph, registry: Registry, layer: Node, change: C
     `change` gets and gives a row for each output: its weights, and then its bias.
     """
     remember_form(graph, registry, layer)
-    weight = _values(graph, layer.inputs[1], registry)
+    weight = evaluate_value(graph, layer.inputs[1], registry)
     adder, bias = _bias_of(graph, layer, len(weight)), torch.zeros(len(weight))
     if adder:
-        bias += _values(graph, adder.inputs[_bias_port(adder, layer)], registry).flatten()
+        bias += evaluate_value(graph, adder.inputs[_bias_port(adder, layer)], registry).flatten()
     rows = change(torch.cat([weight.flatten(1), bias[:, None]], 1))
     weight, bias = rows[:, :-1].unflatten(1, weight.shape[1:]).contiguous(), rows[:, -1].reshape(1, -1, 1, 1).clone()
     _put(graph, layer, 1, weight)
@@ -115,13 +117,6 @@ def _renew(graph: Graph, head: Node, count: int) -> tuple[Value, int]:
 
 def _bias_port(adder: Node, head: Node) -> int:
     return int(adder.inputs[0].node == head.id)
-
-
-def _values(graph: Graph, value: Value, registry: Registry) -> Tensor:
-    """A copy of a weight, in whichever form the file stores it."""
-    part = replace(graph, nodes={node_id: graph.nodes[node_id] for node_id in graph.upstream([value.node])}).copy()
-    part.add(("Result", "v0"), "weight", [value], outputs=[])
-    return evaluate_graph(GraphView(part, registry))[0].to("cpu", torch.float32, copy=True)
 
 
 def _move_blanks(graph: Graph, logits: Value, count: int) -> None:

@@ -42,8 +42,8 @@ def is_quantized(model: IRModule) -> bool:
     return any(describe_quantization(model).values())
 
 
-def quantize_file(model: IRModule, source: Path, target: Path, examples: Examples, seed: int) -> None:
-    """Write `source`, the file of `model`, to `target` in int8, with ranges that suit a sample of `examples`."""
+def quantize_file(model: IRModule, source: Path, target: Path, examples: Examples, seed: int) -> list[str]:
+    """Write `source`, the file of `model`, to `target` in int8, with ranges from `examples`. Returns any notices."""
     view = blueprint_of(model).view
     sample = examples.subset(np.random.default_rng(seed).permutation(len(examples))[:_CALIBRATION_EXAMPLES])
     with tempfile.TemporaryDirectory(prefix="ovtorch-") as folder, Runtime(timeout=math.inf) as runtime:
@@ -63,7 +63,7 @@ def quantize_file(model: IRModule, source: Path, target: Path, examples: Example
         graph = read_graph(draft)
         if not any(node.type == "FakeQuantize" for node in graph.walk()):
             raise IRError("NNCF found no layer that it can quantize.")
-        write_model(graph, target, source)
+        return write_model(graph, target, source)
 
 
 def calls_of(model: IRModule, examples: Examples) -> Iterator[list[Tensor]]:

@@ -74,7 +74,7 @@ def finetune_file(job: Job, **training: Any) -> dict[str, Any] | None:
         reporter.say("saved", f"{trained}; now {'quantizing' if quantizes else 'scoring'} it")
         with _telling_where(trained):
             batch_size, runtime = training.get("batch_size") or BATCH_SIZE, job.output if quantizes else None
-            cost = _quantize(trained, job, data, seed, batch_size) if quantizes else None
+            cost = _quantize(trained, job, data, seed, batch_size, notices) if quantizes else None
             saved, after = load(job.output, device=device), result.held_out or (cost["int8"] if cost else None)
             return {
                 "file": str(job.output),
@@ -137,9 +137,9 @@ def _scored(
     }
 
 
-def _quantize(floats: Path, job: Job, data: TaskData, seed: int, batch_size: int) -> dict[str, Any]:
+def _quantize(floats: Path, job: Job, data: TaskData, seed: int, batch_size: int, notices: list[str]) -> dict[str, Any]:
     """Write the output, and tell what that has cost on the validation data. The runtime scores both files."""
-    int8.quantize_file(load(floats), find_xml(floats), job.output, data.parts["train"], seed)
+    notices += int8.quantize_file(load(floats), find_xml(floats), job.output, data.parts["train"], seed)
     old, new = (
         evaluation_of(load(path), data.parts["validation"], batch_size, runtime=path) for path in (floats, job.output)
     )
