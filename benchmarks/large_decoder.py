@@ -87,7 +87,7 @@ def tuning(folder: Path) -> tuple[int, int, float]:
     import ovtorch
 
     model = ovtorch.from_pretrained(folder)
-    model.gradient_checkpointing_enable()
+    model.activation_checkpointing_enable()
     tuned = get_peft_model(model, LoraConfig(r=8, target_modules="all-linear", task_type="CAUSAL_LM")).train()
     optimizer = torch.optim.AdamW([p for p in tuned.parameters() if p.requires_grad], 1e-4)
     ids = torch.randint(SIZES["vocab_size"], (1, TOKENS))

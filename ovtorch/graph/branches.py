@@ -35,6 +35,11 @@ _ANY_LAYER = apply((*_PRODUCTS, "Gather"), ...)
 _BRANCHED = with_branch(_ANY_LAYER, _ANY_LAYER)
 
 
+def adds_branch(view: GraphView, node: Node) -> bool:
+    """Whether `node` is the sum of a layer and its branch, and so gives what the layer alone once gave."""
+    return node.type == "Add" and match(_BRANCHED, view, node) is not None
+
+
 def branches_in(view: GraphView) -> dict[Node, Branch]:
     """By the layer that each belongs to."""
     sums = (view.sole_reader(node) for node in view.graph if is_in_branch(node))

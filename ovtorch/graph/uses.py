@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from enum import Flag, auto
 
+from ovtorch.graph.branches import adds_branch
 from ovtorch.graph.pattern import anything, apply, match
 from ovtorch.graph.query import CONVOLUTIONS, QUANTIZERS, GraphView, data_ports
 from ovtorch.ir.graph import Graph, Node, Value
@@ -123,7 +124,7 @@ class UseTracer(GraphView):
         ports = (0,) if node.type == "Gather" else _WEIGHT_PORTS.get(node.type, ())
         weights = [value for port, value in enumerate(node.inputs) if port in ports and value.node in self.carriers]
         floats = [value for value in weights if self.graph.port(value).element_type.is_float]
-        return bool(floats) or node.type == "BatchNormInference"
+        return bool(floats) or node.type == "BatchNormInference" or adds_branch(self, node)
 
     def _is_norm(self, node: Node) -> bool:
         """MVN and its kin, or x divided by the root of a statistic."""
@@ -200,6 +201,7 @@ class UseTracer(GraphView):
         scaled = [self.producer(value) for value in layer.inputs] if shifts and layer.type == "Multiply" else []
         if any(source.type == "MVN" for source in (layer, *scaled)):
             use |= Use.NORM
+        layer = self.producer(layer.inputs[0]) if adds_branch(self, layer) else layer
         if node.type == "Add" and features in self.layers and layer.type in (*CONVOLUTIONS, "MatMul"):
             shape = layer.outputs[0].shape
             use |= Use.SINGLE_BIAS if (shape[-1:] if layer.type == "MatMul" else shape[1:2]) == (1,) else Use.NONE

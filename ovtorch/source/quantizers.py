@@ -1,6 +1,7 @@
 """Quantizers and quantized layers as small classes."""
 
 import copy
+import operator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -52,8 +53,23 @@ def quantized_layer(layer: QuantizedLayer, base: Call, tables: Tables) -> Unit:
         computed = call(Member(("_conv_forward",)), x, weight, bias)
     else:
         computed, members = weight, {} if is_packed else {"weight": placeholder(layer.weight, "weight")}
-    forward = Program(tuple(computed.reads), (replace(computed, outputs=(result,)),), (result,), returns_tuple=False)
-    return Unit(f"Quantized{_kind(layer)}", members | {"quantizer": _weight_quantizer(layer, tables)}, forward, base)
+    if layer.branch:
+        computed = call(operator.add, computed, _branch(layer, x))
+        members |= {name: placeholder(getattr(layer, name), name) for name in ("branch_down", "branch_up")}
+    inputs = tuple(dict.fromkeys(computed.reads))
+    forward = Program(inputs, (replace(computed, outputs=(result,)),), (result,), returns_tuple=False)
+    name = f"{'Adapted' if layer.branch else 'Quantized'}{_kind(layer)}"
+    return Unit(name, members | {"quantizer": _weight_quantizer(layer, tables)}, forward, base)
+
+
+def _branch(layer: QuantizedLayer, x: Var) -> Call:
+    """What the adapters that were saved beside a layer add to it."""
+    down, up = Member(("branch_down",)), Member(("branch_up",))
+    if isinstance(layer, nn.modules.conv._ConvNd):
+        pointwise = (F.conv1d, F.conv2d, F.conv3d)[len(layer.stride) - 1]
+        return call(pointwise, call(Member(("_conv_forward",)), x, down, None), up)
+    is_table = isinstance(layer, nn.Embedding)
+    return call(F.linear, call(F.embedding, x, call(Tensor.t, down)) if is_table else call(F.linear, x, down), up)
 
 
 def _kind(layer: QuantizedLayer) -> str:

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import runpy
 
 import numpy as np
 import openvino as ov
@@ -203,6 +204,25 @@ def test_modules_to_save_with_a_packed_weight_that_no_layer_takes(tmp_path, save
     assert_saves_exactly(moved(tuned), saved, seeded(16, 3))
 
 
+@pytest.mark.parametrize("outputs", [1, 4])
+def test_the_bias_of_the_last_layer_stays_a_parameter(outputs, tmp_path, saved):
+    x = parameter([-1, 16])
+    y = named(ops.matmul(x, scaled((outputs, 16)), False, True), "__module.fc/aten::linear/MatMul")
+    model = ovtorch.load(write(tmp_path, ops.add(y, weight(1, outputs)), [x]))
+    assert assert_saves_exactly(moved(adapted(model, ["fc"])), saved, seeded(3, 16)).fc.bias.requires_grad
+
+
+@pytest.mark.slow
+def test_branches_become_source(tmp_path, saved):
+    convolutional = ovtorch.load("models/digits_int8.xml")
+    layers = [path for path, layer in convolutional.named_modules() if isinstance(layer, nn.Conv2d)]
+    cases = (adapted(ovtorch.load(language_model(tmp_path))), IDS), (adapted(convolutional, layers), seeded(2, 1, 8, 8))
+    for tuned, inputs in cases:
+        ovtorch.save(moved(tuned), saved)
+        ovtorch.to_source(ovtorch.load(saved), file := tmp_path / "net.py", overwrite=True)
+        assert relative_l2(runpy.run_path(str(file))["load"]()(inputs), tuned(inputs)) < 1e-5
+
+
 def test_convolutions(tmp_path, saved):
     x = parameter([-1, 4, 9, 9])
     y = ops.convolution(x, scaled((8, 4, 3, 3), name="a"), [2, 2], [0, 1], [1, 1], [1, 2])
@@ -214,6 +234,7 @@ def test_convolutions(tmp_path, saved):
         assert [len(layer.branch_down) for layer in (again.a, again.b)] == [2, 2]
 
 
+@pytest.mark.slow
 def test_an_int8_model_is_checked_optimized_and_given_a_new_head(saved):
     model, inputs = ovtorch.load("models/digits_int8.xml"), seeded(4, 1, 8, 8)
     layers = [path for path, layer in model.named_modules() if isinstance(layer, nn.Conv2d | nn.Linear)]
@@ -221,6 +242,7 @@ def test_an_int8_model_is_checked_optimized_and_given_a_new_head(saved):
     ovtorch.save(tuned, saved)
     again = ovtorch.load(saved)
     assert relative_l2(again(inputs), tuned(inputs)) < 1e-5
+    assert again.state_dict().keys() >= ovtorch.load("models/digits_int8.xml").state_dict().keys()
     assert ovtorch.check(tuned) and ovtorch.check(saved, layers=True)
     assert relative_l2(ovtorch.optimize(again, inputs)(inputs), again(inputs)) < 1e-2
     assert ovtorch.replace_head(again, 3)(inputs).shape == (4, 3)

@@ -191,6 +191,9 @@ def test_a_module_with_several_irs(tmp_path):
     folder_with(source, "openvino_decoder_model.xml", {"generation_config.json": "{}"})
 
     class Pair(nn.ModuleDict):
+        def folder_parts(self):
+            return list(self.values())
+
         def folder_files(self, folder):
             return {"extra.json": "[]", "generation_config.json": None}
 
@@ -211,6 +214,7 @@ def test_a_source_that_is_gone_is_named(optimum, tmp_path):
     assert contents(tmp_path / "out").keys() == {"openvino_model.xml", "openvino_model.bin"}
 
 
+@pytest.mark.slow
 def test_the_command(yolo, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(curves, "can_draw", lambda: False)
