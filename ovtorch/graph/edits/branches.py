@@ -66,7 +66,7 @@ def merge_branches(graph: Graph, registry: Registry, only: int | None = None) ->
 
 def with_branches_in_order(graph: Graph) -> Graph:
     """`graph` with ids that put each branch right behind its layer. Unnamed modules are numbered in that order."""
-    view, after = GraphView(graph), {}
+    view, after = GraphView(graph), dict[int, int]()
     for layer, branch in branches_in(view).items():
         weights = graph.upstream(node.inputs[weight_port(node)].node for node in (branch.down, branch.up))
         after |= dict.fromkeys((*weights, branch.down.id, branch.up.id, branch.sum.id), layer.id)
