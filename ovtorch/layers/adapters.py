@@ -42,7 +42,7 @@ def inside_peft(module: nn.Module) -> nn.Module | None:
     if is_tuner(module):
         return wrapper.base_layer
     if "modules_to_save" in module._modules and _is_from_peft(module):
-        names = () if wrapper.disable_adapters else wrapper.active_adapters
+        names = [] if wrapper.disable_adapters else wrapper.active_adapters
         is_copied = names and all(name in wrapper.modules_to_save for name in names)
         return wrapper.modules_to_save[names[0]] if is_copied else wrapper.original_module
     if "base_model" in module._modules and _is_from_peft(module):
@@ -85,10 +85,9 @@ def lora_factors(tuner: Tuner, name: str) -> LowRank:
 def lent_rank(tuner: Tuner) -> int:
     """How many components of the layer's own branch an adapter now stands in for."""
     loan = next((hook for hook in tuner._forward_pre_hooks.values() if isinstance(hook, _Loan)), None)
-    is_in_use = (
-        loan and not tuner.disable_adapters and loan.adapter in (*applied_adapters(tuner), *tuner.merged_adapters)
-    )
-    return loan.rank if loan and is_in_use else 0
+    if loan is None or tuner.disable_adapters:
+        return 0
+    return loan.rank if loan.adapter in (*applied_adapters(tuner), *tuner.merged_adapters) else 0
 
 
 @dataclass(frozen=True)
@@ -130,9 +129,7 @@ def _adapt(layer: QuantizedLayer, tuner: Tuner) -> None:
     if layer.quantizer.codes is None:  # or the next forward would round most of a merged adapter away
         layer.quantizer.suspend_rounding(layer.weight)
     names = applied_adapters(tuner)
-    if not (
-        (branch := layer.branch) and len(names) == 1 and not beyond_lora(tuner, names[0]) and not layer.is_unpacked
-    ):
+    if not (branch := layer.branch) or layer.is_unpacked or len(names) != 1 or beyond_lora(tuner, names[0]):
         return
     (down, up), scaling = lora_factors(tuner, names[0]), tuner.scaling[names[0]]
     rank = min(branch.rank, len(down))
