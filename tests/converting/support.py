@@ -65,8 +65,17 @@ def tokens(batch, length):
 def sliced(conv, outputs=slice(None), inputs=slice(None)):
     """A plain convolution with some channels of another."""
     weight = conv.weight[outputs][:, inputs].clone()
-    new = nn.Conv2d(weight.size(1), weight.size(0), conv.kernel_size, conv.stride, conv.padding)
-    new.load_state_dict({"weight": weight, "bias": conv.bias[outputs]})
+    new = nn.Conv2d(
+        weight.size(1) * conv.groups,
+        weight.size(0),
+        conv.kernel_size,
+        conv.stride,
+        conv.padding,
+        conv.dilation,
+        conv.groups,
+        conv.bias is not None,
+    )
+    new.load_state_dict({"weight": weight} | ({} if conv.bias is None else {"bias": conv.bias[outputs]}))
     return new
 
 

@@ -1,0 +1,97 @@
+"""The latency of int8 files after an edit, over that of the original: `python -m benchmarks.edits`.
+
+The runtime runs both files in turn on one thread, with its int8 kernels. Each figure is a ratio of the medians of
+processor time. The published IRs are read from $OVTORCH_TEST_DATA.
+"""
+
+import os
+import statistics
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+import ovtorch
+from ovtorch.data.synthetic import example_inputs
+from ovtorch.layers.quantized import QuantizedConv2d
+from ovtorch.nn.dry_run import as_list
+from tests import pretrained
+from tests.converting.support import sliced
+from tests.oracle import core, kernel_types
+from tests.quantized import nncf, quantize
+
+SECONDS = 0.5
+Edit = Callable[[ovtorch.IRModule], nn.Module]
+
+
+def with_dropout(model: ovtorch.IRModule) -> nn.Module:
+    path = [path for path, module in model.named_modules() if isinstance(module, nn.Conv2d | nn.Linear)][-1]
+    model.set_submodule(path, nn.Sequential(nn.Dropout(), model.get_submodule(path)))
+    return model
+
+
+def with_plain_convolutions(model: ovtorch.IRModule) -> nn.Module:
+    """As pruning replaces them, but with all channels, so that no gain hides a loss."""
+    for path, module in list(model.named_modules()):
+        if isinstance(module, QuantizedConv2d):
+            model.set_submodule(path, sliced(module))
+    return model
+
+
+def without_two_layers(model: ovtorch.IRModule) -> nn.Module:
+    del model.encoder.layer[-2:]
+    return model
+
+
+class SecondHead(nn.Module):
+    def __init__(self, model: ovtorch.IRModule) -> None:
+        super().__init__()
+        self.model, self.head = model, nn.Linear(model.outputs[0].shape[-1], 2)
+
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        outputs = as_list(self.model(*inputs))
+        return *outputs, self.head(outputs[0])
+
+
+def latency_ratio(new: Path, old: Path, inputs: list[Tensor]) -> float:
+    config = {"INFERENCE_NUM_THREADS": 1, "INFERENCE_PRECISION_HINT": "f32"}
+    requests = [core().compile_model(path, "CPU", config).create_infer_request() for path in (new, old)]
+    durations: list[list[float]] = [[], []]
+    while sum(durations[1]) < SECONDS:
+        for request, found in zip(requests, durations, strict=True):
+            start = time.process_time()
+            request.infer([x.numpy() for x in inputs])
+            found.append(time.process_time() - start)
+    return statistics.median(durations[0]) / statistics.median(durations[1])
+
+
+def cases(scratch: Path) -> Iterator[tuple[Path, list[Edit]]]:
+    usual: list[Edit] = [with_dropout, with_plain_convolutions, SecondHead]
+    yield Path("models/digits_int8.xml"), usual
+    published = Path(os.environ["OVTORCH_TEST_DATA"], "real-irs", "runnable").glob("*int8*.xml")
+    yield from ((path, usual) for path in sorted(published) if "text-detection" not in path.name)
+    batches, kind = [pretrained.inputs("minilm", 3, 32)], nncf().ModelType.TRANSFORMER
+    minilm = quantize(pretrained.ir_path("minilm"), scratch / "minilm-int8.xml", batches, model_type=kind)
+    yield minilm, [with_dropout, without_two_layers, SecondHead]
+
+
+def main(scratch: Path) -> None:
+    torch.manual_seed(0)
+    for path, edits in cases(scratch):
+        inputs = example_inputs(ovtorch.load(path))
+        for edit in edits:
+            ovtorch.save(edit(ovtorch.load(path)), saved := scratch / "edited.xml")
+            counts = (sum(kind in ("u8", "i8") for kind in kernel_types(each)) for each in (saved, path))
+            ratio = latency_ratio(saved, path, inputs)
+            print(
+                f"{path.stem:<44}{edit.__name__:<25}{ratio:.2f}, int8 kernels: {' of '.join(map(str, counts))}",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as _scratch:
+        main(Path(_scratch))
