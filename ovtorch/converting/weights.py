@@ -144,7 +144,11 @@ def _codes_in(weight: Tensor, axes: tuple[int, ...]) -> tuple[ScaledCodes, Const
             break
     else:
         return None
-    codes, parts = (rows / scales).round(), {"scale": scales.float()}
+    codes, nearest = (rows / scales).round(), scales.float()
+    parts = {"scale": nearest}
+    for direction in (0, torch.inf):  # the division may have missed the file's scale by one bit
+        neighbour = nearest.nextafter(torch.tensor(direction))
+        parts["scale"] = neighbour.where((codes.float() * neighbour == rows).all(1, keepdim=True), parts["scale"])
     is_signed = codes.min() >= -128 and codes.max() <= 127
     if not is_signed:
         parts["zero_point"] = (-codes.amin(1, keepdim=True)).clamp(min=0).to(torch.uint8)

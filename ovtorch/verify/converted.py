@@ -16,14 +16,18 @@ from torch import Tensor, nn
 from ovtorch.converting.calling import Caller
 from ovtorch.converting.convert import Conversion, convert
 from ovtorch.converting.tracing import ConversionError, with_own_hooks
+from ovtorch.graph.query import QUANTIZERS
 from ovtorch.ir.errors import IRError
 from ovtorch.ir.files import PathLike
+from ovtorch.layers.quantizers import ActivationQuantizer
 from ovtorch.lower.naming.paths import layer_path
 from ovtorch.nn.dry_run import dry_run
 from ovtorch.nn.introspection import blueprint_of
 from ovtorch.nn.module import IRModule
+from ovtorch.verify.metrics import Tolerance, compare
 from ovtorch.verify.report import Report
-from ovtorch.verify.samples import first_sample
+from ovtorch.verify.runners import ModuleRunner
+from ovtorch.verify.samples import first_sample, gather_steps
 
 Check = Callable[..., Report]
 """`ovtorch.check`, with some options. It is passed in, since it calls this module."""
@@ -73,11 +77,14 @@ class _Reference(nn.Module):
 
 def _compare(check: Check, check_in_runtime: Check, conversion: Conversion, trials: Sequence[Any]) -> Report:
     """The first report that isn't ok, or else the runtime's first. Weights are unrounded, so no slack is needed."""
-    loaded, reports = conversion.load(), []
+    loaded, reference, reports = conversion.load(), _Reference(conversion.caller), []
     with dry_run(conversion.caller.model), with_own_hooks(conversion.caller.model):
         for steps in trials:
             with _rounding_as(conversion, loaded):
-                report = check(loaded, steps, against=_Reference(conversion.caller))
+                report = check(loaded, steps, against=reference)
+                if not report.ok and any(map(_is_quantizer, loaded.modules())):
+                    with _in_step(loaded, reference, steps):
+                        report = check(loaded, steps, against=reference)
             report = replace(report, model="the converted file in PyTorch", reference="the model")
             if report.ok and not conversion.ops:  # the runtime lacks the user's own ops
                 report = check_in_runtime(loaded, steps)
@@ -98,6 +105,32 @@ def _rounding_as(conversion: Conversion, loaded: IRModule) -> Iterator[None]:
         for const, binding in blueprint_of(loaded).bindings.items():
             if binding.quantizer and const.name in conversion.rounded_to_f16:
                 stack.enter_context(patch.object(loaded.get_submodule(binding.quantizer), "gives_f16", True))
+        yield
+
+
+def _is_quantizer(module: nn.Module) -> bool:
+    return isinstance(module, ActivationQuantizer) or type(module).__name__ in QUANTIZERS
+
+
+@contextmanager
+def _in_step(loaded: IRModule, reference: nn.Module, steps: Any) -> Iterator[None]:
+    """Where a quantizer of `loaded` gets what one of the reference got, but for rounding noise, it gets just that.
+
+    The converter reorders arithmetic. Left alone, such noise tips a few values to other levels, and those tip ever more.
+    """
+    seen: list[Tensor] = []
+
+    def align(_: nn.Module, args: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        alike = (x for x in seen if x.shape == args[0].shape and compare(args[0], x, Tolerance()).ok)
+        return next(alike, args[0]), *args[1:]
+
+    with ExitStack() as hooks:
+        for module in filter(_is_quantizer, reference.modules()):
+            hooks.enter_context(module.register_forward_pre_hook(lambda _, args: seen.append(args[0].clone())))
+        ModuleRunner(reference, loaded.inputs).run(gather_steps(loaded, steps, 0, None))
+    with ExitStack() as hooks:
+        for module in filter(_is_quantizer, loaded.modules()):
+            hooks.enter_context(module.register_forward_pre_hook(align))
         yield
 
 
