@@ -56,6 +56,8 @@ def trace(model: nn.Module, part: Traced, inputs: Sequence[Tensor]) -> torch.jit
             stack.enter_context(patch.object(Tensor, name, lambda x, method=method: method(x).long(), create=True))
         for name, builtin in (("max", max), ("min", min)):
             stack.enter_context(patch.object(builtins, name, partial(_extreme, builtin)))
+        # The tracer would read every property of every module, in search of further methods to compile.
+        stack.enter_context(patch.object(torch._jit_internal, "module_has_exports", lambda module: False))
         guard = _Guard(model)
         for hooks in _hook_tables(model):
             stack.enter_context(patch.dict(hooks, {key: partial(guard.run_hook, hook) for key, hook in hooks.items()}))

@@ -116,7 +116,7 @@ def _is_quantizer(module: nn.Module) -> bool:
 def _in_step(loaded: IRModule, reference: nn.Module, steps: Any) -> Iterator[None]:
     """Where a quantizer of `loaded` gets what one of the reference got, but for rounding noise, it gets just that.
 
-    The converter reorders arithmetic. Left alone, such noise tips a few values to other levels, and those tip ever more.
+    The converter reorders arithmetic. Left alone, that noise tips a few values to other levels, and those tip more.
     """
     seen: list[Tensor] = []
 
