@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from ovtorch.ir.types import ElementType
 from ovtorch.layers.quantized import QuantizedEmbedding, QuantizedLayer
 from ovtorch.layers.quantizers import ActivationQuantizer, Parts
-from ovtorch.layers.weight_quantizers import RangedCodes, RoundedFloats, ScaledCodes, WeightQuantizer
+from ovtorch.layers.weight_quantizers import RangedCodes, RoundedFloats, Rows, ScaledCodes, WeightQuantizer, pick
 from ovtorch.nn.introspection import anchor_of
 from ovtorch.nn.module import IRModule
 
@@ -117,22 +117,24 @@ def _for_activations(quantizer: ActivationQuantizer) -> _Activations | None:
     return _Activations(grid, levels) if is_equal.all() and max(scale.shape, default=1) == scale.numel() else None
 
 
-class _Weight(ScaledCodes):
+class _Weight(WeightQuantizer):
+    """Its scale and zero point are flat, as DequantizeLinear takes them."""
+
     def __init__(self, codes: Tensor, grid: _Grid, axis: int) -> None:
         element_type = ElementType.i8 if codes.dtype == torch.int8 else ElementType.u8
         super().__init__(element_type, codes.shape, {"scale": ElementType.f32, "zero_point": element_type})
         self.codes, self.scale, self.zero_point, self.axis = codes, grid.scale, grid.zero_point.to(codes.dtype), axis
 
-    def forward(self, weight: Tensor | None = None, rows: Tensor | None = None) -> Tensor:
-        return _dequantize(self.codes, self.scale, self.zero_point, self.axis)
+    def _rounded(self, weight: Tensor | None, rows: Rows = None) -> Tensor:
+        return pick(_dequantize(self.codes, self.scale, self.zero_point, self.axis), rows)
 
 
 def _for_weight(layer: QuantizedLayer) -> _Weight | None:
     """The codes are found again from the floats, which tries the grid too."""
     quantizer = layer.quantizer
-    if isinstance(layer, QuantizedEmbedding) or quantizer.codes is None or not (found := _weight_grid(quantizer)):
+    if isinstance(layer, QuantizedEmbedding) or not layer.is_packed or not (found := _weight_grid(quantizer)):
         return None
-    weight = layer.dequantized()
+    weight = quantizer()
     scale, zero_point = (part.flatten().squeeze() for part in torch.broadcast_tensors(*found))
     scale, zero_point = scale.where(scale != 0, 1), zero_point.where(scale != 0, 0)  # a channel of zeros
     for axis in (axis for axis, size in enumerate(weight.shape[:2]) if scale.numel() in (1, size)):
