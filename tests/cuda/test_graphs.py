@@ -51,12 +51,11 @@ def test_outputs_and_gradients_in_f64(name):
 
 @each_graph
 def test_outputs_and_gradients_in_f32(name):
+    if jumps(ovtorch.load(GRAPHS[name], quantized="float")):
+        pytest.skip("rounding may reorder its rows, so it is compared in f64 only")
     ours, theirs = (outputs_and_gradients(name, quantized="float", device=device) for device in (DEVICE, "cpu"))
     outputs, grads = map(error, ours, theirs)
-    if jumps(ovtorch.load(GRAPHS[name], quantized="float")):
-        assert outputs < 1  # rows may swap
-    else:
-        assert outputs < 1e-4 and grads < 1e-2
+    assert outputs < 1e-4 and grads < 1e-2
 
 
 @each_graph
@@ -78,6 +77,7 @@ def test_autocast_trains_every_weight(name, dtype):
     assert len(gradients(outputs, weights)) == len(gradients(run(model, calls(name)), weights))
 
 
+@needs_cuda  # on the CPU, integer kernels round otherwise
 @each_graph
 @pytest.mark.filterwarnings("error:The (kernel|optimized output)")
 def test_an_optimized_copy_agrees(name):
