@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from threading import Lock
 from typing import Any, NamedTuple
@@ -16,7 +16,7 @@ from ovtorch.graph.query import GraphView
 from ovtorch.ir.errors import IRError
 from ovtorch.ir.graph import Node, Value
 from ovtorch.nn.halves import Halves, halves_of
-from ovtorch.nn.introspection import anchor_of, blueprint_of, sites_of
+from ovtorch.nn.introspection import anchor_of, blueprint_of, has_state, sites_of
 from ovtorch.nn.module import IRModule
 from ovtorch.pretrained.layout import name_of
 
@@ -91,7 +91,8 @@ class Decoder:
                 feed[name_of(spec)] = past[slot] if past else anchor_of(network).new_zeros(empty)
         state = {name: past[slot] for name, slot in self.variables.items() if slot in past}
         is_projected = any(slot.is_cross for slot in past)
-        with _ONE_CALL if self.variables else ExitStack(), _skipping(network, self.projections if is_projected else ()):
+        alone = _ONE_CALL if has_state(network) else nullcontext()
+        with alone, _skipping(network, self.projections if is_projected else ()):
             inputs = {name_of(spec): feed[name_of(spec)] for spec in network.inputs}
             outputs, state = self.halves(network).body(network, inputs, state)
         present = {slot: state[name] for name, slot in self.variables.items()}

@@ -169,6 +169,9 @@ class CausalLM(LanguageModel):
         """The model without its head, which TRL calls."""
         return _Backbone(self._modules.get(self.base_model_prefix) or self, self._hidden_states)
 
+    def get_decoder(self) -> nn.Module:
+        return self.base_model
+
     def _hidden_states(
         self,
         input_ids: Tensor | None = None,
@@ -224,6 +227,9 @@ class Seq2SeqLM(LanguageModel):
 
     def get_encoder(self, modality: str | None = None) -> nn.Module:
         return self._encoder
+
+    def get_decoder(self) -> nn.Module:
+        return self.base_model.get_submodule("decoder")
 
     def _second_network(self) -> IRModule:
         """The decoder that goes on from a cache, with the first one's layers."""

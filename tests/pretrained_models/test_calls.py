@@ -130,6 +130,12 @@ def test_packed_texts_do_not_see_each_other():
     assert_close(packed, torch.cat([model(ids[:, :3]).logits, model(ids[:, 3:]).logits], 1))
 
 
+@pytest.mark.parametrize("name", ["llama", "t5", "whisper-stateless"])
+def test_the_decoder_is_the_originals(name):
+    ours, theirs = (each.get_decoder().state_dict() for each in (samples.model(name), samples.original(name)))
+    assert ours.keys() == theirs.keys()
+
+
 def test_question_answering():
     batch = samples.inputs("bert-answerer") | {
         "start_positions": torch.tensor([1, 2]),

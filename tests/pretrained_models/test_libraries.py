@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from datasets import Dataset
 from peft import LoraConfig, PeftModel, PrefixTuningConfig, PromptTuningConfig, get_peft_model
 from PIL import Image
 
@@ -84,7 +83,7 @@ def test_lora_trains_and_is_saved(name, task_type, tmp_path):
     assert_close(PeftModel.from_pretrained(samples.model(name), tmp_path / "adapter")(**batch).logits, expected)
     ovtorch.save(model, tmp_path / "tuned")
     loaded = ovtorch.from_pretrained(tmp_path / "tuned")
-    assert_close(loaded(**batch).logits, expected, atol=5e-3 if "int" in name else 2e-5)  # there in f16
+    assert_close(loaded(**batch).logits, expected)
     if task_type.endswith("LM"):
         prompt = samples.inputs(name, "left") | {"max_new_tokens": 4}
         assert torch.equal(model.generate(**prompt), model.generate(**prompt, use_cache=False))
@@ -157,6 +156,7 @@ def test_trainer_resumes_from_a_checkpoint_that_is_a_whole_folder(name, tmp_path
 
 @pytest.mark.parametrize(("name", "lora"), [("llama", None), ("llama-int4", LoraConfig(task_type="CAUSAL_LM"))])
 def test_sft_trainer(name, lora, tmp_path):
+    from datasets import Dataset
     from trl import SFTConfig, SFTTrainer
 
     chats = [
