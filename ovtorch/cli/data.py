@@ -11,10 +11,14 @@ def data_option(description: str, *names: str) -> Any:
 
 
 _LAYOUTS = "A folder per class, images with a table of targets, images/ with masks/ or targets/, or an .npz."
+_LAYOUTS += " For a language model, JSON Lines or a table."
 
 DataPath = Annotated[Path, typer.Argument(metavar="DATA", help=_LAYOUTS)]
 TaskName = Annotated[str | None, data_option("Such as embedding. By default it follows from the model and the data.")]
-Columns = Annotated[str | None, data_option("The table's columns of targets, with commas. By default all.")]
+Columns = Annotated[
+    str | None, data_option("The table's columns of targets, with commas; by default all. For text, INPUT,TARGET.")
+]
+MaxLength = Annotated[int | None, data_option("The most tokens of a text. By default what the model takes.")]
 Alphabet = Annotated[
     str | None, data_option("A text recogniser's characters in the order of its classes, or a file with one a line.")
 ]

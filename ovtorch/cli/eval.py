@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ovtorch.cli.data import Alphabet, Columns, DataPath, Head, TaskName, column_names, data_option
+from ovtorch.cli.data import Alphabet, Columns, DataPath, Head, MaxLength, TaskName, column_names, data_option
 from ovtorch.cli.images import Color, Layout, Mean, Resize, Scale, Size, image_settings
 from ovtorch.cli.output import AsJson, ModelPath, plain, print_json
 from ovtorch.cli.pages import require_page_path, write_page
@@ -26,6 +26,7 @@ def eval(
     columns: Columns = None,
     head: Head = None,
     alphabet: Alphabet = None,
+    max_length: MaxLength = None,
     size: Size = None,
     layout: Layout = None,
     color: Color = None,
@@ -52,7 +53,7 @@ def eval(
         require_page_path(html)
         require_writable(html)
     image = image_settings(size, layout, color, mean, scale, resize)
-    options = DataOptions(column_names(columns), head, task, image=image, alphabet=alphabet)
+    options = DataOptions(column_names(columns), head, task, image=image, alphabet=alphabet, max_length=max_length)
     found = assess(Job(model, data, split, against, options, runtime, batch_size, device), with_worst=bool(html))
     if not as_json:
         terminal.print_assessment(found)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from rich.filesize import decimal
 
-from ovtorch.cli.data import Alphabet, Columns, DataPath, Head, TaskName, column_names, data_option
+from ovtorch.cli.data import Alphabet, Columns, DataPath, Head, MaxLength, TaskName, column_names, data_option
 from ovtorch.cli.images import Color, Layout, Mean, Resize, Scale, Size, image_settings
 from ovtorch.cli.output import AsJson, ModelPath, plain, print_json, print_table
 from ovtorch.cli.scores import metric_name, shown, with_interval
@@ -50,6 +50,7 @@ def finetune(
     columns: Columns = None,
     head: Head = None,
     alphabet: Alphabet = None,
+    max_length: MaxLength = None,
     new_head: Annotated[
         bool | None, data_option("By default the head is replaced if the classes differ.", "--new-head/--keep-head")
     ] = None,
@@ -66,6 +67,12 @@ def finetune(
     gradient_accumulation_steps: Annotated[int, _training("The batches in one step.")] = 1,
     mixed_precision: Annotated[str | None, _training("no, bf16 or fp16.")] = None,
     freeze: Annotated[list[str] | None, _training("A glob of modules not to train; !GLOB thaws. Repeatable.")] = None,
+    lora: Annotated[
+        int | None,
+        _training(
+            "Train LoRA adapters of this rank, or 0 for none. By default 8 for a quantized or large language model."
+        ),
+    ] = None,
     batchnorm: Annotated[bool | None, _training("Restore folded BatchNorm. By default where that helps.")] = None,
     augment: Annotated[bool | None, _training("Move images at random. By default for the tasks that gain.")] = None,
     patience: Annotated[int | None, _training("Stop after so many epochs without a better score.")] = None,
@@ -83,12 +90,13 @@ def finetune(
       ovtorch finetune model.xml train/ --test test/ -o tuned.xml
       ovtorch finetune model.xml ages.csv --head age -o tuned.xml
       ovtorch finetune model.xml photos/ -o small.xml --precision int8
+      ovtorch finetune smollm2-int4/ chats.jsonl -o tuned/
     """
     from ovtorch.train.command.workflow import Job, finetune_file
     from ovtorch.train.feeding.data import DataOptions
 
     image = image_settings(size, layout, color, mean, scale, resize)
-    options = DataOptions(column_names(columns), head, task, new_head, image, alphabet)
+    options = DataOptions(column_names(columns), head, task, new_head, image, alphabet, max_length=max_length)
     job = Job(model, data, output, val, test, options, precision.value, overwrite)
     summary = finetune_file(
         job,
@@ -101,6 +109,7 @@ def finetune(
         freeze=freeze or (),
         batchnorm=batchnorm,
         augment=augment,
+        lora=lora,
         patience=patience,
         seed=seed,
         checkpoint_dir=checkpoint_dir,
@@ -126,7 +135,8 @@ def _print_summary(summary: dict[str, Any], job: "Job", *, can_resume: bool) -> 
     if summary["stopped"] == "interrupted":
         print("Interrupted. Add --resume to the same command to go on." if can_resume else "Interrupted.")
     elif epoch == 0:
-        print("No epoch beat the starting weights. Check the image settings and the targets, or try a lower --lr.")
+        suspects = "the image settings and the targets" if summary["image"] else "the targets"
+        print(f"No epoch beat the starting weights. Check {suspects}, or try a lower --lr.")
     origin = {None: "", 0: ", with the starting weights"}.get(epoch, f", from epoch {epoch}")
     origin = "" if summary["trained_on_validation"] else origin
     agrees = " The OpenVINO runtime gives the same outputs as PyTorch." if summary["matches_runtime"] else ""

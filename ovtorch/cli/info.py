@@ -4,11 +4,14 @@ import atexit
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from ovtorch.cli.output import AsJson, ModelPath, print_json, print_table
+
+if TYPE_CHECKING:
+    from ovtorch.nn.module import IRModule
 
 
 def info(
@@ -23,31 +26,65 @@ def info(
       ovtorch info model.xml --all
     """
     with _without_garbage_collection():
-        from ovtorch.data.image_format import ImageFormat
-        from ovtorch.data.readers.files import some
-        from ovtorch.data.summary import image_lines, summarize
+        from ovtorch.graph.sidecars import transformers_config
+        from ovtorch.ir.paths import models_in
         from ovtorch.nn.load import load
-        from ovtorch.tasks.head import answering, heads_of
-        from ovtorch.tasks.registry import common_name, task_of_model
+        from ovtorch.tasks.language.folders import language_folder, role_of, task_of_folder
 
-        module = load(model, device="meta")
+        folder = language_folder(model)
+        files = (models_in(folder) if folder == model else []) or [model]
+        modules = {role_of(file): load(file, device="meta") for file in files}
+        language = task_of_folder(transformers_config(folder), modules) if folder else None
+        parts = {role: _described(module, language and language.name) for role, module in modules.items()}
+    if as_json:
+        print_json(_joined({role: summary for role, (summary, _) in parts.items()}))
+        return
+    for role, (summary, facts) in parts.items():
+        _print_part(role.replace("_", " ").capitalize() if files[1:] else summary["name"] or "Model", summary, facts)
+        if everything:
+            print_table("Layers", ["op", "count"], summary["ops"].items())
+        if everything and summary["metadata"]:
+            print_table("Metadata", ["", ""], _flattened(summary["metadata"]))
+    if not everything:
+        print("--all adds the layers by op, and the metadata.")
+
+
+def _described(module: "IRModule", task_of_folder: str | None) -> tuple[dict[str, Any], list[tuple[str, object]]]:
+    """The fields of the JSON, and the first rows of the table."""
+    from ovtorch.data.image_format import ImageFormat
+    from ovtorch.data.readers.files import some
+    from ovtorch.data.summary import summarize
+    from ovtorch.tasks.head import answering, heads_of
+    from ovtorch.tasks.registry import common_name, task_of_model
+
     summary = summarize(module)
     first_image = next(filter(None, (ImageFormat.of(module, spec) for spec in module.inputs)), None)
     tasks = [task_of_model(head, first_image) for head in answering(heads_of(module))] if summary["weights"] else []
-    summary = {"task": common_name(tasks), **summary}
-    if as_json:
-        print_json(summary)
-        return
     names = dict.fromkeys(task.name if task else "not told by the file" for task in tasks)
-    facts = [("task", ", ".join(names) or "none")]
+    facts: list[tuple[str, object]] = [("task", task_of_folder or ", ".join(names) or "none")]
     facts += [(name, _listed(value)) for name, value in (summary["detector"] or {}).items() if value]
     facts += [("labels", some(task.labels, 8)) for task in tasks if task and task.labels]
-    facts += [("weights", f"{summary['weights']:,}"), ("layers", f"{summary['layers']:,}")]
+    return {"task": task_of_folder or common_name(tasks), **summary}, facts
+
+
+def _joined(parts: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    """A folder of several IRs has the fields of each under `parts`."""
+    first, *others = parts.values()
+    if not others:
+        return first
+    totals = {name: sum(part[name] for part in parts.values()) for name in ("weights", "layers")}
+    return {"task": first["task"], **totals, "parts": parts}
+
+
+def _print_part(title: str, summary: dict[str, Any], facts: list[tuple[str, object]]) -> None:
+    from ovtorch.data.summary import image_lines
+
+    facts = [*facts, ("weights", f"{summary['weights']:,}"), ("layers", f"{summary['layers']:,}")]
     facts += [
         ("IR version", summary["ir_version"]),
         *([("state", "kept between calls")] if summary["stateful"] else []),
     ]
-    print_table(summary["name"] or "Model", ["", ""], facts)
+    print_table(title, ["", ""], facts)
     for side in ("inputs", "outputs"):
         rows = [(s["name"], s["dtype"], _shape(s["shape"]), s["layout"] or "") for s in summary[side]]
         print_table(side.title(), ["name", "dtype", "shape", "layout"], rows)
@@ -55,12 +92,6 @@ def info(
         print_table(f"Images for {name}", ["", ""], image_lines(image))
     if schemes := _quantization(summary["quantization"]):
         print_table("Quantization", ["", ""], schemes)
-    if not everything:
-        print("--all adds the layers by op, and the metadata.")
-        return
-    print_table("Layers", ["op", "count"], summary["ops"].items())
-    if summary["metadata"]:
-        print_table("Metadata", ["", ""], _flattened(summary["metadata"]))
 
 
 def _listed(value: object) -> str:

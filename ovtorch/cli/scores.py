@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-_PERCENTAGES = ("accuracy", "rank1", "rank5", "cer")
+_PERCENTAGES = ("accuracy", "rank1", "rank5", "cer", "wer", "exact_match")
 
 
 def metric_name(name: str) -> str:

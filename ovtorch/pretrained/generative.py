@@ -20,7 +20,7 @@ from ovtorch.pretrained.base import IRPreTrainedModel, require_inputs
 from ovtorch.pretrained.decoding import Decoder, Past, read_cache, write_cache
 from ovtorch.pretrained.encoders import Embedder, positions_under
 from ovtorch.pretrained.layout import View, name_of, show_members
-from ovtorch.pretrained.loss import IGNORED, chunked_loss, summed_loss
+from ovtorch.pretrained.loss import IGNORED, chunked_losses, summed_loss
 from ovtorch.pretrained.twins import adopt_twins, find_twins
 
 
@@ -107,13 +107,15 @@ class LanguageModel(IRPreTrainedModel, GenerationMixin):
             return {"logits": head(features[:, kept])}
         if (targets := targets.to(features.device)).shape != features.shape[:2]:
             raise IRError(f"labels must have the shape {list(features.shape[:2])}, not {list(targets.shape)}.")
+        vocabulary = self._layouts[self.main_role].vocabulary or features.size(-1)
+        if token_loss := kwargs.get("token_loss"):  # takes logits and targets, and gives a row for each token
+            return {"loss": torch.cat(chunked_losses(head, features, targets, vocabulary, token_loss))}
         count = kwargs.get("num_items_in_batch")
         # Trainer passes that count where it takes the model's own loss, and in training it reads nothing else.
         skips_logits = kwargs.get("skip_logits", self.training and count is not None)
         count = torch.as_tensor((targets != IGNORED).sum() if count is None else count, device=features.device)
         if skips_logits:
-            vocabulary = self._layouts[self.main_role].vocabulary or features.size(-1)
-            return {"loss": chunked_loss(head, features, targets, vocabulary) / count.clamp(min=1)}
+            return {"loss": torch.stack(chunked_losses(head, features, targets, vocabulary)).sum() / count.clamp(min=1)}
         logits = head(features)
         return {"loss": summed_loss(logits, targets) / count.clamp(min=1), "logits": logits[:, kept]}
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-import torch
 from torch import Tensor
 from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
@@ -15,14 +14,20 @@ def summed_loss(logits: Tensor, targets: Tensor) -> Tensor:
     return F.cross_entropy(logits.float().flatten(0, -2), targets.flatten(), ignore_index=IGNORED, reduction="sum")
 
 
-def chunked_loss(head: Callable[[Tensor], Tensor], features: Tensor, targets: Tensor, vocabulary: int) -> Tensor:
-    """`summed_loss(head(features), targets)`. Only tokens with a target reach the head, a chunk at a time."""
+def chunked_losses(
+    head: Callable[[Tensor], Tensor],
+    features: Tensor,
+    targets: Tensor,
+    vocabulary: int,
+    loss: Callable[[Tensor, Tensor], Tensor] = summed_loss,
+) -> list[Tensor]:
+    """`loss(head(features), targets)` of each chunk of the tokens that have a target. Only those reach the head."""
 
     def loss_of(rows: Tensor, wanted: Tensor) -> Tensor:
-        return summed_loss(head(rows[None]), wanted)
+        return loss(head(rows[None])[0], wanted)
 
     counted, size = targets != IGNORED, max(LOGITS_AT_ONCE // vocabulary, 1)
     *earlier, last = zip(features[counted].split(size), targets[counted].split(size), strict=True)
     # The backward pass starts with the last chunk, so computing that one again would free nothing.
     losses = [checkpoint(loss_of, *chunk, use_reentrant=False) for chunk in earlier]
-    return torch.stack([*losses, loss_of(*last)]).sum()
+    return [*losses, loss_of(*last)]

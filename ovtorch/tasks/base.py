@@ -14,6 +14,7 @@ from torch.utils import _pytree as pytree
 from ovtorch.data.augment import Augmentation, Warp
 from ovtorch.data.drawing import captioned
 from ovtorch.data.image_format import ImageFormat, Placement
+from ovtorch.data.readers.files import some
 from ovtorch.data.readers.listing import Column
 from ovtorch.data.tiling import Tiling
 from ovtorch.graph.interface import TensorSpec
@@ -293,6 +294,15 @@ class Task:
     def is_comparable(self, other: "Task") -> bool:
         """Whether another file's task takes the same data for the same targets, so that their scores compare."""
         return other.name == self.name
+
+    def mismatch(self, other: "Task") -> str | None:
+        """Why the scores of another file's task don't compare with this one's, if they don't."""
+        if other.name != self.name:
+            return f"its task on this data is {other.name}, not {self.name}."
+        if not self.is_comparable(other):
+            known = f": {some(other.head.labels)}" if other.head.labels else ""
+            return f"it doesn't know the data's classes. It has {other.head.width} others{known}."
+        return None
 
     # Predictions.
 

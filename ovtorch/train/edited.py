@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import replace
+from typing import Any
 
 from torch import nn
 
@@ -9,13 +10,16 @@ from ovtorch.converting.convert import convert
 from ovtorch.ir.errors import IRError
 from ovtorch.nn.module import IRModule
 from ovtorch.nn.snapshot import is_edited
+from ovtorch.tasks.language.folders import pretrained_in
 from ovtorch.train.feeding.data import TaskData
 from ovtorch.train.feeding.network import loaded_in
 from ovtorch.train.fitting import fit_to_tasks
 
 
-def as_loaded(model: nn.Module) -> IRModule:
+def as_loaded(model: nn.Module) -> Any:
     """`model`, or if that is edited, a loaded model that computes the same."""
+    if pretrained_in(model):
+        return model
     if loaded_in(model) and is_edited(model):
         return convert(model).load()
     if not isinstance(model, IRModule):

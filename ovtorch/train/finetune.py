@@ -13,14 +13,17 @@ from torch import nn
 
 from ovtorch.ir.errors import IRError, counted
 from ovtorch.ir.files import PathLike
-from ovtorch.nn.load import load
+from ovtorch.nn.module import IRModule
 from ovtorch.tasks.alphabet import Symbols
 from ovtorch.tasks.base import BATCH_SIZE
+from ovtorch.tasks.language.folders import pretrained_in
+from ovtorch.train.adapters import has_adapters
 from ovtorch.train.control import deferred_interrupt
 from ovtorch.train.edited import as_loaded, described_for
 from ovtorch.train.evaluation.evaluate import evaluation_of
 from ovtorch.train.evaluation.scoring import Scores
 from ovtorch.train.feeding.data import DataOptions, TaskData, training_data
+from ovtorch.train.feeding.models import open_model, reader_of
 from ovtorch.train.feeding.objective import Loss
 from ovtorch.train.fitting import fit_to_tasks
 from ovtorch.train.processes import join_processes
@@ -70,6 +73,8 @@ def finetune(
     task: str | None = None,
     alphabet: Symbols | None = None,
     augment: bool | None = None,
+    lora: int | None = None,
+    max_length: int | None = None,
     collate_fn: Callable[[list[Any]], Any] | None = None,
     epochs: int | None = None,
     lr: float | None = None,
@@ -94,7 +99,7 @@ def finetune(
     weights become trainable. Under `torchrun` or `accelerate launch`, the processes share out the batches.
 
     Args:
-        model: a model from `load`, its path, or any module, such as one around it. It is left as it is.
+        model: a model from `load` or `from_pretrained`, its path, or any module. It is left as it is.
         train_data: a Dataset or DataLoader of `(inputs, target)` pairs, or tensors or arrays as `(inputs, targets)`.
             Several inputs are a tuple or a mapping by name; a mapping may also hold the target, as "labels".
             Or the path of data in any form that the command takes. The model then gets a new head if it needs one,
@@ -109,6 +114,9 @@ def finetune(
             None takes those that the file records, or that its answers on the data show.
         augment: whether images are moved at random, with their masks and points. None does so in runs of 15
             epochs or more, for the tasks that gain by it, unless the data is a Dataset or DataLoader of your own.
+        lora: the rank of LoRA adapters to train in place of the weights, or 0 for none. None is 8 for a language
+            model's folder that is quantized or large, and otherwise 0.
+        max_length: for text from a path, the most tokens of an example. None is what the model takes.
         collate_fn: makes a batch of a Dataset's examples.
         epochs: None takes from 3 to 30, enough for about 300 steps. A text recogniser that can't read the data yet
             gets 1,000 steps.
@@ -152,16 +160,19 @@ def finetune(
         checkpoint_dir=None if checkpoint_dir is None else Path(checkpoint_dir),
         resume=resume,
         num_workers=num_workers,
+        lora=lora,
+        shares_frozen=isinstance(model, str | os.PathLike) or isinstance(train_data, TaskData),
     )
-    model = load(model) if isinstance(model, str | os.PathLike) else model
-    if not isinstance(model, nn.Module):
-        raise IRError(f"expected a module or the path of an IR, not a {type(model).__name__}.")
+    model = given = open_model(model, train_data, quantized="trainable" if lora == 0 else "packed")
     processes, target = join_processes(device)
     home = next((parameter.device for parameter in model.parameters()), target)
     reporter, test_data, held_out = Reporter(progress and processes.is_main_process), None, None
     if any(isinstance(data, str | os.PathLike) for data in (train_data, val_data)):
-        model, train_data = _from_paths(model, train_data, val_data, alphabet, recipe, reporter)
+        options = DataOptions(task=task, alphabet=alphabet, max_length=max_length)
+        model, train_data = _from_paths(model, train_data, val_data, options, seed, reporter)
         test_data = train_data.parts.get("test")
+    elif max_length is not None:
+        raise IRError("max_length= is for text that is read from a path. Leave it out.")
     if isinstance(train_data, TaskData):
         run, held_out = _run_on_parts(model, train_data, recipe, target, reporter)
     elif (patience or metric) and val_data is None:
@@ -170,25 +181,26 @@ def finetune(
         run = run_training(model, train_data, val_data, recipe, target, reporter)
     with deferred_interrupt():  # the trained model is returned all the same
         test = evaluation_of(run.model, test_data, batch_size or BATCH_SIZE).scores() if test_data else None
-    done = run.progress
+    done, tuned = run.progress, run.model.to(home)
+    if (folder := pretrained_in(given)) and isinstance(tuned, IRModule):  # its IR has read the data
+        tuned = folder.with_network(tuned, list(train_data.tasks[0].labels))
     return FinetuneResult(
-        run.model.to(home), done.history, done.baseline, done.best_epoch, run.stopped, reporter.choices, test, held_out
+        tuned, done.history, done.baseline, done.best_epoch, run.stopped, reporter.choices, test, held_out
     )
 
 
 def _from_paths(
-    model: nn.Module, train: Any, validation: Any, alphabet: Symbols | None, recipe: Recipe, reporter: Reporter
+    model: nn.Module, train: Any, validation: Any, options: DataOptions, seed: int, reporter: Reporter
 ) -> tuple[nn.Module, TaskData]:
-    loaded = as_loaded(model)
+    loaded = as_loaded(model := reader_of(model, train))
     if not all(isinstance(data, str | os.PathLike | None) for data in (train, validation)):
         raise IRError("give both train_data and val_data as paths, or neither.")
-    options, validation = DataOptions(task=recipe.task, alphabet=alphabet), validation and Path(validation)
-    data = training_data(loaded, Path(train), options, validation=validation, test=None, seed=recipe.seed)
+    data = training_data(loaded, Path(train), options, validation=validation and Path(validation), test=None, seed=seed)
     for topic, text in data.notes:
         reporter.note(topic, text)
     if loaded is not model:
         return described_for(model, loaded, data), data
-    return fit_to_tasks(loaded, data, recipe.seed, reporter.note), data
+    return fit_to_tasks(loaded, data, seed, reporter.note), data
 
 
 def _run_on_parts(
@@ -203,7 +215,8 @@ def _run_on_parts(
     epochs = math.ceil(len(first.progress.history) / 3)
     everything = replace(train, rows=np.union1d(train.rows, validation.rows))
     recipe = replace(first.recipe, epochs=epochs, lr=_LAST_RATE * (first.recipe.lr or 0), augment=False)
-    recipe = replace(recipe, batchnorm=False, checkpoint_dir=None, resume=False)
+    recipe = replace(recipe, batchnorm=False, checkpoint_dir=None, resume=False, shares_frozen=True)
+    recipe = replace(recipe, lora=None if has_adapters(first.model) else 0)
     with deferred_interrupt():
         scores = evaluation_of(first.model, validation, recipe.batch_size or BATCH_SIZE).scores()
         reporter.note(

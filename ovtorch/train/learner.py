@@ -11,6 +11,7 @@ from torch.utils import _pytree as pytree
 from ovtorch.data.augment import Augmentation
 from ovtorch.nn.channels_last import training_channels_last
 from ovtorch.nn.introspection import blueprint_of
+from ovtorch.tasks.language.folders import pretrained_in
 from ovtorch.train.feeding.batches import Batch
 from ovtorch.train.feeding.gradients import missing_gradient
 from ovtorch.train.feeding.network import Network, loaded_in
@@ -65,7 +66,9 @@ class Learner(nn.Module):
         }
 
     def require_gradient(self, sample: Batch) -> None:
-        if not self.eval()(sample).requires_grad:
+        # In eval mode no statistics move, but neither are activations checkpointed.
+        self.train(bool(getattr(pretrained_in(self.network.model), "is_activation_checkpointing", False)))
+        if not self(sample).requires_grad:
             raise missing_gradient(self.network.model, sample, [task.head.index for task in self.network.tasks])
 
     def augmented(self, batch: Batch, progress: float) -> Batch:

@@ -5,7 +5,6 @@ import math
 import statistics
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import ExitStack
-from typing import Any
 
 import torch
 from torch import nn
@@ -17,7 +16,6 @@ from ovtorch.graph.edits.head import heads_before
 from ovtorch.graph.query import QUANTIZERS
 from ovtorch.graph.roles import Role, matches_glob
 from ovtorch.ir.errors import IRError, suggest
-from ovtorch.layers.adapters import is_tuner
 from ovtorch.layers.quantized import is_packed, make_trainable
 from ovtorch.nn.audit import has_own_layers
 from ovtorch.nn.customization import is_plain
@@ -30,9 +28,12 @@ from ovtorch.nn.snapshot import is_edited, snapshot
 from ovtorch.nn.trainable import with_parents
 from ovtorch.tasks.base import Task
 from ovtorch.tasks.head import answering, heads_of
+from ovtorch.tasks.language.folders import pretrained_in
+from ovtorch.train.adapters import has_adapters
 from ovtorch.train.batchnorm import folded_convolutions, restore_batchnorm
 from ovtorch.train.feeding.batches import Batch
 from ovtorch.train.feeding.network import Network, fixed_batch, loaded_in
+from ovtorch.train.memory import shared_weights
 from ovtorch.train.reporting import Note
 
 LEAST_BATCHNORM_ROWS = 8
@@ -53,13 +54,15 @@ def editable_in(model: nn.Module) -> list[IRModule]:
     return [inner for inner in loaded_in(model) if is_plain(inner) and not (is_shared(inner) or is_edited(inner))]
 
 
-def trainable_copy(model: nn.Module, editable: Collection[IRModule], rows: int, note: Note) -> nn.Module:
-    """A copy that takes batches of `rows` and whose weights can take small steps."""
-    replacements: dict[int, Any] = {}
+def trainable_copy(
+    model: nn.Module, editable: Collection[IRModule], rows: int, note: Note, *, adapted: bool, shares: bool
+) -> nn.Module:
+    """A copy that takes batches of `rows`, and whose weights can take small steps unless it is to be `adapted`."""
+    replacements = shared_weights(model) if shares else {}
     for inner in editable:
         new, parameters = inner, list(inner.parameters())
         is_backbone = inner is not model and parameters and not any(p.requires_grad for p in parameters)
-        if is_packed(inner) and not is_backbone:
+        if is_packed(inner) and not (is_backbone or adapted):
             new = rebuild(new, quantized="trainable")
             note("quantization", "training through the quantizers; the weights are saved in the file's form again")
         if (size := fixed_batch(inner)) and (size, rows) != (1, 1):
@@ -70,8 +73,10 @@ def trainable_copy(model: nn.Module, editable: Collection[IRModule], rows: int, 
                 note("batch", f"run {'one example' if size == 1 else f'{size} examples'} at a time, since {error}")
         replacements |= {id(inner): new} if new is not inner else {}
     model = copy.deepcopy(model, replacements)
+    if adapted:
+        return model
     for inner in loaded_in(model):
-        if is_packed(inner) and not (has_own_layers(inner) or any(map(is_tuner, inner.modules())) or _is_frozen(inner)):
+        if is_packed(inner) and not (has_own_layers(inner) or has_adapters(inner) or _is_frozen(inner)):
             make_trainable(inner)
             note("quantization", "training through the quantizers; the weights are saved in the file's form again")
     if any(p.requires_grad and p.dtype in (torch.float16, torch.bfloat16) for p in model.parameters()):
@@ -181,10 +186,11 @@ def _has_restored_batchnorm(model: nn.Module) -> bool:
 def default_lr(model: nn.Module, *, heads_only: bool, shrinkage: float) -> float:
     """BatchNorm makes a network indifferent to the scale of its weights. Without it, larger ones need smaller steps.
 
-    The rule gives the rates that are customary for BERT (5e-5), MiniLM (1e-4) and adapters (1e-3). A batch that
-    has shrunk to a share of the usual one gives noisier steps, which are made smaller.
+    The rule gives the rates that are customary for BERT (5e-5), MiniLM (1e-4) and adapters (1e-3, or 3e-4 on
+    7 billion weights). A batch that has shrunk to a share of the usual one gives noisier steps, which are made smaller.
     """
-    rate = min(_LARGEST_HEAD_LR if heads_only else _LARGEST_LR, 0.5 / math.sqrt(_count(model)))
+    reach = 1.5 if pretrained_in(model) and has_adapters(model) else 0.5
+    rate = min(_LARGEST_HEAD_LR if heads_only else _LARGEST_LR, reach / math.sqrt(_count(model)))
     rate = _LARGEST_LR if _has_restored_batchnorm(model) else rate
     return float(f"{rate * shrinkage**0.75:.1g}")
 

@@ -32,6 +32,8 @@ class Recipe:
     checkpoint_dir: Path | None
     resume: bool
     num_workers: int
+    lora: int | None = None
+    shares_frozen: bool = False  # the copy may share them with the model, since no user holds that
     smooths_labels: bool | None = None  # None does so where the run passes over its data many times
     picks_epoch: bool = True  # if not, only the last epoch competes with the starting weights
 
@@ -42,8 +44,10 @@ class Recipe:
             raise IRError(
                 f"loss= takes a function of the outputs and the target, such as nn.L1Loss(), not {self.loss!r}."
             )
+        if self.lora is True:
+            raise IRError("lora= takes the rank of the adapters, such as 8.")
         self._require_at_least(1, Integral, "epochs", "batch_size", "patience", "gradient_accumulation_steps")
-        self._require_at_least(0, Integral, "seed", "num_workers")
+        self._require_at_least(0, Integral, "seed", "num_workers", "lora")
         self._require_at_least(0, Real, "lr", "weight_decay", "max_grad_norm")
         if self.mixed_precision not in (None, "no", "bf16", "fp16"):
             raise IRError(f"the mixed precision must be 'no', 'bf16' or 'fp16', not {self.mixed_precision!r}.")

@@ -16,17 +16,21 @@ from ovtorch.ir.errors import IRError
 from ovtorch.nn.dry_run import dry_run
 from ovtorch.nn.module import IRModule
 from ovtorch.tasks.base import BATCH_SIZE, Task
+from ovtorch.tasks.language.folders import pretrained_in
 from ovtorch.train import preparation
+from ovtorch.train.adapters import add_adapters, lora_rank
 from ovtorch.train.checkpoints import Progress, open_checkpoint
 from ovtorch.train.control import deferred_interrupt, own_randomness, reseed
 from ovtorch.train.feeding.batches import Batch, Rows, as_loader, with_batches_of
 from ovtorch.train.feeding.examples import Examples
 from ovtorch.train.feeding.network import Network
 from ovtorch.train.feeding.objective import Loss, Objective, takes_logits, tasks_for_tensors
+from ovtorch.train.feeding.texts import require_own_loss
 from ovtorch.train.feeding.whole_images import on_patches, with_shapes_of
 from ovtorch.train.identity import Identity
 from ovtorch.train.learner import Learner, channel_axis
 from ovtorch.train.loop import Loop, shard
+from ovtorch.train.memory import checkpointing, own_trained_weights
 from ovtorch.train.processes import own_accelerator
 from ovtorch.train.recipe import Recipe
 from ovtorch.train.reporting import Reporter
@@ -49,7 +53,8 @@ def run_training(
 ) -> Run:
     """`model` is left as it is. Its trained copy is on `device`, in eval mode."""
     checkpoint, note = open_checkpoint(recipe.checkpoint_dir, recipe.resume), reporter.note
-    full_size = None
+    require_own_loss(model, train_data, has_loss=bool(recipe.loss or recipe.metric))
+    rank, shares, full_size = lora_rank(model, recipe.lora), recipe.shares_frozen and bool(pretrained_in(model)), None
     if isinstance(train_data, Examples) and train_data.tasks[0].tiling and isinstance(whole := model, IRModule):
         model, train_data = on_patches(whole, train_data, note)
         full_size = None if model is whole else whole
@@ -62,6 +67,10 @@ def run_training(
         shrinkage = 1 if train_data.tasks[0].head.is_map else size / usual  # each pixel is a target of its own
         if size < usual:
             note("batch size", f"{size}, so that the few examples make more steps")
+        if (parts := math.ceil(size / train_data.fitting(size))) > 1:
+            size, accumulation = size // parts, recipe.gradient_accumulation_steps * parts
+            note("batch size", f"{size}, with {accumulation} batches in a step, since the examples are long")
+            recipe = replace(recipe, gradient_accumulation_steps=accumulation)
     recipe = replace(recipe, batch_size=size)
     loader = partial(as_loader, batch_size=size, num_workers=recipe.num_workers, collate_fn=recipe.collate_fn)
     train, validation = loader(train_data, shuffle=True), None if val_data is None else loader(val_data, shuffle=False)
@@ -77,13 +86,19 @@ def run_training(
         def editable(model: nn.Module) -> list[IRModule]:
             return [inner for inner in preparation.editable_in(model) if inner is model or not resumed_keys]
 
-        model = preparation.trainable_copy(model, editable(model), samples[0].rows, note).to(device)
+        rows = samples[0].rows
+        model = preparation.trainable_copy(model, editable(model), rows, note, adapted=rank > 0, shares=shares)
+        if rank:
+            add_adapters(model, rank, note)
+        model.to(device)
         tasks = _tasks(model, samples[0], train, validation, recipe.loss, recipe.task)
         train = with_batches_of(tasks[0], train, model) if len(tasks) == 1 else train
         heads_only = preparation.spare_other_heads(model, [task.head.index for task in tasks], note)
         preparation.freeze_matching(model, recipe.freeze, note)
         for name, parameter in model.named_parameters():
             parameter.requires_grad_(parameter.requires_grad or name in resumed_keys)
+        if shares:
+            own_trained_weights(model)
         identity = Identity.of(model, train, validation) if recipe.checkpoint_dir else None
         for inner in _wanting_batchnorm(editable(model), recipe.batchnorm, samples[0], tasks):
             model = preparation.with_batchnorm(Network(model, samples[0], tasks), inner, samples, note)
@@ -97,7 +112,12 @@ def run_training(
         recipe = replace(recipe, metric=_on(device, recipe.metric))
         learner.augmentation = _augmentation(recipe, tasks, samples[0], train)
         learner.smooths_labels = bool(recipe.smooths_labels)
-        with learner.channels_last(), network.tapping(), learner.ranges.observing():
+        with (
+            learner.channels_last(),
+            network.tapping(),
+            learner.ranges.observing(),
+            checkpointing(model, train.dataset, size, device, note),
+        ):
             learner.require_gradient(samples[0])
             del samples
             loop = Loop(learner, share, validation, recipe, identity, accelerator, reporter)

@@ -28,10 +28,11 @@ def json_fields(found: Assessment) -> dict[str, Any]:
 def _of_file(entrant: Entrant) -> dict[str, Any]:
     scores, image = entrant.scores, entrant.data and entrant.data.image
     return {
-        "file": str(entrant.xml),
+        "file": str(entrant.path),
         "metrics": scores and dict(scores),
         "intervals": scores and scores.intervals,
         "by_class": scores and scores.by_class,
+        "too_long": entrant.data.too_long if entrant.data else [],
         "image": image and image.describe(),
         "better_image": entrant.better_image or None,
         "size_bytes": entrant.size,

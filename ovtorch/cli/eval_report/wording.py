@@ -110,8 +110,8 @@ def reading_tables(found: Assessment) -> Iterator[Table]:
 
 def file_names(found: Assessment) -> list[str]:
     """As short as tells the files apart."""
-    paths = [entrant.xml for entrant in (found.ours, found.theirs) if entrant]
-    names = [path.name for path in paths]
+    paths = [entrant.path for entrant in (found.ours, found.theirs) if entrant]
+    names = [path.name or str(path) for path in paths]
     return names if len(set(names)) == len(names) else [str(path) for path in paths]
 
 
@@ -138,6 +138,6 @@ def _size(count: int) -> str:
 def _latency(entrant: Entrant) -> str:
     if entrant.seconds is None:
         return "-"
-    milliseconds, batch = entrant.seconds * 1000, fixed_batch(entrant.model) or 1
+    milliseconds, batch = entrant.seconds * 1000, 1 if entrant.is_folder else fixed_batch(entrant.model) or 1
     text = f"{milliseconds:.3g} ms" if milliseconds < 100 else f"{milliseconds:,.0f} ms"
     return text if batch == 1 else f"{text} for {batch}"

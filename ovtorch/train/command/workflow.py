@@ -7,27 +7,32 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from torch import nn
+
 from ovtorch.data.clients import model_api
 from ovtorch.data.image_format import image_input
+from ovtorch.exporting.folder import is_folder
 from ovtorch.exporting.ir import Precision
 from ovtorch.graph.model_info import section_of
 from ovtorch.ir.errors import IRError, gist
 from ovtorch.ir.paths import find_bin, find_xml
 from ovtorch.nn.load import load
 from ovtorch.nn.module import IRModule
+from ovtorch.pretrained.loading import from_pretrained
 from ovtorch.tasks.base import BATCH_SIZE
 from ovtorch.train.command import curves, int8
+from ovtorch.train.command.checking import matches_runtime
 from ovtorch.train.command.drift import drift
 from ovtorch.train.command.keeping import curves_output, float_output, require_room, save_somewhere
 from ovtorch.train.control import deferred_interrupt
 from ovtorch.train.evaluation.evaluate import evaluation_of
 from ovtorch.train.evaluation.scoring import Scores
 from ovtorch.train.feeding.data import DataOptions, TaskData, load_at_size, training_data
+from ovtorch.train.feeding.models import folder_for
 from ovtorch.train.finetune import FinetuneResult, finetune
 from ovtorch.train.fitting import fit_to_tasks
 from ovtorch.train.processes import join_processes
 from ovtorch.train.reporting import Reporter
-from ovtorch.verify.checking import check
 
 
 @dataclass(frozen=True)
@@ -44,14 +49,15 @@ class Job:
 
 def finetune_file(job: Job, **training: Any) -> dict[str, Any] | None:
     """The fields of `ovtorch finetune --json`; None in all processes but the first. `training` goes to `finetune`."""
-    require_room(job.model, [job.output], overwrite=job.overwrite)
+    folder = folder_for(job.model, job.data)
+    require_room(folder or job.model, [job.output], overwrite=job.overwrite)
     processes, device = join_processes(training.get("device"))
     reporter, seed = Reporter(training.get("progress", True) and processes.is_main_process), training.get("seed", 0)
     if seed < 0:
         raise IRError(f"seed must be a whole number from 0 up, not {seed}.")
-    original = load_at_size(job.model, job.options)
+    original = _open_folder(folder, job, training.get("lora")) if folder else load_at_size(job.model, job.options)
     # What training gives is saved first, so that it is there whatever quantizing does.
-    quantizes = job.precision == "int8" and not int8.is_quantized(original)
+    quantizes = job.precision == "int8" and not folder and not int8.is_quantized(original)
     trained = float_output(job.output) if quantizes else job.output
     if quantizes:
         int8.require_nncf()
@@ -75,18 +81,31 @@ def finetune_file(job: Job, **training: Any) -> dict[str, Any] | None:
         with _telling_where(trained):
             batch_size, runtime = training.get("batch_size") or BATCH_SIZE, job.output if quantizes else None
             cost = _quantize(trained, job, data, seed, batch_size, notices) if quantizes else None
-            saved, after = load(job.output, device=device), result.held_out or (cost["int8"] if cost else None)
+            saved = (from_pretrained if folder else load)(job.output, device=device)
+            after = result.held_out or (cost["int8"] if cost else None)
             return {
                 "file": str(job.output),
                 "curves": _draw(result, curves_output(job.output), notices),
                 **_described(data, result),
                 **_scored(start.to(device), saved, data, after, batch_size, runtime),
                 "int8": cost,
-                "drift": drift(original.to(device), saved, data),
+                "drift": {} if folder else drift(original.to(device), saved, data),
                 "model_api": _model_api_limit(original, saved, data),
-                "matches_runtime": _matches_runtime(saved, job.output, data, notices),
+                "matches_runtime": matches_runtime(result.model, saved, data.parts["validation"], notices),
                 "warnings": notices,
             }
+
+
+def _open_folder(folder: Path, job: Job, lora: int | None) -> Any:
+    if not is_folder(job.output):
+        raise IRError(f"a language model is saved with its tokenizer, so {str(job.output)!r} must be a folder's name.")
+    model: Any = from_pretrained(folder, quantized="trainable" if lora == 0 else "packed")
+    if job.precision == "int8" and not any(map(int8.is_quantized, model.networks.values())):
+        raise IRError(
+            "--precision int8 is not for a language model. Export it with `optimum-cli export openvino "
+            "--weight-format int8`, and tune that folder."
+        )
+    return model
 
 
 @contextmanager
@@ -108,6 +127,7 @@ def _described(data: TaskData, result: FinetuneResult) -> dict[str, Any]:
     task = data.tasks[0]
     return {
         "examples": {split: len(part) for split, part in data.parts.items()},
+        "too_long": data.too_long,
         "image": data.image and data.image.describe(),
         "new_head": next(filter(None, (each.new_outputs for each in data.tasks)), None),
         "labels": list(task.labels) if task.labels and list(task.labels) != task.head.labels else None,
@@ -120,7 +140,7 @@ def _described(data: TaskData, result: FinetuneResult) -> dict[str, Any]:
 
 
 def _scored(
-    start: IRModule, saved: IRModule, data: TaskData, after: Scores | None, batch_size: int, runtime: Path | None
+    start: nn.Module, saved: nn.Module, data: TaskData, after: Scores | None, batch_size: int, runtime: Path | None
 ) -> dict[str, Any]:
     """`after` is the validation score, if that is known. `runtime` is the saved file, if the runtime is to score it."""
 
@@ -166,20 +186,7 @@ def _draw(result: FinetuneResult, path: Path, notices: list[str]) -> str | None:
     return str(path)
 
 
-def _matches_runtime(saved: IRModule, file: Path, data: TaskData, notices: list[str]) -> bool | None:
-    """None if the check could not be made."""
-    try:
-        report = check(file, next(int8.calls_of(saved, data.parts["validation"])))
-    except (IRError, OSError) as error:
-        problem = str(error)
-    else:
-        if not (problem := report.error or ""):
-            return report.ok
-    notices.append(f"The file could not be checked in the OpenVINO runtime: {problem}")
-    return None
-
-
-def _model_api_limit(original: IRModule, saved: IRModule, data: TaskData) -> str | None:
+def _model_api_limit(original: IRModule, saved: Any, data: TaskData) -> str | None:
     """Why Model API can't feed the saved file as it was trained, if that program takes it for one of its own."""
     if not data.image or "model_type" not in section_of(saved.metadata, "model_info"):
         return None

@@ -8,23 +8,26 @@ from typing import Any
 
 import torch
 
-from ovtorch.data.readers.files import some
 from ovtorch.data.readers.splits import split_named
 from ovtorch.data.synthetic import example_inputs
 from ovtorch.ir.errors import IRError
 from ovtorch.ir.paths import find_bin, find_xml
 from ovtorch.nn.load import load
 from ovtorch.nn.module import IRModule
+from ovtorch.pretrained.loading import from_pretrained
 from ovtorch.saving import save
+from ovtorch.tasks.language.base import xml_of
 from ovtorch.train.evaluation.evaluate import evaluation_of
 from ovtorch.train.evaluation.intervals import Difference, differences
-from ovtorch.train.evaluation.latency import Call, latencies
+from ovtorch.train.evaluation.latency import latencies
 from ovtorch.train.evaluation.scoring import Evaluation, Scores
 from ovtorch.train.evaluation.worst import Example, worst_examples
 from ovtorch.train.feeding.batches import Batch, as_loader
 from ovtorch.train.feeding.data import DataOptions, TaskData, image_format, load_at_size, scoring_data
 from ovtorch.train.feeding.examples import Examples
+from ovtorch.train.feeding.folder_calls import Call, first_calls
 from ovtorch.train.feeding.image_trial import settle_image_format
+from ovtorch.train.feeding.models import folder_for
 from ovtorch.train.feeding.network import call_inputs, fixed_batch
 from ovtorch.train.processes import join_processes
 
@@ -43,10 +46,10 @@ class Job:
 
 @dataclass
 class Entrant:
-    """One file. If it can't be scored on the data, `problem` says why, and it has only its size and latency."""
+    """One file, or a language model's folder. If it can't be scored on the data, `problem` says why."""
 
-    xml: Path
-    model: IRModule
+    path: Path  # of the .xml, or of that folder
+    model: Any
     is_resized: bool  # by --size, so that the file itself doesn't take these inputs
     data: TaskData | None = None
     evaluation: Evaluation | None = None
@@ -56,14 +59,21 @@ class Entrant:
     seconds: float | None = None  # for one call
 
     @classmethod
-    def load(cls, path: Path, options: DataOptions) -> "Entrant":
+    def load(cls, path: Path, options: DataOptions, data: Path) -> "Entrant":
+        if folder := folder_for(path, data):
+            return cls(folder, from_pretrained(folder), False)
         model = load_at_size(path, options)
         is_resized = bool(options.image.get("size")) and model.inputs != load(path, device="meta").inputs
         return cls(find_xml(path), model, is_resized)
 
     @property
     def size(self) -> int:
-        return sum(path.stat().st_size for path in (self.xml, find_bin(self.xml)) if path.is_file())
+        files = map(xml_of, self.model.networks.values()) if self.is_folder else [self.path]
+        return sum(path.stat().st_size for xml in files for path in (xml, find_bin(xml)) if path.is_file())
+
+    @property
+    def is_folder(self) -> bool:
+        return not isinstance(self.model, IRModule)
 
     @property
     def examples(self) -> Examples:
@@ -72,7 +82,7 @@ class Entrant:
 
     def source(self, job: Job) -> IRModule | Path | None:
         """What the runtime runs, if it is to."""
-        return (self.model if self.is_resized else self.xml) if job.runtime else None
+        return (self.model if self.is_resized else self.path) if job.runtime else None
 
     def score(self, job: Job, device: torch.device) -> None:
         self.evaluation = evaluation_of(self.model.to(device), self.examples, job.batch_size, runtime=self.source(job))
@@ -111,7 +121,7 @@ def assess(job: Job, *, with_worst: bool = False) -> Assessment:
     if job.runtime and job.device not in (None, "cpu"):
         raise IRError("--device is PyTorch's, and --runtime scores on the CPU. Leave out one of them.")
     _, device = join_processes("cpu" if job.runtime else job.device)
-    ours = Entrant.load(job.model, job.options)
+    ours = Entrant.load(job.model, job.options, job.data)
     split, ours.data = scoring_data(ours.model, job.data, job.options, job.split)
     theirs = _rival(job.against, job, split, ours) if job.against else None
     ours.score(job, device)
@@ -133,11 +143,13 @@ def assess(job: Job, *, with_worst: bool = False) -> Assessment:
 
 def _rival(path: Path, job: Job, split: str, ours: Entrant) -> Entrant:
     """The other file. The user's image options apply only to the settings that it doesn't state itself."""
-    stated = image_format(load(path, device="meta"), {})
+    if bool(folder_for(path, job.data)) != ours.is_folder:
+        raise IRError(f"only one of the two models reads this data, so {str(path)!r} is no rival. Compare like models.")
+    stated = None if ours.is_folder else image_format(load(path, device="meta"), {})
     given = {name: value for name, value in job.options.image.items() if stated and stated.sources[name] == "assumed"}
     names = {task.name for task in ours.examples.tasks}  # the file that ours was tuned from may not tell its task
     options = replace(job.options, image=given, task=job.options.task or (names.pop() if len(names) == 1 else None))
-    theirs = Entrant.load(path, options)
+    theirs = Entrant.load(path, options, job.data)
     try:
         _, data = scoring_data(theirs.model, job.data, options, split)
     except IRError as error:
@@ -151,13 +163,8 @@ def _rival(path: Path, job: Job, split: str, ours: Entrant) -> Entrant:
 def _mismatch(ours: Examples, theirs: Examples) -> str | None:
     if len(ours) != len(theirs) or len(ours.tasks) != len(theirs.tasks):
         return "it takes other examples or targets from the data."
-    for task, other in zip(ours.tasks, theirs.tasks, strict=True):
-        if other.name != task.name:
-            return f"its task on this data is {other.name}, not {task.name}."
-        if not task.is_comparable(other):
-            known = f": {some(other.head.labels)}" if other.head.labels else ""
-            return f"it doesn't know the data's classes. It has {other.head.width} others{known}."
-    return None
+    pairs = zip(ours.tasks, theirs.tasks, strict=True)
+    return next(filter(None, (task.mismatch(other) for task, other in pairs)), None)
 
 
 def _differences(ours: Evaluation, theirs: Entrant) -> dict[str, Difference]:
@@ -168,6 +175,9 @@ def _differences(ours: Evaluation, theirs: Entrant) -> dict[str, Difference]:
 
 
 def _time(ours: Entrant, theirs: Entrant) -> None:
+    if ours.is_folder:
+        _time_folders(ours, theirs)
+        return
     own = _first_inputs(ours)
     if theirs.data:
         other = _first_inputs(theirs)
@@ -177,12 +187,21 @@ def _time(ours: Entrant, theirs: Entrant) -> None:
     with tempfile.TemporaryDirectory(prefix="ovtorch-") as folder:
         calls = []
         for index, (entrant, inputs) in enumerate([(ours, own), (theirs, other)]):
-            xml = Path(folder, f"{index}.xml") if entrant.is_resized else entrant.xml
+            xml = Path(folder, f"{index}.xml") if entrant.is_resized else entrant.path
             if entrant.is_resized:
                 save(entrant.model, xml)
             calls.append(Call(xml, entrant.model, inputs))
         seconds = latencies(calls)
     ours.seconds, theirs.seconds = seconds
+
+
+def _time_folders(ours: Entrant, theirs: Entrant) -> None:
+    """One call of each IR on a short example, which is about the wait for the first token."""
+    if not theirs.data:
+        raise IRError("they don't take the same examples.")
+    own, other = (first_calls(entrant.model.cpu(), entrant.examples) for entrant in (ours, theirs))
+    seconds = latencies([*own, *other])
+    ours.seconds, theirs.seconds = sum(seconds[: len(own)]), sum(seconds[len(own) :])
 
 
 def _first_inputs(entrant: Entrant) -> list[Any]:

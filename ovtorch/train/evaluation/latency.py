@@ -2,25 +2,17 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from pathlib import Path
 from statistics import median
-from typing import Any, NamedTuple
 
 from ovtorch.data.results import as_array
 from ovtorch.ir.errors import IRError
 from ovtorch.ir.paths import find_bin
 from ovtorch.nn.introspection import admit
-from ovtorch.nn.module import IRModule
+from ovtorch.train.feeding.folder_calls import Call
 from ovtorch.verify.runners import RuntimeRunner
 from ovtorch.verify.runtime import Runtime, RuntimeFailure
 
 _TURNS, _SECONDS_PER_TURN = 7, 0.04
-
-
-class Call(NamedTuple):
-    xml: Path
-    model: IRModule  # as loaded from there
-    inputs: Sequence[Any]
 
 
 def latencies(calls: Sequence[Call]) -> list[float]:

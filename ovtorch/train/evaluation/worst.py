@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from textwrap import shorten
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -10,7 +12,9 @@ from torch import Tensor
 from ovtorch.data.image_format import ImageFormat
 from ovtorch.data.images import load_image
 from ovtorch.data.placement import Placement, place
+from ovtorch.data.readers.language.prompts import as_name
 from ovtorch.ir.files import PathLike
+from ovtorch.nn.dry_run import dry_run
 from ovtorch.nn.module import IRModule
 from ovtorch.tasks.base import Prediction, Records, Task, mapped
 from ovtorch.train.evaluation.evaluate import scoring
@@ -18,9 +22,11 @@ from ovtorch.train.evaluation.scoring import Evaluation
 from ovtorch.train.feeding.data import image_format
 from ovtorch.train.feeding.examples import Examples
 from ovtorch.train.feeding.objective import Objective
+from ovtorch.train.feeding.texts import TextExamples
 
 _SHOWN, _CANDIDATES = 12, 500
 _LONGEST_SIDE = 448
+_LONGEST_NAME = 300
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,8 @@ def worst_examples(
     picks = [_worst_rows(task, records) for task, records in zip(evaluation.tasks, evaluation.records, strict=True)]
     if not (rows := sorted({row for scores in picks for row in scores})):
         return [[] for _ in picks]
+    if isinstance(examples, TextExamples):
+        return [[_text_example(model, examples, row, score) for row, score in picks[0].items()]]
     found, image = {}, examples.image or image_format(model, {})
     with scoring(model, examples.subset(rows), 1, runtime=runtime) as (network, batches):
         for row, batch in zip(rows, batches, strict=True):
@@ -54,6 +62,16 @@ def worst_examples(
                     captions = task.caption(said) if said.keys() & true.keys() else None, task.caption(true)
                     found[index, row] = Example(examples.name(row), picks[index][row], *captions, pictures)
     return [[found[index, row] for row in scores] for index, scores in enumerate(picks)]
+
+
+def _text_example(model: Any, examples: TextExamples, row: int, score: float) -> Example:
+    """With the answer that the model gives by itself, if the example asks for one."""
+    task, example, name, said = examples.tasks[0], examples[row], examples.name(row), None
+    if example.source is not None:
+        name = f"{name}: {shorten(as_name(example.source), _LONGEST_NAME)}"
+        with dry_run(model):
+            said = task.caption(task.answer(model, [task.prompt(example.source)])[0])
+    return Example(name, score, said, example.truth, {})
 
 
 def _first(values: Tensor) -> Tensor:

@@ -114,6 +114,7 @@ def as_loader(
     if isinstance(source, Examples):
         collate_fn = source.collate
         batch_size = 1 if source.image_sizes is not None and not source.patch else batch_size
+        batch_size = batch_size if shuffle else source.fitting(batch_size)
         if shuffle and (sampler := source.tasks[0].batch_sampler(source.values_of(), batch_size)):
             return DataLoader(source, batch_sampler=sampler, num_workers=num_workers, collate_fn=collate_fn)
     return DataLoader(

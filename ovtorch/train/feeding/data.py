@@ -7,16 +7,18 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import accumulate, permutations
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ovtorch.data.image_format import ImageFormat, image_input, is_upscaled
 from ovtorch.data.images import open_image
 from ovtorch.data.readers.files import folded, some
+from ovtorch.data.readers.language.layouts import read_texts, without_repeats
 from ovtorch.data.readers.layouts import read_data
 from ovtorch.data.readers.listing import Column, Listing
 from ovtorch.data.readers.parts import without_leaks
@@ -30,14 +32,18 @@ from ovtorch.nn.module import IRModule
 from ovtorch.tasks.alphabet import Symbols, read_symbols
 from ovtorch.tasks.base import Request, Task
 from ovtorch.tasks.head import Head, answering, head_named, heads_of
+from ovtorch.tasks.language.base import LanguageTask
+from ovtorch.tasks.language.folders import pretrained_in, task_class
 from ovtorch.tasks.registry import task_of_columns
 from ovtorch.train.feeding.batches import Batch
 from ovtorch.train.feeding.examples import Examples, read_example
 from ovtorch.train.feeding.image_trial import settle_image_format
 from ovtorch.train.feeding.inference import device_of, for_batches
 from ovtorch.train.feeding.network import Network
+from ovtorch.train.feeding.texts import TextExamples
 from ovtorch.train.feeding.whole_images import measured, settled, shapes_at_size
 
+_TOO_LONG = "too long"
 _HELD_OUT, _MOST_HELD_OUT = 0.2, 5000
 _BATCH = 16
 _USUAL_SIZE = (224, 224)
@@ -57,15 +63,37 @@ class DataOptions:
     image: Mapping[str, Any] = field(default_factory=dict)  # settings of an ImageFormat
     alphabet: Symbols | None = None
     threshold: float | None = None
+    max_length: int | None = None  # of an example, in tokens
+    max_new_tokens: int | None = None
 
     def __post_init__(self) -> None:
         if self.threshold is not None and not 0 <= self.threshold <= 1:
             raise IRError(f"the threshold is a score from 0 to 1, not {self.threshold!r}.")
+        for name, count in self._of_texts.items():
+            if count is not None and not (isinstance(count, Integral) and count > 0):
+                raise IRError(f"--{name} is a number of tokens from 1 up, not {count!r}.")
+
+    @property
+    def _of_texts(self) -> dict[str, int | None]:
+        return {"max-length": self.max_length, "max-new-tokens": self.max_new_tokens}
+
+    def language_task(self, model: nn.Module) -> LanguageTask:
+        """That of a model from `from_pretrained`, with what these options say about it."""
+        unused = {"head": self.head, "alphabet": self.alphabet, "threshold": self.threshold, **self.image}
+        _refuse(unused, "doesn't apply to a model for text or speech")
+        inner = pretrained_in(model)
+        return task_class(inner, self.task).of(inner, self.max_length, self.max_new_tokens)
 
     def heads_of(self, model: IRModule) -> list[Head]:
         """With what these options say about them."""
+        _refuse(self._of_texts, "is for a language model's folder, on text or speech")
         symbols = () if self.alphabet is None else read_symbols(self.alphabet)
         return [replace(head, alphabet=symbols, threshold=self.threshold) for head in heads_of(model)]
+
+
+def _refuse(options: Mapping[str, Any], reason: str) -> None:
+    if given := [name for name, value in options.items() if value is not None]:
+        raise IRError(f"--{given[0]} {reason}. Leave it out.")
 
 
 @dataclass(frozen=True)
@@ -79,13 +107,18 @@ class TaskData:
     held_out: bool = False  # the validation part was taken from the training data
 
     @property
+    def too_long(self) -> list[str]:
+        """Which examples were cut or left out, in words."""
+        return [text for topic, text in self.findings if topic == _TOO_LONG]
+
+    @property
     def notes(self) -> list[tuple[str, str]]:
         """What was found in the data and how its images are read, in words, by topic."""
         return [*self.findings, *(image_lines(self.image.describe()) if self.image else ())]
 
 
 def training_data(
-    model: IRModule, path: Path, options: DataOptions, *, validation: Path | None, test: Path | None, seed: int
+    model: Any, path: Path, options: DataOptions, *, validation: Path | None, test: Path | None, seed: int
 ) -> TaskData:
     """Without validation data, a share of the training data is held out. Test data is never used for that."""
     found = _read(model, path, options)
@@ -94,9 +127,10 @@ def training_data(
     listings = {"train": train, **found}
     for split, other in (("validation", validation), ("test", test)):
         listings |= {split: _part(_read(model, other, options), other, split)} if other else {}
-    if test and all(isinstance(listing.inputs[0][0], str) for listing in listings.values()):
+    apart = without_repeats if pretrained_in(model) else without_leaks
+    if test and not any(isinstance(listing.inputs[0], np.ndarray) for listing in listings.values()):
         for split in [split for split in listings if split != "test"]:
-            listings |= without_leaks({split: listings[split], "test": listings["test"]})
+            listings |= apart({split: listings[split], "test": listings["test"]})
     data = _fitted(model, listings, options, training=True)
     if "validation" not in data.parts:
         whole = data.parts["train"]
@@ -116,7 +150,7 @@ def training_data(
     return replace(data, findings=[("data", summary), *data.findings])
 
 
-def scoring_data(model: IRModule, path: Path, options: DataOptions, split: str | None) -> tuple[str, TaskData]:
+def scoring_data(model: Any, path: Path, options: DataOptions, split: str | None) -> tuple[str, TaskData]:
     """The name of a split, and the data with that part alone. By default it is the one least used in training."""
     found = _read(model, path, options)
     if split is None:
@@ -141,7 +175,9 @@ def load_at_size(path: Path, options: DataOptions) -> IRModule:
     return load(path, shapes=shapes) if (shapes := shapes_at_size(model, image.layout, size)) else model
 
 
-def _read(model: IRModule, path: Path, options: DataOptions) -> dict[str, Listing]:
+def _read(model: Any, path: Path, options: DataOptions) -> dict[str, Listing]:
+    if inner := pretrained_in(model):
+        return read_texts(path, task_class(inner, options.task).reader, options.columns)
     if not model.inputs:
         raise IRError("the model has no input, so it can't be given data.")
     if len(model.inputs) == 2 and any(is_upscaled(*pair) for pair in permutations(model.inputs)):
@@ -160,7 +196,7 @@ def _part(found: dict[str, Listing], path: Path, split: str) -> Listing:
 
 
 def _fitted(
-    model: IRModule,
+    model: Any,
     listings: dict[str, Listing],
     options: DataOptions,
     *,
@@ -169,6 +205,8 @@ def _fitted(
 ) -> TaskData:
     """The parts `beside` aren't used, but may have classes that the others lack."""
     first, *others = [*listings.values(), *(beside or {}).values()]
+    if pretrained_in(model):
+        return _fitted_texts(options.language_task(model), listings, [first, *others], options, training=training)
     columns = [first.targets, *(_like(first, other) for other in others)]
     image, heads = _image_format(list(listings.values()), model, options.image), options.heads_of(model)
     spans = _columns_by_head(heads, first, options.head)
@@ -192,6 +230,25 @@ def _fitted(
     notes = [("task", f"{task.name}{f' for {task.head.name!r}' if heads[1:] else ''}: {task.found}") for task in tasks]
     notes += [("note", remark) for remark in dict.fromkeys(r for each in listings.values() for r in each.remarks)]
     return TaskData(tasks, image, examples, notes)
+
+
+def _fitted_texts(
+    task: LanguageTask,
+    listings: Mapping[str, Listing],
+    parts: Sequence[Listing],
+    options: DataOptions,
+    *,
+    training: bool,
+) -> TaskData:
+    """`parts` are the `listings`, and then those beside them."""
+    if odd := next((part for part in parts if len(part.inputs) != len(parts[0].inputs)), None):
+        raise IRError(f"one part of the data goes {parts[0].found}, but another {odd.found}. Make them alike.")
+    request = Request(task.head, [part.targets for part in parts], None, options.new_head, training=training)
+    task, examples, remarks = task.for_data(request, parts[0]), {}, []
+    for split, listing in listings.items():
+        examples[split], too_long = TextExamples.of(task, listing)
+        remarks += [*(("note", remark) for remark in listing.remarks), *((_TOO_LONG, each) for each in too_long)]
+    return TaskData([task], None, examples, [("task", f"{task.name}: {task.found}"), *dict.fromkeys(remarks)])
 
 
 def _logits(

@@ -51,6 +51,10 @@ class Examples(Dataset[Any]):
         by_name = {task.head.name: task.collate(each) for task, each in zip(self.tasks, targets, strict=True)}
         return list(map(torch.stack, inputs)), by_name if self.names_outputs else by_name[self.tasks[0].head.name]
 
+    def fitting(self, batch_size: int) -> int:
+        """So many examples, or fewer if more would take too much memory at once."""
+        return batch_size
+
     def subset(self, indices: Sequence[int] | np.ndarray) -> "Examples":
         return replace(self, rows=self.rows[indices])
 

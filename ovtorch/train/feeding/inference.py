@@ -38,11 +38,15 @@ class _RuntimeNetwork(Network):
     def run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         model: Any = self.model
         values = [x.to(spec.dtype) for x, spec in zip(admit(model, kwargs or args), model.inputs, strict=True)]
-        try:
-            outputs = [output.value for output in self.runner.run([values])[0]]
-        except RuntimeFailure as error:
-            raise IRError(f"{error} `ovtorch check` may show why.") from None
+        outputs = run_in(self.runner, values)
         return outputs if outputs[1:] else outputs[0]
+
+
+def run_in(runner: RuntimeRunner, inputs: list[Any]) -> list[Any]:
+    try:
+        return [output.value for output in runner.run([inputs])[0]]
+    except RuntimeFailure as error:
+        raise IRError(f"{error} `ovtorch check` may show why.") from None
 
 
 @contextmanager

@@ -23,6 +23,7 @@ from ovtorch.nn.module import IRModule
 from ovtorch.tasks.base import Logits, Tapped, Task
 from ovtorch.tasks.endings import Ending
 from ovtorch.tasks.head import Head, heads_of
+from ovtorch.tasks.language.base import LanguageTask
 from ovtorch.train.feeding.batches import Batch
 
 
@@ -40,20 +41,25 @@ class Network(nn.Module):
     """
 
     def __init__(self, model: nn.Module, sample: Batch | None = None, tasks: Sequence[Task] = ()) -> None:
-        """`sample` is needed unless `model` is an IRModule."""
+        """`sample` is needed unless `model` is an IRModule, or the task is one that calls the model itself."""
         super().__init__()
         self.model, self.tasks = model, tuple(tasks)
         self._loaded = loaded_in(model)
         self._batch_size = min(filter(None, map(fixed_batch, self._loaded)), default=None)
         self._tapped: defaultdict[int, dict[int, Tapped]] = defaultdict(dict)  # by output, and place among its taps
         self._owners: list[tuple[Head, IRModule | None]] = []
-        if isinstance(model, IRModule) and (sample is None or has_own_layers(model)):
+        self._caller = next((task for task in tasks if isinstance(task, LanguageTask)), None)
+        if self._caller:
+            self._owners = [(self._caller.head, None)]
+        elif isinstance(model, IRModule) and (sample is None or has_own_layers(model)):
             self._owners = [(head, model) for head in heads_of(model)]
         elif sample:
             self._owners = self._trace_heads(sample)
         self.heads = [head for head, _ in self._owners]
 
     def forward(self, batch: Batch) -> Forward:
+        if self._caller:
+            return Forward(logits := self._caller.run(self.model, batch.kwargs, batch.target), [logits])
         tiling = self.tasks[0].tiling if self.tasks and [x.ndim for x in batch.args] == [4] else None
         return self._in_tiles(batch.args[0], tiling) if tiling else self._in_parts(batch)
 

@@ -1,5 +1,6 @@
 """The work of `ovtorch predict`: from files to a log of predictions and a folder of results."""
 
+import os
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -7,10 +8,10 @@ from typing import Any
 
 from ovtorch.ir.atomic import replacing
 from ovtorch.ir.errors import IRError
+from ovtorch.train.prediction.answers import Answer, BasePredictor
 from ovtorch.train.prediction.folder import DOCUMENT, TABLE, PredictionFolder, has_arrays, without_arrays
 from ovtorch.train.prediction.log import PredictionLog
-from ovtorch.train.prediction.predict import Answer, Predictor
-from ovtorch.train.prediction.sources import files_at
+from ovtorch.train.prediction.sources import is_path
 
 
 class FilePrediction:
@@ -21,9 +22,11 @@ class FilePrediction:
         stopped: why the run ended early, if it did.
     """
 
-    def __init__(self, predictor: Predictor, inputs: Sequence[Path], output: Path | None, *, needs_files: bool) -> None:
+    def __init__(
+        self, predictor: BasePredictor, inputs: Sequence[str], output: Path | None, *, needs_files: bool
+    ) -> None:
         self._predictor, self._inputs, self._output, self._needs_files = predictor, inputs, output, needs_files
-        self.files = [file for path in inputs for file in files_at(path)]
+        self.files = predictor.listed(inputs)
         self.folder: PredictionFolder | None = None
         self.stopped = ""
         if output:
@@ -54,7 +57,11 @@ class FilePrediction:
 
     def _open(self, path: Path) -> None:
         self.folder = PredictionFolder(path)
-        self.files = list(self.folder.admit(list(self._inputs)))
+        paths = [Path(each) for each in self._inputs if os.path.exists(each)]  # noqa: PTH110 (a text may be too long)
+        if all(map(is_path, self.files)):
+            self.files = list(self.folder.admit(paths))
+        else:
+            self.folder.require_apart(paths)
 
     def _written(self, answer: Answer) -> dict[str, Any]:
         if not self.folder and self._needs_files and has_arrays(answer.fields):

@@ -31,6 +31,7 @@ class PredictionFolder:
         """Raises IRError if the folder can't be written, or if it holds files that predictions could replace."""
         self.path, self._root = path, ""
         self._subfolders = [path / name for name in (_PICTURES, *_FOLDERS.values())]
+        self._own = [each.resolve() for each in (*self._subfolders, path / TABLE, path / DOCUMENT)]
         self._taken: dict[str, int] = {}
         for folder in self._subfolders:
             if folder.exists() and not (folder / _MARKER).exists() and (folder.is_file() or any(contents(folder))):
@@ -46,23 +47,26 @@ class PredictionFolder:
             if not any(map(is_path, first)):
                 return chain(first, items)
             items = [*first, *items]
-        own = [path.resolve() for path in (*self._subfolders, self.path / TABLE, self.path / DOCUMENT)]
         admitted, parents = [], set()
         for item in items:
             if not is_path(item):
                 admitted.append(item)
                 continue
-            admitted += (files := files_at(item, [self.path.resolve(), *own]))
-            if endangered := next((file for file in files if is_inside(file, own)), None):
-                raise IRError(f"predictions could overwrite the input {endangered!r}. Choose another output folder.")
+            admitted += (files := files_at(item, [self.path.resolve(), *self._own]))
+            self.require_apart(files)
             parents.add(_absolute(item) if Path(item).is_dir() else _absolute(item).parent)
         is_one_drive = len({parent.anchor for parent in parents}) == 1
         self._root = os.path.commonpath(parents) if is_one_drive else ""
         return admitted
 
+    def require_apart(self, inputs: Iterable[Any]) -> None:
+        if endangered := next((os.fspath(path) for path in inputs if is_inside(path, self._own)), None):
+            raise IRError(f"predictions could overwrite the input {endangered!r}. Choose another output folder.")
+
     def write(self, source: Source, fields: Mapping[str, Prediction], picture: Image.Image | None = None) -> str | None:
         """Gives each of `fields` that has an array its `file`, and returns the path of the picture."""
-        name, parts = self._name(source), [(key, each) for each in fields.values() for key in _FOLDERS if key in each]
+        parts = [(key, each) for each in fields.values() for key in _FOLDERS if key in each]
+        name = self._name(source) if parts or picture else ""
         for index, (key, prediction) in enumerate(parts):
             image = mask_image(prediction[key]) if key == "mask" else _as_image(prediction[key])
             prediction["file"] = self._save(image, _FOLDERS[key], f"{index}/{name}.png" if parts[1:] else f"{name}.png")

@@ -3,8 +3,7 @@
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
-from itertools import chain, groupby
+from itertools import chain, groupby, islice
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
@@ -21,21 +20,24 @@ from ovtorch.data.placement import Placement, place
 from ovtorch.ir.errors import IRError
 from ovtorch.ir.files import PathLike
 from ovtorch.nn.dry_run import dry_run
-from ovtorch.nn.load import load
 from ovtorch.nn.module import IRModule
 from ovtorch.nn.snapshot import unwrap
 from ovtorch.tasks.alphabet import Symbols
-from ovtorch.tasks.base import Prediction, Task, mapped
+from ovtorch.tasks.base import Task, mapped
 from ovtorch.tasks.head import answering, head_named
+from ovtorch.tasks.language.folders import language_folder, pretrained_in
 from ovtorch.tasks.registry import common_name, task_of_model
 from ovtorch.train.feeding.batches import Batch
 from ovtorch.train.feeding.data import DataOptions, image_format
 from ovtorch.train.feeding.examples import read_example
 from ovtorch.train.feeding.inference import device_of, with_logits
+from ovtorch.train.feeding.models import open_model, reader_of
 from ovtorch.train.feeding.network import Network
 from ovtorch.train.feeding.whole_images import settled
+from ovtorch.train.prediction.answers import Answer, BasePredictor
 from ovtorch.train.prediction.folder import PredictionFolder
-from ovtorch.train.prediction.sources import Source, as_items, sources_in
+from ovtorch.train.prediction.sources import Source, as_items, files_at, sources_in
+from ovtorch.train.prediction.texts import TextPredictor
 
 _PLAIN_TASK = "regression"  # it gives an output's values as they are
 _MOST_PLAIN_VALUES = 10_000  # more are a map or a detector's raw boxes, and megabytes of JSON for each image
@@ -51,6 +53,7 @@ def predict(
     head: str | None = None,
     alphabet: Symbols | None = None,
     threshold: float | None = None,
+    max_new_tokens: int | None = None,
     output: PathLike | None = None,
     batch_size: int | None = None,
 ) -> Iterator[dict[str, Any]]:
@@ -61,23 +64,28 @@ def predict(
     gives a warning, and a dict with its `input` and an `error`.
 
     Args:
-        model_or_path: a model from `load`, or its path. It is left as it is.
+        model_or_path: a model from `load` or `from_pretrained`, or its path. It is left as it is.
         inputs: a path, a folder, an image or an array, or an iterable of these. Arrays of uint8 are images, and other
-            arrays are fed as they are. An array with the input's batch axis holds several examples.
+            arrays are fed as they are. An array with the input's batch axis holds several examples. A language
+            model takes texts, chats, pairs, recordings, and files of these.
         task: the name of the task. Without it, a file that doesn't tell its task gives its output's `values`.
         head: the name of the one output to use.
         alphabet: a text recogniser's characters in the order of its classes, or a file with one a line.
         threshold: the score above which a detector reports an object. None takes the file's, or else 0.25 for a YOLO
             and 0.5 for an SSD.
+        max_new_tokens: the longest answer of a model that writes text. None is 256.
         output: a folder in which each `mask` or `image` is also written. The prediction then names it as `file`.
         batch_size: the examples in a batch. By default 16, or fewer if they are large.
 
     Raises:
         IRError: the inputs or the task don't suit the model, or none of the inputs can be read.
     """
-    model = unwrap(model_or_path) if isinstance(model_or_path, nn.Module) else load(model_or_path)
-    predictor = Predictor(model, DataOptions(task=task, head=head, alphabet=alphabet, threshold=threshold), batch_size)
-    items = as_items(inputs, model.inputs)
+    options = DataOptions(task=task, head=head, alphabet=alphabet, threshold=threshold, max_new_tokens=max_new_tokens)
+    first = inputs
+    if _may_be_language(model_or_path) and isinstance(inputs, Iterator):
+        inputs = chain(first := list(islice(inputs, 1)), inputs)
+    predictor = predictor_for(model_or_path, first, options, batch_size)
+    items = predictor.items(inputs)
     folder = None if output is None else PredictionFolder(Path(output))
     items = folder.admit(items) if folder else items
 
@@ -92,42 +100,28 @@ def predict(
     return predictions()
 
 
-@dataclass
-class Answer:
-    """One example on its way through the model. It ends with `fields`, by output name, or with an `error`."""
-
-    source: Source
-    inputs: Sequence[Tensor] = ()
-    placement: Placement | None = None
-    fields: dict[str, Prediction] = field(default_factory=dict)
-    error: str = ""
-
-    @property
-    def prediction(self) -> dict[str, Any]:
-        if self.error:
-            return {"input": self.source.name, "error": self.error}
-        first, *others = heads = self.fields.values()
-        if not others:
-            return {"input": self.source.name, **first}
-        has_values = all("values" in each for each in heads)
-        values = {"values": [value for each in heads for value in each["values"]]} if has_values else {}
-        return {"input": self.source.name, **values, "outputs": self.fields}
+def _may_be_language(model_or_path: Any) -> bool:
+    return bool((pretrained_in if isinstance(model_or_path, nn.Module) else language_folder)(model_or_path))
 
 
-class Predictor:
-    """A model with a task for each of its heads.
+def predictor_for(
+    model_or_path: Any, first: Any, options: DataOptions, batch_size: int | None, device: str | None = None
+) -> BasePredictor:
+    """`first` is the inputs, or the first of them."""
+    model = open_model(model_or_path, first, device=device)
+    if pretrained_in(model) and pretrained_in(model := reader_of(model, first)):
+        return TextPredictor(pretrained_in(model), options, batch_size)
+    return Predictor(unwrap(model), options, batch_size)
 
-    Attributes:
-        task_name: that of all heads. None if they differ, or if the file doesn't tell.
-        untold: the heads whose task is unknown, and which give their values as they are.
-    """
+
+class Predictor(BasePredictor):
+    """For an IR, on images and arrays."""
 
     def __init__(self, model: IRModule, options: DataOptions, batch_size: int | None = None) -> None:
-        if batch_size is not None and batch_size < 1:
-            raise IRError(f"a batch can't hold {batch_size} examples. Give a batch size of 1 or more.")
+        super().__init__(model, batch_size)
         if not model.inputs:
             raise IRError("the model has no input, so it can't be given any.")
-        self.model, self.batch_size, self.image = model, batch_size, image_format(model, options.image)
+        self.image = image_format(model, options.image)
         self._image_options = [name for name, value in options.image.items() if value is not None]
         heads = options.heads_of(model)
         heads = answering(heads) if options.head is None else [head_named(heads, options.head)]
@@ -142,26 +136,15 @@ class Predictor:
                 f"{_PLAIN_TASK} gives its {large.size:,} values as they are."
             )
         tasks = (task or task_of_model(head, self.image, _PLAIN_TASK) for head, task in zip(heads, told, strict=True))
-        self.tasks: list[Task] = list(filter(None, tasks))
+        self.tasks = list(filter(None, tasks))
 
-    def run(self, items: Iterable[Any]) -> Iterator[Answer]:
-        """Raises IRError if there are inputs, but no answer for any."""
-        answers, failed = self._answers(items), list[Answer]()
-        for answer in answers:
-            if not answer.error:
-                yield from (*failed, answer)
-                yield from answers
-                return
-            failed.append(Answer(answer.source, error=answer.error))
-        if failed:
-            raise IRError(failed[0].error + (f" The other {len(failed) - 1} inputs failed too." if failed[1:] else ""))
+    def items(self, inputs: Any) -> Iterable[Any]:
+        return as_items(inputs, self.model.inputs)
 
-    def caption(self, answer: Answer) -> str:
-        captions = {task.head.name: task.caption(answer.fields[task.head.name]) for task in self.tasks}
-        return "; ".join(f"{name}: {text}" if self.tasks[1:] else text for name, text in captions.items())
+    def listed(self, inputs: Iterable[str]) -> list[Any]:
+        return [file for path in inputs for file in files_at(Path(path))]
 
     def draw(self, answer: Answer) -> Image.Image | None:
-        """The example's image with the predictions on it. None if it has no image."""
         if answer.source.image is not None:
             pixels = load_image(answer.source.image).clip(0, 255).round().astype("uint8")
         elif self.image and answer.placement:

@@ -1,0 +1,1 @@
+"""Data for language models: chats, texts and recordings, from JSON Lines and tables."""

@@ -1,0 +1,1 @@
+"""The tasks of models from `from_pretrained` that read or write text."""
