@@ -16,6 +16,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, DistributedSampler
 
 from ovtorch.ir.errors import IRError, counted
+from ovtorch.nn.tensors import gathered
 from ovtorch.train.checkpoints import FILE_NAME, Progress, write_checkpoint
 from ovtorch.train.control import derive_seed, reseed
 from ovtorch.train.evaluation.scoring import Evaluation, tally
@@ -25,6 +26,7 @@ from ovtorch.train.learner import Learner
 from ovtorch.train.preparation import layer_rates
 from ovtorch.train.recipe import Recipe
 from ovtorch.train.reporting import Reporter
+from ovtorch.train.sharding import is_sharded, placed_like, whole
 
 _WARM_UP = 0.1  # of all steps
 
@@ -74,7 +76,9 @@ class Loop:
         groups = [{"params": matrices, "weight_decay": recipe.weight_decay}, {"params": vectors, "weight_decay": 0.0}]
         groups += [{"params": [p], "weight_decay": recipe.weight_decay, "rate": rate} for p, rate in rates.items()]
         optimizer = torch.optim.AdamW(groups, self.lr, fused=learner.device.type in ("cpu", "cuda") or None)
-        self.replica, self.optimizer = accelerator.prepare(learner, optimizer)
+        self.is_sharded = any(map(is_sharded, self.parameters.values()))
+        self.replica = accelerator.prepare_model(learner, evaluation_mode=self.is_sharded)  # that mode leaves out DDP
+        self.optimizer = accelerator.prepare_optimizer(optimizer)
         self.accumulation: int = accelerator.gradient_accumulation_steps
         self.epoch_steps = math.ceil(len(train) / self.accumulation)
 
@@ -112,7 +116,7 @@ class Loop:
             self._write_checkpoint()
             if self.validation and progress.batches and self._is_best(self._validate()):
                 progress.best_epoch, progress.best_weights = None, {}
-        self.model.load_state_dict(progress.best_weights, strict=False)
+        self._load(progress.best_weights)
         return ending
 
     def _ending(self) -> str | None:
@@ -178,7 +182,9 @@ class Loop:
         if not math.isfinite(loss):
             raise self._diverged(f"the loss became {loss}")
         norm = self.accelerator.clip_grad_norm_(self.parameters.values(), self.recipe.max_grad_norm or math.inf)
-        if not (self.accelerator.scaler or norm.isfinite()):  # the scaler skips such a step, and tries a lower scale
+        if not (
+            self.accelerator.scaler or (norm := gathered(norm)).isfinite()
+        ):  # the scaler skips such a step, and tries a lower scale
             raise self._diverged(f"the gradient became {norm.item()}")
         for group in self.optimizer.param_groups:
             share = schedule(self._step_number(), self.epoch_steps * self.epochs)
@@ -215,7 +221,8 @@ class Loop:
         assert self.validation is not None
         learner = self.learner.eval()
         metric: Any = self.recipe.metric
-        count, index = self.accelerator.num_processes, self.accelerator.process_index
+        # Shards can only be called together, so each process then scores all batches.
+        count, index = (1, 0) if self.is_sharded else (self.accelerator.num_processes, self.accelerator.process_index)
         broadcast(list(self.learner.statistics().values()))  # each process has followed its own batches
         reseed(learner.device, self.recipe.seed)
         share: Any = enumerate(self.validation)
@@ -223,7 +230,7 @@ class Loop:
         batches = ((place, Batch.of(batch, self.model).to(learner.device)) for place, batch in share)
         keeps_state = hasattr(metric, "compute")  # a Metric of torchmetrics
         tallies = tally(learner.network, learner.objective, batches, metric.update if keeps_state else metric)
-        scores = Evaluation.of(learner.network.tasks, gather_object(tallies)).summary()
+        scores = Evaluation.of(learner.network.tasks, tallies if self.is_sharded else gather_object(tallies)).summary()
         if keeps_state:
             scores["metric"] = float(metric.compute())
             metric.reset()
@@ -247,26 +254,30 @@ class Loop:
 
     def _changing_weights(self) -> dict[str, Tensor]:
         """Copies of what training changes. Frozen weights need no room in a checkpoint."""
-        changing = self.parameters | self.learner.statistics()
-        return {name: tensor.detach().to("cpu", copy=True) for name, tensor in changing.items()}
+        return whole(self.parameters | self.learner.statistics())
+
+    def _load(self, weights: dict[str, Tensor]) -> None:
+        own = {name: placed_like(self.parameters.get(name), values) for name, values in weights.items()}
+        self.model.load_state_dict(own, strict=False)
 
     def _order(self) -> dict[str, int]:
         """What decides which examples an epoch has already seen."""
         return {"seed": self.recipe.seed, "batches": len(self.train), "processes": self.accelerator.num_processes}
 
     def _write_checkpoint(self) -> None:
-        if self.recipe.checkpoint_dir and self.accelerator.is_main_process:
-            state = self.optimizer.state
+        if self.recipe.checkpoint_dir and (self.accelerator.is_main_process or self.is_sharded):
+            state = {name: self.optimizer.state[p] for name, p in self.parameters.items() if p in self.optimizer.state}
             contents = {
                 "weights": self._changing_weights(),
-                "optimizer": {name: state[p] for name, p in self.parameters.items() if p in state},
+                "optimizer": {name: whole(moments) for name, moments in state.items()} if self.is_sharded else state,
                 "scaler": self.accelerator.scaler.state_dict() if self.accelerator.scaler else {},
                 "identity": self.identity and vars(self.identity),
                 "progress": vars(self.progress),
                 "order": self._order(),
             }
             try:
-                write_checkpoint(self.recipe.checkpoint_dir, contents)
+                if self.accelerator.is_main_process:
+                    write_checkpoint(self.recipe.checkpoint_dir, contents)
             except IRError as error:  # the weights are still in memory, and the next attempt may succeed
                 self.reporter.say("checkpoint", f"{error} Training goes on.")
                 warnings.warn(f"A checkpoint was not written: {error}", stacklevel=5)
@@ -292,11 +303,13 @@ class Loop:
                 f"the checkpoint stopped inside an epoch with {checkpoint['order']}, but this run has {self._order()}. "
                 "Resume with the same data, batch size, seed and number of processes."
             )
-        self.model.load_state_dict(checkpoint["weights"], strict=False)
+        self._load(checkpoint["weights"])
         names = {parameter: name for name, parameter in self.parameters.items()}
         in_order = [names[p] for group in self.optimizer.param_groups for p in group["params"]]
         moments = {
-            i: checkpoint["optimizer"][name] for i, name in enumerate(in_order) if name in checkpoint["optimizer"]
+            i: {key: placed_like(self.parameters[name], x) for key, x in checkpoint["optimizer"][name].items()}
+            for i, name in enumerate(in_order)
+            if name in checkpoint["optimizer"]
         }
         self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
         if checkpoint["scaler"] and self.accelerator.scaler:

@@ -11,7 +11,7 @@ from accelerate.utils import parse_flag_from_env, patch_environment
 
 from ovtorch.ir.errors import IRError
 
-# Checkpoints, the best epoch and `save` need whole weights, so each process holds a copy of the model.
+# Checkpoints, the best epoch and `save` need whole weights, so any sharding is left to train/sharding.py.
 _SHARDING = ("ACCELERATE_USE_FSDP", "ACCELERATE_USE_DEEPSPEED", "ACCELERATE_USE_MEGATRON_LM")
 
 

@@ -17,7 +17,7 @@ from ovtorch.nn.dry_run import dry_run
 from ovtorch.nn.module import IRModule
 from ovtorch.tasks.base import BATCH_SIZE, Task
 from ovtorch.tasks.language.folders import pretrained_in
-from ovtorch.train import preparation
+from ovtorch.train import preparation, sharding
 from ovtorch.train.adapters import add_adapters, lora_rank
 from ovtorch.train.checkpoints import Progress, open_checkpoint
 from ovtorch.train.control import deferred_interrupt, own_randomness, reseed
@@ -51,7 +51,7 @@ class Run:
 def run_training(
     model: nn.Module, train_data: Any, val_data: Any, recipe: Recipe, device: torch.device, reporter: Reporter
 ) -> Run:
-    """`model` is left as it is. Its trained copy is on `device`, in eval mode."""
+    """`model` is left as it is. Its trained copy is in eval mode, on `device` unless it was sharded."""
     checkpoint, note = open_checkpoint(recipe.checkpoint_dir, recipe.resume), reporter.note
     require_own_loss(model, train_data, has_loss=bool(recipe.loss or recipe.metric))
     rank, shares, full_size = lora_rank(model, recipe.lora), recipe.shares_frozen and bool(pretrained_in(model)), None
@@ -90,7 +90,8 @@ def run_training(
         model = preparation.trainable_copy(model, editable(model), rows, note, adapted=rank > 0, shares=shares)
         if rank:
             add_adapters(model, rank, note)
-        model.to(device)
+        shards = sharding.wants_sharding(model, train.dataset, accelerator)
+        model.to("cpu" if shards else device)
         tasks = _tasks(model, samples[0], train, validation, recipe.loss, recipe.task)
         train = with_batches_of(tasks[0], train, model) if len(tasks) == 1 else train
         heads_only = preparation.spare_other_heads(model, [task.head.index for task in tasks], note)
@@ -104,6 +105,12 @@ def run_training(
             model = preparation.with_batchnorm(Network(model, samples[0], tasks), inner, samples, note)
 
         network = Network(model, samples[0], tasks)
+        if shards:
+            network = sharding.sharded(network, device)
+            note(
+                sharding.TOPIC,
+                f"FSDP, so that each of {accelerator.num_processes} processes keeps a part of the weights",
+            )
         learner = Learner(network, Objective(network, _on(device, recipe.loss)), samples[0], device)
         share = shard(train, accelerator)
         steps = math.ceil(len(share) / accelerator.gradient_accumulation_steps)
@@ -116,7 +123,7 @@ def run_training(
             learner.channels_last(),
             network.tapping(),
             learner.ranges.observing(),
-            checkpointing(model, train.dataset, size, device, note),
+            checkpointing(network.model, train.dataset, size, device, note),
         ):
             learner.require_gradient(samples[0])
             del samples
@@ -126,6 +133,8 @@ def run_training(
                 loop.resume(checkpoint)
             with deferred_interrupt() as interrupt:
                 stopped = loop.run(interrupt)
+        if shards:
+            model.load_state_dict(sharding.whole(loop.parameters), strict=False)
     model.zero_grad()
     model = with_shapes_of(full_size, model) if full_size else model
     return Run(model.eval(), recipe, loop.progress, stopped)

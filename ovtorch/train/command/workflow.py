@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+import torch
 from torch import nn
 
 from ovtorch.data.clients import model_api
@@ -20,6 +21,7 @@ from ovtorch.nn.load import load
 from ovtorch.nn.module import IRModule
 from ovtorch.pretrained.loading import from_pretrained
 from ovtorch.tasks.base import BATCH_SIZE
+from ovtorch.train import sharding
 from ovtorch.train.command import curves, int8
 from ovtorch.train.command.checking import matches_runtime
 from ovtorch.train.command.drift import drift
@@ -71,6 +73,7 @@ def finetune_file(job: Job, **training: Any) -> dict[str, Any] | None:
     result = finetune(start, data, **training)
     if not processes.is_main_process:
         return None
+    device = torch.device("cpu") if sharding.TOPIC in result.choices else device  # it may be too large for one GPU
 
     with deferred_interrupt():
         with warnings.catch_warnings(record=True, action="always") as caught:
