@@ -10,7 +10,7 @@ from accelerate.utils import parse_flag_from_env
 from torch import Tensor, nn
 
 from ovtorch.nn.tensors import gathered
-from ovtorch.tasks.language.folders import pretrained_in
+from ovtorch.pretrained.layout import TransformerLayer
 from ovtorch.train.feeding.network import Network
 from ovtorch.train.feeding.texts import TextExamples
 from ovtorch.train.memory import shared_weights
@@ -32,7 +32,7 @@ def sharded(network: Network, device: torch.device) -> Network:
 
     model = copy.deepcopy(network.model, shared_weights(network.model))
     mesh = init_device_mesh(device.type, (torch.distributed.get_world_size(),))
-    layers = [each for each in model.modules() if type(each).__name__ in pretrained_in(model)._no_split_modules]
+    layers = [each for each in model.modules() if isinstance(each, TransformerLayer)]
     # The network is the root, since a task may call the model's parts, or let it generate.
     for module in (*layers, root := Network(model, tasks=network.tasks)):
         fully_shard(module, mesh=mesh, reshard_after_forward=True)

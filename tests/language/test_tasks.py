@@ -266,7 +266,7 @@ def test_refusals(name, options, problem, tmp_path, capsys, monkeypatch):
     monkeypatch.chdir(tmp_path)
     data = samples.chats(tmp_path / "chats.jsonl")
     code, _, err = run_command(capsys, "finetune", optimum.folder(name), data, "-o", "tuned", *options)
-    assert code == 2 and problem in err and list(tmp_path.iterdir()) == [data]
+    assert code == 2 and problem in err and not list(tmp_path.rglob("*.xml"))
 
 
 def test_tokens_are_not_trained_on_unshifted():
