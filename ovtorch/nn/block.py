@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from ovtorch.ir.errors import IRError
 from ovtorch.ir.graph import Node
+from ovtorch.kernels.heap import release_freed_memory
 from ovtorch.layers.adapters import AdapterHost
 from ovtorch.nn.casting import Castable
 from ovtorch.nn.printing import compact_repr
@@ -126,7 +127,12 @@ class Block(Castable, Holder):
     def forward(self, *inputs: Any) -> Any:
         self._require_own_dtype(inputs)
         if self._checkpoint and self.training and torch.is_grad_enabled():
-            return self._checkpoint(self._forward(), self, *inputs)
+            return self._checkpoint(self._checkpointed, *inputs)
+        return self._forward()(self, *inputs)
+
+    def _checkpointed(self, *inputs: Any) -> Any:
+        if any(isinstance(x, Tensor) and x.is_cpu for x in inputs[:1]):
+            release_freed_memory()
         return self._forward()(self, *inputs)
 
     def _forward(self) -> Callable[..., Any]:
