@@ -36,7 +36,6 @@ def run(
 
     from ovtorch.data.files import read_inputs
     from ovtorch.data.results import as_arrays, describe, write_arrays
-    from ovtorch.graph.detectors.recognition import find_detector
     from ovtorch.nn.introspection import blueprint_of
 
     module = ovtorch.load(model, device=device)
@@ -51,5 +50,5 @@ def run(
     else:
         for record in records:
             print_table(record.pop("name"), ["", ""], [row for row in record.items() if row[1] is not None])
-        if find_detector(blueprint_of(module).view):
+        if blueprint_of(module).detector:
             print("This is a detector. `ovtorch predict` turns these numbers into boxes.")

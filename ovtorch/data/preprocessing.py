@@ -15,7 +15,6 @@ from ovtorch.data.clients.model_api import is_true, numbers
 from ovtorch.data.images import LEVELS_PER_STEP
 from ovtorch.data.normalization import IMAGENET_MEAN, IMAGENET_STD, Normalization, color_order_of, is_for_plain_pixels
 from ovtorch.graph.detectors.heads import Yolo
-from ovtorch.graph.detectors.recognition import find_detector
 from ovtorch.graph.interface import TensorSpec
 from ovtorch.graph.model_info import looks_like_imagenet, section_of
 from ovtorch.graph.sidecars import IMAGE_FORMAT, IMAGE_PROCESSOR, ULTRALYTICS, recorded
@@ -78,7 +77,7 @@ def stated_settings(
 def assumed_settings(model: IRModule, channels: int, in_graph: Normalization | None) -> dict[str, Any]:
     """The custom of the file's tools: a YOLO's, plain BGR pixels for Model API and Model Optimizer, else RGB to 1."""
     metadata, graph = model.metadata, blueprint_of(model).graph
-    if isinstance(find_detector(blueprint_of(model).view), Yolo):
+    if isinstance(blueprint_of(model).detector, Yolo):
         return ultralytics.DETECTOR
     is_for_model_api = channels == 3 and "model_type" in section_of(metadata, "model_info")
     if is_for_model_api or "MO_version" in metadata or "cli_parameters" in metadata or graph.version == 10:

@@ -6,7 +6,6 @@ from typing import Any
 
 from ovtorch.data.image_format import ImageFormat
 from ovtorch.data.resampling import WITH_LOW_PASS
-from ovtorch.graph.detectors.recognition import find_detector
 from ovtorch.graph.interface import TensorSpec
 from ovtorch.nn.introspection import blueprint_of
 from ovtorch.nn.module import IRModule
@@ -24,7 +23,7 @@ def summarize(model: IRModule) -> dict[str, Any]:
         "weights": count_weights(model),
         "parameters": sum(parameter.numel() for parameter in model.parameters()),
         "stateful": any(node.type == "ReadValue" for node in graph.walk()),
-        "detector": (detector := find_detector(blueprint_of(model).view)) and detector.describe(),
+        "detector": (detector := blueprint_of(model).detector) and detector.describe(),
         "inputs": [_record(spec) for spec in model.inputs],
         "outputs": [_record(spec) for spec in model.outputs],
         "images": {name: image.describe() for name, image in formats.items() if image},

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ovtorch.graph.detectors.heads import Detector
 from ovtorch.graph.interface import TensorSpec
 from ovtorch.graph.query import GraphView
 from ovtorch.graph.roles import Role
@@ -57,6 +58,7 @@ class Blueprint:
         members: each block, layer and tensor by its path, in the order of `state_dict`. None is a group without a
             forward, and the empty path is the model itself. After the build it is empty.
         aliases: from each layer that changes nothing to the one that it repeats.
+        detector: its head, if it is of a known family. Telling that takes values which the module will own.
     """
 
     graph: Graph
@@ -67,6 +69,7 @@ class Blueprint:
     members: Mapping[Path, BlockSpec | LayerSpec | TensorRef | None]
     bindings: Mapping[Node, Binding]
     aliases: Mapping[Node, Node]
+    detector: Detector | None
 
     @cached_property
     def view(self) -> GraphView:

@@ -5,12 +5,15 @@ from dataclasses import replace
 from typing import Any
 
 from ovtorch.graph.analysis import Analysis
+from ovtorch.graph.detectors.ssd import find_ssd
+from ovtorch.graph.detectors.yolo import find_yolo
 from ovtorch.graph.edits.branches import merge_branches
 from ovtorch.graph.edits.dequantize import collapse_weights, dequantize
 from ovtorch.graph.edits.exact_constants import with_exact_constants
 from ovtorch.graph.interface import input_specs, output_specs
 from ovtorch.graph.meta_runs import MetaRunner
 from ovtorch.graph.never_trained import never_trained
+from ovtorch.graph.query import GraphView
 from ovtorch.graph.roles import Role, assign_roles
 from ovtorch.ir.errors import IRError, located
 from ovtorch.ir.graph import Graph, Node
@@ -43,8 +46,17 @@ def compile_graph(graph: Graph, options: Options) -> Blueprint:
     outputs = output_specs(graph, infos)
     computed = [infos[node.inputs[0]].dtype for node in graph.results]
     casts = tuple(None if spec.dtype == dtype else spec.dtype for spec, dtype in zip(outputs, computed, strict=True))
+    detector = find_ssd(view := GraphView(graph, registry)) or find_yolo(view)
     return Blueprint(
-        graph, options, input_specs(graph), outputs, casts, compiler.members, compiler.bindings, compiler.aliases
+        graph,
+        options,
+        input_specs(graph),
+        outputs,
+        casts,
+        compiler.members,
+        compiler.bindings,
+        compiler.aliases,
+        detector,
     )
 
 

@@ -333,8 +333,8 @@ class Task:
         """The entries by which Model API deploys a model that has only this head."""
         return {}
 
-    def recorded_in(self, graph: Graph) -> Graph:
-        """`graph` with whatever else its clients read."""
+    def fitted(self, graph: Graph) -> Graph:
+        """`graph` with whatever else its training or its clients need."""
         return graph
 
     def label(self, index: int) -> str:

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ovtorch.graph.detectors.heads import Detector, last_branches
-from ovtorch.graph.detectors.recognition import find_detector
 from ovtorch.graph.edits.head import heads_before
 from ovtorch.graph.interface import main_input
 from ovtorch.graph.model_info import labels_in, read_metadata, section_of, with_record
@@ -124,7 +123,7 @@ def heads_of(model: IRModule) -> list[Head]:
         head = Head(index, spec.name, shape, spec.names, ending, spec.layout, record, info, boxes, converter)
         is_auxiliary = spec.name in _EXPLANATIONS or is_decoded_length(view, result.inputs[0])
         width = _last_width(view.graph, result.inputs[0])
-        head = replace(head, detector=find_detector(view), cut=_cut_before(view, result.inputs[0]))
+        head = replace(head, detector=blueprint_of(model).detector, cut=_cut_before(view, result.inputs[0]))
         heads.append(replace(head, is_auxiliary=is_auxiliary, batch_axis=_batch_axis(model, head), last_width=width))
     return heads
 

@@ -91,7 +91,7 @@ def with_tasks(graph: Graph, tasks: Sequence[Task], *, is_only_head: bool) -> Gr
     for task in tasks:
         labels = {"labels": task.labels} if task.labels and not (is_only_head and task.model_info()) else {}
         records[task.head.name] = {"task": task.name, **labels, **task.settings()}
-        graph = task.recorded_in(graph)
+        graph = task.fitted(graph)
     graph = with_head_records(graph, records)
     if not is_only_head or not (entries := dict(tasks[0].model_info())):
         return graph

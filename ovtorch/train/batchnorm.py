@@ -9,7 +9,6 @@ import torch
 from torch import Tensor, nn
 
 from ovtorch.graph.detectors.heads import Yolo
-from ovtorch.graph.detectors.recognition import find_detector
 from ovtorch.graph.edits.batchnorm import insert_batchnorm, is_restored
 from ovtorch.graph.query import CONVOLUTIONS
 from ovtorch.ir.errors import IRError
@@ -66,7 +65,7 @@ def folded_convolutions(model: IRModule) -> dict[Node, str]:
     """The convolutions that get a BatchNorm: the last IR layer of each, which may be its bias, and its module path."""
     view, found = blueprint_of(model).view, {}
     hidden = {node.id for node in view.graph if node.type in (*CONVOLUTIONS, "MatMul", *_ACTIVATIONS)}
-    if isinstance(yolo := find_detector(view), Yolo):
+    if isinstance(yolo := blueprint_of(model).detector, Yolo):
         hidden &= view.graph.upstream(branch.layer for branch in yolo.branches)  # what follows only decodes boxes
     for node, path in _layer_paths(model, _Convolution).items():
         output, pixels = Value(node.id), node.outputs[0].shape[2:]

@@ -8,7 +8,6 @@ from torch import nn
 
 from ovtorch.exporting.ir import FolderModel
 from ovtorch.graph.detectors.heads import Branch, Detector
-from ovtorch.graph.detectors.recognition import find_detector
 from ovtorch.graph.edits.detector_head import Origins, renew_detector
 from ovtorch.graph.edits.head import heads_before, renew_head
 from ovtorch.graph.model_info import OWN_SECTION, labels_in, read_metadata, with_assumptions_of, with_classes
@@ -64,7 +63,7 @@ def replace_head(
         raise IRError(f"keypoints= takes their number, not {keypoints!r}.")
     view = blueprint_of(old).view
     names_whole = layer is None or any(layer in (spec.name, *spec.names) for spec in old.outputs)
-    before, detector = snapshot(old), find_detector(view) if names_whole else None
+    before, detector = snapshot(old), blueprint_of(old).detector if names_whole else None
     if detector:
         graph, heads = _renewed_detector(before, view.registry, detector, int(num_outputs), labels, keypoints)
     elif keypoints is not None:

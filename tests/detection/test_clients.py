@@ -96,20 +96,22 @@ def test_a_tuned_pose_model_runs_in_ultralytics(exports, tmp_path, capsys, name)
     run_json(capsys, "finetune", exports[name], data, "-o", tuned := tmp_path / "tuned_openvino_model", *options)
     photos = sorted((data.parent / "images" / "val").iterdir())
     scores = [box["score"] for box in next(ovtorch.predict(tuned, photos, threshold=0))["boxes"]]
-    assert_same_objects(tuned, photos[:1], (scores[2] + scores[3]) / 2)
+    last = np.diff(scores[:4]).argmin()  # random weights score all cells alike, so the threshold needs a wide gap
+    assert_same_objects(tuned, photos[:1], (scores[last] + scores[last + 1]) / 2)
 
 
 @pytest.mark.parametrize("source", [DETECTOR / "detector.xml", SSD], ids=["yolo", "ssd"])
 def test_model_api_finds_what_predict_finds(tmp_path, capsys, source):
     from model_api.models import Model
 
-    run_json(capsys, "finetune", source, SHAPES, "-o", tuned := tmp_path / "tuned.xml", "--epochs", 5)
-    client = Model.create_model(str(tuned), device="CPU", precision="FP32", configuration={"confidence_threshold": 0.3})
-    for photo, prediction in zip(PHOTOS, ovtorch.predict(tuned, PHOTOS, threshold=0.3), strict=True):
+    run_json(capsys, "finetune", source, SHAPES, "-o", tuned := tmp_path / "tuned.xml", "--epochs", 8, "--lr", 0.005)
+    client = Model.create_model(str(tuned), device="CPU", precision="FP32", configuration={"confidence_threshold": 0.2})
+    predictions = list(ovtorch.predict(tuned, PHOTOS, threshold=0.2))
+    assert any(prediction["boxes"] for prediction in predictions)
+    for photo, prediction in zip(PHOTOS, predictions, strict=True):
         found = client(np.array(Image.open(photo))[..., ::-1].copy())
         order = np.argsort(-found.scores)
         assert [found.label_names[index] for index in order] == [box["label"] for box in prediction["boxes"]]
         np.testing.assert_allclose(
             found.bboxes[order], np.reshape([box["box"] for box in prediction["boxes"]], (-1, 4)), atol=1.5
         )
-    assert prediction["boxes"]

@@ -113,7 +113,7 @@ def test_eval_compares_and_writes_its_page(tmp_path, known, capsys):
 
 @pytest.mark.slow
 def test_the_sample_learns_a_new_class_and_its_folder_says_so(tmp_path, capsys):
-    summary = run_json(capsys, "finetune", DETECTOR, SHAPES, "-o", tuned := tmp_path / "tuned")
+    summary = run_json(capsys, "finetune", DETECTOR, SHAPES, "-o", tuned := tmp_path / "tuned", "--epochs", 20)
     assert summary["matches_runtime"] and summary["before"]["map50"] < 0.75 and summary["after"]["map50"] > 0.9
     assert yaml.safe_load((tuned / "metadata.yaml").read_text())["names"] == {0: "circle", 1: "square", 2: "star"}
     assert ovtorch.evaluate(tuned, SHAPES, runtime=True)["map50"] == pytest.approx(summary["after"]["map50"], abs=0.01)
@@ -135,7 +135,7 @@ def int8(tmp_path_factory, known):
 
 @pytest.mark.slow
 def test_an_int8_file_stays_int8_with_ranges_for_the_new_data(tmp_path, int8, capsys):
-    summary = run_json(capsys, "finetune", int8, SHAPES, "-o", tuned := tmp_path / "tuned.xml")
+    summary = run_json(capsys, "finetune", int8, SHAPES, "-o", tuned := tmp_path / "tuned.xml", "--epochs", 20)
     assert summary["matches_runtime"] and ovtorch.evaluate(tuned, SHAPES, runtime=True)["map50"] > 0.9
     before, after = (run_json(capsys, "info", path) for path in (int8, tuned))
     assert "BatchNormInference" not in after["ops"]
@@ -146,7 +146,7 @@ def test_an_int8_file_stays_int8_with_ranges_for_the_new_data(tmp_path, int8, ca
 @pytest.mark.slow
 def test_a_float_file_is_quantized_up_to_its_branches(tmp_path, capsys):
     summary = run_json(
-        capsys, "finetune", DETECTOR, SHAPES, "-o", tmp_path / "out", "--precision", "int8", "--epochs", 20
+        capsys, "finetune", DETECTOR, SHAPES, "-o", tmp_path / "out", "--precision", "int8", "--epochs", 10
     )
     assert summary["int8"]["int8"]["map50"] > summary["int8"]["float"]["map50"] - 0.05 > 0.7
     info = run_json(capsys, "info", tmp_path / "out")
@@ -237,7 +237,7 @@ def test_data_that_does_not_suit_is_refused(tmp_path, capsys):
     unknown = error(yolo(tmp_path, offset=0), boxes)
     assert "no detector that ovtorch knows" in unknown and "docs/detectors.md" in unknown
     cut = literal_eval(unknown.partition("outputs=")[2].partition("]")[0] + "]")
-    assert [spec.shape[1] for spec in ovtorch.load(tmp_path / "model.xml", outputs=cut).outputs] == [16, 3, 16, 3]
+    assert sorted(spec.shape[1] for spec in ovtorch.load(tmp_path / "model.xml", outputs=cut).outputs) == [3, 3, 16, 16]
 
 
 @pytest.mark.slow

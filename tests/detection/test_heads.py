@@ -1,15 +1,19 @@
 """Recognising the heads of detectors, and giving them other sizes, classes and keypoints."""
 
+import copy
+import pickle
+
+import nncf
 import numpy as np
+import openvino as ov
 import pytest
 import torch
 
 import ovtorch
-from ovtorch.graph.detectors.recognition import find_detector
 from ovtorch.nn.introspection import blueprint_of
 from tests.detection.samples import SSD, noise, yolo
 from tests.graphs import assert_matches_runtime
-from tests.oracle import run_runtime
+from tests.oracle import core, run_runtime
 from tests.train.samples import DIGITS, run_command, run_json, with_rt_info
 
 FORMS = {
@@ -30,7 +34,7 @@ forms = pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
 
 
 def detector_of(model):
-    return find_detector(blueprint_of(model).view)
+    return blueprint_of(model).detector
 
 
 def saved(model, folder):
@@ -44,6 +48,22 @@ def test_a_yolo_is_recognised(tmp_path, form):
     assert [level.stride for level in found.levels] == [4, 8, 16][: form.get("levels", 2)]
     assert (found.classes, found.bins, found.top) == (form.get("classes", 3), form.get("bins", 4), form.get("top"))
     assert found.keypoints == form.get("keypoints", 0)
+
+
+def test_a_copy_and_a_pickle_are_recognised_too(tmp_path):
+    model = ovtorch.load(yolo(tmp_path))
+    assert detector_of(pickle.loads(pickle.dumps(model))).describe() == detector_of(copy.deepcopy(model)).describe()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("form", ["plain", "pose", "with a product for the bins"])
+def test_a_decoding_that_is_quantized_too_is_recognised(tmp_path, form):
+    samples = nncf.Dataset([noise(1, 3, 320, 320)])
+    for offset, is_known in ((0.5, True), (0, False)):
+        floats = core().read_model(yolo(tmp_path, size=(320, 320), offset=offset, **FORMS[form]))
+        ov.save_model(nncf.quantize(floats, samples), path := tmp_path / "int8.xml", compress_to_fp16=False)
+        for mode in ("packed", "trainable", "float"):
+            assert bool(detector_of(ovtorch.load(path, quantized=mode))) == is_known
 
 
 def test_a_head_that_only_looks_like_one_is_not(tmp_path):

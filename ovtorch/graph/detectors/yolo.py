@@ -14,16 +14,18 @@ from torch import Tensor
 
 from ovtorch.graph.detectors.heads import Branch, Level, Yolo, last_branches
 from ovtorch.graph.detectors.writer import Writer
-from ovtorch.graph.detectors.yolo_decoding import write_decoding
-from ovtorch.graph.evaluate import EvaluationError, evaluate
-from ovtorch.graph.query import QUANTIZERS, GraphView
-from ovtorch.ir.constant import BlankConstant, ModuleOwnedConstant
-from ovtorch.ir.graph import Node, Value
+from ovtorch.graph.detectors.yolo_decoding import cell_centres, write_decoding
+from ovtorch.graph.evaluate import evaluate
+from ovtorch.graph.query import CONVOLUTIONS, QUANTIZERS, GraphView
+from ovtorch.ir.constant import BlankConstant
+from ovtorch.ir.errors import IRError
+from ovtorch.ir.graph import Value
 
 PROBE_SIZE = (256, 320)  # for open axes: multiples of any usual stride, with more cells than a head lists
 _USUAL_TOP = 300
 _LARGEST_IMAGE = 4096 * 4096
-_BIN_ROUNDING = 0.1  # as 8-bit weights, the values of the bins are this far off at most
+_MOST_LOGITS = 2**27
+_FEWEST_STEPS = 120  # a table that is rounded to 7 bits is off by its largest value over this
 
 
 def find_yolo(view: GraphView) -> Yolo | None:
@@ -34,8 +36,10 @@ def find_yolo(view: GraphView) -> Yolo | None:
     if len(graph.port(output).shape) != 3 or len(image) != 4:
         return None
     branches, expectation = last_branches(view, output)
-    with suppress(EvaluationError), torch.device("cpu"), torch.autocast("cpu", enabled=False):
-        return _reading(view, branches, expectation) if len(branches) > 1 else None
+    if len(branches) < 2 or not any((graph.port(branch.output).shape[1] or 0) % 4 == 0 for branch in branches):
+        return None
+    with suppress(IRError), torch.no_grad(), torch.device("cpu"), torch.autocast("cpu", enabled=False):
+        return _reading(view, branches, expectation)
     return None
 
 
@@ -58,22 +62,18 @@ def _reading(view: GraphView, branches: Sequence[Branch], expectation: int | Non
     graph, generator = view.graph, torch.Generator().manual_seed(0)
     if not (given := _blank_backbone(view, branches)):
         return None
-    outputs = [branch.output for branch in branches]
-    for value, blank in zip(outputs, _computed(view, outputs, given), strict=True):
-        given[value] = torch.randn(blank.shape, generator=generator) - 3  # few scores are high, and so none are equal
-    given |= constants_around(view, expectation)
-    if expectation is not None:
-        bins = given[weight := graph.nodes[expectation].inputs[1]]
-        exact = torch.arange(float(bins.numel())).view(1, -1, 1, 1)
-        is_packed = not bins.any()  # and so can't be read from the graph
-        if bins.shape != exact.shape or not (is_packed or torch.allclose(bins.float(), exact, atol=_BIN_ROUNDING)):
-            return None
-        given[weight] = exact
+    outputs, image = [branch.output for branch in branches], given[Value(graph.parameters[0].id)].shape
+    shapes = {value: blank.shape for value, blank in zip(outputs, _computed(view, outputs, given), strict=True)}
+    if sum(shape.numel() for shape in shapes.values()) > _MOST_LOGITS:
+        return None
+    if not (readings := list(_readings(branches, shapes, image[image_axes(image)[0]]))):
+        return None
+    # Few scores are high, so that none of the best are equal.
+    logits = {value: torch.randn(shape, generator=generator) - 3 for value, shape in shapes.items()}
+    given |= logits | _exact_tables(view, readings[0].levels, shapes)
     (expected,) = _computed(view, graph.results[0].inputs, given)
-    image = given[Value(graph.parameters[0].id)].shape
-    size = [image[axis] for axis in image_axes(image)]
-    write = Writer(graph.copy(), view.registry, {value: [given[value]] for value in outputs})
-    for yolo in _readings(branches, {value: given[value].shape for value in outputs}, size, expected.shape):
+    write = Writer(graph.copy(), view.registry, {value: [x] for value, x in logits.items()})
+    for yolo in filter(None, (_with_output(reading, shapes, expected.shape) for reading in readings)):
         (found,) = write.samples[write_decoding(write, yolo)]
         if found.shape == expected.shape and torch.allclose(found, expected.float(), rtol=2e-3, atol=2e-3):
             return replace(yolo, expectation=expectation)
@@ -81,7 +81,7 @@ def _reading(view: GraphView, branches: Sequence[Branch], expectation: int | Non
 
 
 def _blank_backbone(view: GraphView, branches: Sequence[Branch]) -> dict[Value, Tensor]:
-    """Zeros for the input. If its size is fixed, for all that leads to the branches too, which saves computing that."""
+    """Zeros for the input and the weights. If its size is fixed, for all before the branches, which saves computing."""
     graph = view.graph
     port = graph.parameters[0].outputs[0]
     axes = image_axes(port.shape)
@@ -89,8 +89,14 @@ def _blank_backbone(view: GraphView, branches: Sequence[Branch]) -> dict[Value, 
     shapes = {Value(graph.parameters[0].id): [size or wishes.get(axis, 3) for axis, size in enumerate(port.shape)]}
     if (port.shape[axes[0]] or 1) * (port.shape[axes[1]] or 1) > _LARGEST_IMAGE:
         return {}
+    backbone = graph.upstream(branch.output.node for branch in branches) & view.activations
+    layers = (node for node in map(graph.nodes.__getitem__, backbone) if node.type in CONVOLUTIONS)
+    shapes |= {
+        weight: [size or 1 for size in graph.port(weight).shape]
+        for node in layers
+        if (weight := node.inputs[1]).node in view.constant
+    }
     if all(port.shape[axis] for axis in axes):
-        backbone = graph.upstream(branch.output.node for branch in branches) & view.activations
         declared = {value: graph.port(value).shape for node_id in backbone for value in graph.nodes[node_id].values}
         known = {value: shape for value, shape in declared.items() if shape and None not in shape[1:]}
         shapes |= {value: [size or 1 for size in shape] for value, shape in known.items()}
@@ -100,29 +106,54 @@ def _blank_backbone(view: GraphView, branches: Sequence[Branch]) -> dict[Value, 
     }
 
 
-def _readings(
-    branches: Sequence[Branch], shapes: Mapping[Value, torch.Size], size: Sequence[int], output: torch.Size
-) -> Iterator[Yolo]:
-    """Each head that would give an output of this shape. Every level has its branches in the same order."""
+def _readings(branches: Sequence[Branch], shapes: Mapping[Value, torch.Size], height: int) -> Iterator[Yolo]:
+    """Each way to take these for boxes, classes and keypoints. Every level has its branches in the same order."""
     finest_first = sorted(branches, key=lambda branch: -shapes[branch.output][2:].numel())
     maps = {sides: list(group) for sides, group in groupby(finest_first, lambda branch: shapes[branch.output][2:])}
     widths = {tuple(shapes[branch.output][1] for branch in group) for group in maps.values()}
     if len(widths) != 1 or len(channels := widths.pop()) not in (2, 3):
         return
-    strides = [round(size[0] / height) for height, _ in maps]
-    cells = sum(sides.numel() for sides in maps)
     for order in permutations(range(len(channels))):
         sides, classes, offsets = [*(channels[index] for index in order), 0][:3]
-        is_dense = output[1:] == (4 + classes + offsets, cells)
-        if sides % 4 or not (is_dense or output[2] == 6 + offsets):
-            continue
-        top = None if is_dense else max(output[1], _USUAL_TOP) if output[1] == cells else output[1]
-        groups = ([group[index] for index in order] for group in maps.values())
-        levels = tuple(Level(stride, *group) for stride, group in zip(strides, groups, strict=True))
-        keypoint_forms = product((3, 2), (2, 1)) if offsets else [(2, 2)]
-        for (values, gain), corners in product(keypoint_forms, (not is_dense, is_dense)):
-            if offsets % values == 0:
-                yield Yolo(levels, classes, sides // 4, corners, top, offsets // values, values, gain)
+        levels = tuple(Level(round(height / rows), *(group[i] for i in order)) for (rows, _), group in maps.items())
+        for (values, gain), corners in product(product((3, 2), (2, 1)) if offsets else [(2, 2)], (False, True)):
+            if sides % 4 == offsets % values == 0:
+                yield Yolo(levels, classes, sides // 4, corners, None, offsets // values, values, gain)
+
+
+def _with_output(yolo: Yolo, shapes: Mapping[Value, torch.Size], output: torch.Size) -> Yolo | None:
+    """The head that gives an output of this shape, with a column for each cell or a list of the best."""
+    cells, offsets = (
+        sum(shapes[level.boxes.output][2:].numel() for level in yolo.levels),
+        yolo.keypoints * yolo.keypoint_values,
+    )
+    if output[1:] == (4 + yolo.classes + offsets, cells):
+        return yolo
+    top = max(output[1], _USUAL_TOP) if output[1] == cells else output[1]
+    return replace(yolo, top=top) if output[2] == 6 + offsets else None
+
+
+def _exact_tables(view: GraphView, levels: Sequence[Level], shapes: Mapping[Value, torch.Size]) -> dict[Value, Tensor]:
+    """For the constants of the decoding that are its bins, anchors or strides rounded to 8 bits, the exact values."""
+    grids = [cell_centres(*shapes[level.boxes.output][2:]) for level in levels]
+    centres = torch.cat(grids, 1)
+    strides = torch.cat([torch.full_like(grid[0], level.stride) for grid, level in zip(grids, levels, strict=True)])
+    tables = [centres, centres - 0.5, centres * strides, (centres - 0.5) * strides, strides, 2 * strides]
+    decoding = map(view.graph.nodes.__getitem__, view.downstream(shapes))
+    exact = {}
+    for value in {value for node in decoding for value in node.inputs if value.node in view.constant}:
+        (stored,) = _computed(view, [value], {})
+        # A pickle's weights come later, and the only ones in a decoding are its bins.
+        is_blank = any(
+            isinstance(view.graph.nodes[i].constant, BlankConstant) for i in view.graph.upstream([value.node])
+        )
+        ideals = (*tables, torch.arange(float(stored.numel()))) if stored.is_floating_point() else ()
+        errors = {x: (stored.flatten() - x.flatten()).abs().max() for x in ideals if x.numel() == stored.numel() > 1}
+        if errors:
+            table = torch.arange(float(stored.numel())) if is_blank else min(errors, key=errors.__getitem__)
+            if is_blank or errors[table] <= table.max() / _FEWEST_STEPS:
+                exact[value] = table.reshape(stored.shape).to(stored.dtype)
+    return exact
 
 
 def _computed(view: GraphView, wanted: Sequence[Value], given: Mapping[Value, Tensor]) -> list[Tensor]:
@@ -135,21 +166,10 @@ def _computed(view: GraphView, wanted: Sequence[Value], given: Mapping[Value, Te
     for node in (node for node in view.order if node.id in needed):
         operands = [values[value] for value in node.inputs]
         if node.constant:
-            outputs = [_stored(node)]
+            outputs = [node.constant.values().cpu()]
         elif node.type in QUANTIZERS and node.id in view.activations:
             outputs = operands[:1]
         else:
             outputs = evaluate(view, node, operands)
         values.update(zip(node.values, outputs, strict=False))
     return [values[value] for value in wanted]
-
-
-def _stored(node: Node) -> Tensor:
-    """Of a weight that a module owns, the graph has only a sample. That is all of a small one; others count as zero."""
-    stored = node.constant
-    assert stored is not None
-    if isinstance(stored, ModuleOwnedConstant):
-        if stored.sample is not None and stored.sample.numel() == stored.numel and not stored.sample.is_meta:
-            return stored.sample.cpu().reshape(stored.shape).to(stored.element_type.compute_dtype)
-        stored = BlankConstant(stored.element_type, stored.shape)
-    return stored.values().cpu()

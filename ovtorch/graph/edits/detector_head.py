@@ -53,6 +53,12 @@ def renew_detector(
     return _recording(graph, kpt_shape=[keypoints, old.keypoint_values]), changed
 
 
+def with_exact_decoding(graph: Graph, yolo: Yolo) -> Graph:
+    """`graph` without the quantizers that a careless export has put on its boxes, anchors and strides."""
+    view = GraphView(graph)
+    return _with_decoding(graph.copy(), view.registry, yolo, constants_around(view, yolo.expectation))
+
+
 def resize_yolo(graph: Graph, registry: Registry, yolo: Yolo, resize: Callable[[Graph], Graph]) -> Graph:
     """`resize` gets the graph up to the branches. The anchors and strides behind those are made anew."""
     backbone = graph.copy()

@@ -11,6 +11,7 @@ from torch import Tensor
 from ovtorch.data.readers.listing import Column
 from ovtorch.graph.detectors.heads import Yolo
 from ovtorch.graph.detectors.yolo_decoding import cell_centres
+from ovtorch.graph.edits.detector_head import with_exact_decoding
 from ovtorch.graph.model_info import as_label, read_metadata, with_record
 from ovtorch.graph.sidecars import ULTRALYTICS, recorded
 from ovtorch.ir.errors import IRError
@@ -89,9 +90,10 @@ class YoloDetection(Detection):
             {"labels": " ".join(map(as_label, self.labels))} if self.labels else {}
         )
 
-    def recorded_in(self, graph: Graph) -> Graph:
-        """With what Ultralytics reads from a folder's metadata.yaml."""
+    def fitted(self, graph: Graph) -> Graph:
+        """It decodes as the loss does, and records what Ultralytics reads from a folder's metadata.yaml."""
         yolo, size = self.yolo, self.image and self.image.size
+        graph = graph if self.new_outputs else with_exact_decoding(graph, yolo)
         export: dict[str, Any] = {
             "task": "pose" if yolo.keypoints else "detect",
             "imgsz": size,

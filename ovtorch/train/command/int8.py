@@ -12,7 +12,6 @@ from torch import Tensor
 
 from ovtorch.exporting.folder import write_model
 from ovtorch.graph.detectors.heads import Yolo
-from ovtorch.graph.detectors.recognition import find_detector
 from ovtorch.graph.edits.head import heads_before
 from ovtorch.graph.query import GraphView
 from ovtorch.ir.errors import IRError
@@ -57,7 +56,7 @@ def quantize_file(model: IRModule, source: Path, target: Path, examples: Example
                     count += 1
                     if file.tell() > _CALIBRATION_BYTES:
                         break
-            runtime.call("quantize", str(spool), count, str(draft), _behind_heads(view), _has_attention(view))
+            runtime.call("quantize", str(spool), count, str(draft), _behind_heads(model), _has_attention(view))
         except RuntimeFailure as error:
             raise IRError(f"NNCF could not quantize the model: {str(error).rstrip('.')}.") from None
         graph = read_graph(draft)
@@ -81,10 +80,11 @@ def costs_much(task: Task, before: float, after: float) -> bool:
     return after < before - abs(before) * _NOTABLE_DROP
 
 
-def _behind_heads(view: GraphView) -> list[str]:
+def _behind_heads(model: IRModule) -> list[str]:
     """Rounding the logits would save little time, and would make ties of close classes."""
+    view = blueprint_of(model).view
     heads = heads_before(view.graph, [result.inputs[0] for result in view.graph.results])
-    if isinstance(yolo := find_detector(view), Yolo):  # its last layer with weights only decodes boxes
+    if isinstance(yolo := blueprint_of(model).detector, Yolo):  # its last layer with weights only decodes boxes
         heads = [view.graph.nodes[branch.layer] for branch in yolo.branches]
     return [view.graph.nodes[each].name for each in view.downstream(value for head in heads for value in head.values)]
 

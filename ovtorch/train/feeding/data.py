@@ -23,7 +23,6 @@ from ovtorch.data.readers.layouts import read_data
 from ovtorch.data.readers.listing import Column, Listing
 from ovtorch.data.readers.parts import without_leaks
 from ovtorch.data.summary import image_lines
-from ovtorch.graph.detectors.recognition import find_detector
 from ovtorch.ir.errors import IRError
 from ovtorch.nn.dry_run import dry_run
 from ovtorch.nn.introspection import blueprint_of
@@ -184,7 +183,7 @@ def _read(model: Any, path: Path, options: DataOptions) -> dict[str, Listing]:
         with suppress(IRError):  # else the data has no array for the larger input, which the task can make
             return read_data(path, model.inputs, model.outputs, options.columns)
         return read_data(path, [image_input(model)], model.outputs, options.columns)
-    detector = find_detector(blueprint_of(model).view)
+    detector = blueprint_of(model).detector
     prefer: Any = detector and ("keypoints" if detector.keypoints else "boxes")
     return read_data(path, model.inputs, model.outputs, options.columns, prefer=prefer)
 
