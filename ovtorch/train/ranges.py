@@ -1,7 +1,7 @@
 """Keeping the ranges of a model's activation quantizers in step with the activations that training gives."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import TypeGuard, cast
@@ -10,6 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from ovtorch.layers.quantizers import ActivationQuantizer
+from ovtorch.nn.dry_run import dry_run
+from ovtorch.train.feeding.batches import Batch
+from ovtorch.train.feeding.network import Network
 
 _MOMENTUM = 0.1
 _ENDS = ("input_low", "input_high", "output_low", "output_high")
@@ -39,11 +42,12 @@ class MovingRanges:
         return {f"{path}.{end}": getattr(each, end) for path, each in self._quantizers.items() for end in _ENDS}
 
     @contextmanager
-    def observing(self) -> Iterator[None]:
+    def observing(self, *, widens: bool = False) -> Iterator[None]:
+        """With `widens`, each range at once takes in the values that reach it, so nothing is clipped."""
         with ExitStack() as hooks:
             for group in self._groups:
                 for quantizer in group.quantizers:
-                    hooks.enter_context(quantizer.register_forward_pre_hook(partial(_observe, group)))
+                    hooks.enter_context(quantizer.register_forward_pre_hook(partial(group.observe, widens)))
             yield
 
     def step(self) -> None:
@@ -53,37 +57,54 @@ class MovingRanges:
 
 
 class _Group:
-    def __init__(self, quantizers: list[ActivationQuantizer]) -> None:
-        self.quantizers, self.seen = quantizers, list[Tensor]()
-        low, high = quantizers[0].input_low.float(), quantizers[0].input_high.float()
-        self._steps = cast(int, quantizers[0].rounding.target) - 1
-        self._has_zero_point = (low < 0) & ((low + high).abs() > 1.5 * (high - low) / self._steps)
+    """Quantizers with one range. An extent is [2, ...]: how far values reach below zero, and above."""
 
-    @torch.no_grad()
-    def step(self) -> None:
-        if not self.seen:
+    def __init__(self, quantizers: list[ActivationQuantizer]) -> None:
+        self.quantizers, self._seen = quantizers, list[Tensor]()
+        below, above = self._extent()
+        self._steps = cast(int, quantizers[0].rounding.target) - 1
+        self._has_zero_point = (below > 0) & ((above - below).abs() > 1.5 * (above + below) / self._steps)
+
+    def observe(self, widens: bool, quantizer: nn.Module, args: tuple[Tensor, ...]) -> None:
+        """What no trained weight leads to, such as the image itself, keeps its range."""
+        if not (args[0].requires_grad and (quantizer.training or widens)):
             return
-        old_low, old_high = self.quantizers[0].input_low.float(), self.quantizers[0].input_high.float()
-        below, above = torch.stack(self.seen).amax(0).relu().nan_to_num(0, 0).reshape(2, *old_low.shape)
-        self.seen.clear()
-        below = below.where(old_low < 0, 0)
-        above = above.where(self._has_zero_point, above.maximum(below))
-        high = old_high.lerp(above, _MOMENTUM).clamp_min(_LEAST_SHARE * old_high.max())
-        low = old_low.lerp(-below, _MOMENTUM)
+        x, shape = args[0].detach(), self.quantizers[0].input_low.shape
+        axes = [axis for axis, size in enumerate((*[1] * (x.ndim - len(shape)), *shape)) if size == 1]
+        extent = torch.stack([-x.amin(axes), x.amax(axes)]).float().relu().nan_to_num(0, 0).reshape(2, *shape)
+        if widens:
+            self._cover(extent.maximum(self._extent()), 1)
+        else:
+            self._seen.append(extent)
+
+    def step(self) -> None:
+        if self._seen:
+            self._cover(torch.stack(self._seen).amax(0), _MOMENTUM)
+            self._seen.clear()
+
+    def _extent(self) -> Tensor:
+        return torch.stack([-self.quantizers[0].input_low, self.quantizers[0].input_high]).float()
+
+    def _cover(self, extent: Tensor, share: float) -> None:
+        """Move this share of the way to the range of the same form that covers `extent`."""
+        (below, above), (old_below, old_above) = extent, self._extent()
+        is_symmetric = (old_below > 0) & ~self._has_zero_point
+        above = old_above.lerp(above.maximum(below * is_symmetric), share).clamp_min(_LEAST_SHARE * old_above.max())
+        below = old_below.lerp(below, share)
         # Rounded outwards, since small moves would otherwise be undone in each step.
-        zero_point = (self._steps * low / (low - high) - 1e-3).ceil().clamp(1, self._steps - 1)
-        low = (high * zero_point / (zero_point - self._steps)).where(self._has_zero_point, old_low * high / old_high)
+        zero_point = (self._steps * below / (below + above) - 1e-3).ceil().clamp(1, self._steps - 1)
+        below = above * (zero_point / (self._steps - zero_point)).where(self._has_zero_point, old_below / old_above)
         for quantizer in self.quantizers:
-            for name, end in zip(_ENDS, (low, high) * 2, strict=True):
+            for name, end in zip(_ENDS, (-below, above) * 2, strict=True):
                 getattr(quantizer, name).copy_(end)
 
 
-def _observe(group: _Group, quantizer: nn.Module, args: tuple[Tensor, ...]) -> None:
-    """What no trained weight leads to, such as the image itself, keeps its range."""
-    if quantizer.training and args[0].requires_grad:
-        x, shape = args[0].detach(), group.quantizers[0].input_low.shape
-        axes = [axis for axis, size in enumerate((*[1] * (x.ndim - len(shape)), *shape)) if size == 1]
-        group.seen.append(torch.stack([-x.amin(axes), x.amax(axes)]).float())
+def widen_ranges(network: Network, batches: Iterable[Batch]) -> None:
+    """Ranges from other data may clip these, and BatchNorm that is restored behind them would keep it so."""
+    if ranges := MovingRanges(network.model):
+        with ranges.observing(widens=True), dry_run(network.model), torch.enable_grad():
+            for batch in batches:
+                network(batch)
 
 
 def _can_move(module: nn.Module) -> TypeGuard[ActivationQuantizer]:

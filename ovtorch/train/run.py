@@ -32,6 +32,7 @@ from ovtorch.train.learner import Learner, channel_axis
 from ovtorch.train.loop import Loop, shard
 from ovtorch.train.memory import checkpointing, own_trained_weights
 from ovtorch.train.processes import own_accelerator
+from ovtorch.train.ranges import widen_ranges
 from ovtorch.train.recipe import Recipe
 from ovtorch.train.reporting import Reporter
 
@@ -101,6 +102,8 @@ def run_training(
         if shares:
             own_trained_weights(model)
         identity = Identity.of(model, train, validation) if recipe.checkpoint_dir else None
+        if any(task.relearns for task in tasks):
+            widen_ranges(Network(model, samples[0], tasks), samples)
         for inner in _wanting_batchnorm(editable(model), recipe.batchnorm, samples[0], tasks):
             model = preparation.with_batchnorm(Network(model, samples[0], tasks), inner, samples, note)
 
