@@ -29,11 +29,11 @@ def info(
         from ovtorch.graph.sidecars import transformers_config
         from ovtorch.ir.paths import models_in
         from ovtorch.nn.load import load
-        from ovtorch.tasks.language.folders import language_folder, role_of, task_of_folder
+        from ovtorch.tasks.language.folders import is_encoder_decoder, language_folder, role_of, task_of_folder
 
         folder = language_folder(model)
-        files = (models_in(folder) if folder == model else []) or [model]
-        modules = {role_of(file): load(file, device="meta") for file in files}
+        files = models_in(folder) if folder and is_encoder_decoder(folder) else [model]
+        modules = {role_of(file) if files[1:] else "model": load(file, device="meta") for file in files}
         language = task_of_folder(transformers_config(folder), modules) if folder else None
         parts = {role: _described(module, language and language.name) for role, module in modules.items()}
     if as_json:

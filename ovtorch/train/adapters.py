@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from importlib.util import find_spec
 from typing import Any
 
 from torch import nn
@@ -13,7 +14,6 @@ from ovtorch.layers.quantized import QuantizedLayer, is_packed
 from ovtorch.nn.adapted import places_in
 from ovtorch.nn.introspection import blueprint_of
 from ovtorch.nn.module import IRModule
-from ovtorch.pretrained.loading import require_transformers
 from ovtorch.tasks.language.folders import pretrained_in
 from ovtorch.train.feeding.network import loaded_in
 from ovtorch.train.reporting import Note
@@ -46,7 +46,8 @@ def lora_rank(model: nn.Module, asked: int | None) -> int:
 
 def add_adapters(model: nn.Module, rank: int, note: Note) -> None:
     """On each linear layer and convolution. A float head trains whole, unless it scores a vocabulary."""
-    require_transformers()
+    if find_spec("peft") is None:
+        raise IRError("LoRA needs PEFT, which is in the extra ovtorch[transformers]. Run: pip install peft")
     from peft import LoraConfig, inject_adapter_in_model
     from peft.tuners.tuners_utils import cast_adapter_dtype
 

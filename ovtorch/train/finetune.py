@@ -25,7 +25,7 @@ from ovtorch.train.evaluation.scoring import Scores
 from ovtorch.train.feeding.data import DataOptions, TaskData, training_data
 from ovtorch.train.feeding.models import open_model, reader_of
 from ovtorch.train.feeding.objective import Loss
-from ovtorch.train.fitting import fit_to_tasks
+from ovtorch.train.fitting import around_again, fit_to_tasks
 from ovtorch.train.processes import join_processes
 from ovtorch.train.recipe import Recipe
 from ovtorch.train.reporting import Reporter
@@ -183,7 +183,7 @@ def finetune(
         test = evaluation_of(run.model, test_data, batch_size or BATCH_SIZE).scores() if test_data else None
     done, tuned = run.progress, run.model.to(home)
     if (folder := pretrained_in(given)) and isinstance(tuned, IRModule):  # its IR has read the data
-        tuned = folder.with_network(tuned, list(train_data.tasks[0].labels))
+        tuned = around_again(folder, tuned, train_data.tasks[0])
     return FinetuneResult(
         tuned, done.history, done.baseline, done.best_epoch, run.stopped, reporter.choices, test, held_out
     )

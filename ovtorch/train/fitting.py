@@ -41,12 +41,20 @@ def fit_to_tasks(model: Any, data: TaskData, seed: int, note: Note) -> Any:
 def _with_classes(model: Any, task: Task, seed: int, note: Note) -> Any:
     """A language model's folder tells its task already, so only a classifier changes."""
     inner = pretrained_in(model)
-    if not task.new_outputs and list(task.labels) in ([], [name for _, name in sorted(inner.config.id2label.items())]):
+    if not task.new_outputs and list(task.labels) in ([], _labels_of(inner)):
         return model
     if has_adapters(model):
         raise IRError("a model with adapters can't get other classes. Pass it without them, and give lora=.")
-    network = _with_new_heads(inner.networks["model"], [task], seed, note)
-    return inner.with_network(network, list(task.labels))
+    return around_again(inner, _with_new_heads(inner.networks["model"], [task], seed, note), task)
+
+
+def around_again(pretrained: Any, network: IRModule, task: Task) -> Any:
+    """A model from `from_pretrained` around its one IR as it is after being fitted to `task`."""
+    return pretrained.with_network(network, list(task.labels) or ([] if task.new_outputs else _labels_of(pretrained)))
+
+
+def _labels_of(pretrained: Any) -> list[str]:
+    return [name for _, name in sorted(pretrained.config.id2label.items())]
 
 
 def _with_new_heads(model: IRModule, tasks: Sequence[Task], seed: int, note: Note) -> IRModule:

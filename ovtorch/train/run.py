@@ -70,7 +70,7 @@ def run_training(
             note("batch size", f"{size}, so that the few examples make more steps")
         if (parts := math.ceil(size / train_data.fitting(size))) > 1:
             size, accumulation = size // parts, recipe.gradient_accumulation_steps * parts
-            note("batch size", f"{size}, with {accumulation} batches in a step, since the examples are long")
+            note("batch size", f"{size}, with {accumulation} batches in a step, since no more texts fit in one")
             recipe = replace(recipe, gradient_accumulation_steps=accumulation)
     recipe = replace(recipe, batch_size=size)
     loader = partial(as_loader, batch_size=size, num_workers=recipe.num_workers, collate_fn=recipe.collate_fn)

@@ -39,6 +39,8 @@ def work(folder):
     train(folder, "whole", 2, epochs=1, checkpoint_dir=folder / "run")
     torch.distributed.barrier()
     found["resumed"] = train(folder, "whole", 2, checkpoint_dir=folder / "run", resume=True)
+    os.environ["ACCELERATE_USE_FSDP"] = "false"
+    found["copies"] = train(folder, "adapters", 2)
     torch.save(found, folder / f"{os.environ['RANK']}.pt")
 
 
@@ -66,6 +68,8 @@ def test_two_shards_train_as_one_process_with_twice_the_batch(tmp_path):
         alone = train(tmp_path, name, 4)
         assert first[name].pop("is_sharded") and not alone.pop("is_sharded")
         torch.testing.assert_close(first[name], alone, rtol=1e-4, atol=5e-5)
+    assert not first["copies"].pop("is_sharded")
+    torch.testing.assert_close(first["copies"], first["adapters"], rtol=1e-4, atol=5e-5)
 
 
 if __name__ == "__main__":

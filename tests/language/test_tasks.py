@@ -15,12 +15,14 @@ from transformers import AutoTokenizer
 import ovtorch
 from ovtorch import IRError
 from ovtorch.layers.adapters import is_tuner
+from ovtorch.tasks.language.generation import TextGeneration
 from ovtorch.train import adapters, memory
+from ovtorch.train.command import workflow
 from tests import optimum
 from tests.language import samples
 from tests.language.samples import chat, jsonl, table
 from tests.pretrained_models import samples as models
-from tests.train.samples import class_folders, run_command, run_json
+from tests.train.samples import MODELS, class_folders, digits, run_command, run_json
 
 pytestmark = pytest.mark.slow
 QUIET = {"progress": False}
@@ -52,16 +54,21 @@ def test_chats_tune_an_int4_folder_that_genai_runs_as_predict_does(tmp_path, cap
         import sys, openvino_genai
         exact = {"INFERENCE_PRECISION_HINT": "f32", "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0, "KV_CACHE_PRECISION": "f32"}
         pipeline = openvino_genai.LLMPipeline(sys.argv[1], "CPU", **exact)
-        answers = [pipeline.generate([text], max_new_tokens=4) for text in sys.argv[2:]]
-        result = [[each.texts[0], each.perf_metrics.get_num_input_tokens()] for each in answers]
+        tokenizer, result = pipeline.get_tokenizer(), []
+        for text in sys.argv[2:]:
+            answer = pipeline.generate([text], max_new_tokens=4)
+            prompt = tokenizer.apply_chat_template([{"role": "user", "content": text}], True)
+            ids = tokenizer.encode(prompt, add_special_tokens=False).input_ids.data[0].tolist()
+            assert len(ids) == answer.perf_metrics.get_num_input_tokens()
+            result.append([answer.texts[0], ids])
         """,
         tuned,
         *questions,
     )
-    tokenizer = AutoTokenizer.from_pretrained(tuned)
-    prompts = [tokenizer.apply_chat_template(chat(x)["messages"], add_generation_prompt=True) for x in questions]
+    task = TextGeneration.of(models.model("llama-int4"))
+    learned = [task.encode(text, "A")[0].tokens["input_ids"][:-1].tolist() for text in questions]
     assert [each["input"] for each in ours] == questions
-    assert theirs == [[each["text"], len(x["input_ids"])] for each, x in zip(ours, prompts, strict=True)]
+    assert theirs == [[each["text"], ids] for each, ids in zip(ours, learned, strict=True)]
 
     ovtorch.save(ovtorch.finetune(tuned, data, epochs=1, **QUIET).model, tmp_path / "again")
     assert size(source) < size(tmp_path / "again") == size(tuned)
@@ -233,6 +240,40 @@ def test_who_gets_adapters(tmp_path, monkeypatch):
     assert "LoRA" not in ovtorch.finetune(optimum.folder("llama-int4"), data, data, lora=0, epochs=1, **QUIET).choices
 
 
+@pytest.mark.parametrize("name", ["digits.xml", "digits_int8.xml"])
+def test_adapters_on_a_single_ir(name, tmp_path):
+    images, classes = digits(64)
+    result = ovtorch.finetune(MODELS / name, (images, (classes + 1) % 10), lora=2, epochs=4, lr=0.01, **QUIET)
+    assert (
+        any(map(is_tuner, result.model.modules()))
+        and result.history[-1]["train_loss"] < result.history[0]["train_loss"]
+    )
+    ovtorch.save(result.model, tmp_path / "tuned.xml", precision="f32")
+    torch.testing.assert_close(ovtorch.load(tmp_path / "tuned.xml")(images), result.model(images), rtol=0.02, atol=0.2)
+
+
+def test_missing_parts_are_named(tmp_path, monkeypatch):
+    data, folder = samples.chats(tmp_path / "chats.jsonl"), samples.edited_copy("llama", tmp_path / "model")
+    (folder / "tokenizer.json").unlink()
+    with pytest.raises(IRError, match="has no tokenizer"):
+        ovtorch.evaluate(folder, data)
+    monkeypatch.setattr(adapters, "find_spec", lambda name: None)
+    with pytest.raises(IRError, match="pip install peft"):
+        ovtorch.finetune(models.model("llama-int4"), data, **QUIET)
+
+
+def test_a_classifier_that_cannot_pad_gets_one_text_at_a_time(tmp_path):
+    model, data = (
+        models.model("bert-classifier"),
+        table(tmp_path / "t.csv", [("text", "label"), ("a", "1.0"), ("b c", 2)]),
+    )
+    expected = ovtorch.evaluate(model, data)
+    model.config.pad_token_id = None
+    assert ovtorch.evaluate(model, data) == pytest.approx(expected)
+    with pytest.raises(IRError, match="batch size of 1"):
+        ovtorch.finetune(model, data, data, batch_size=2, **QUIET)
+
+
 def test_info_names_the_task(capsys):
     tasks = dict.fromkeys(["llama-int4", "llama-no-cache"], "text-generation") | {"t5": "text-to-text"}
     tasks |= {"whisper": "speech-recognition", "bert-classifier": "text-classification", "vit": "classification"}
@@ -286,7 +327,7 @@ def test_a_folders_code_is_not_run(tmp_path):
 
 def test_a_save_that_loses_the_training_is_not_called_good(tmp_path, capsys, monkeypatch):
     source = optimum.folder("llama")
-    monkeypatch.setattr("ovtorch.train.command.workflow.save_somewhere", lambda _, to, how: shutil.copytree(source, to))
+    monkeypatch.setattr(workflow, "save_somewhere", lambda _, to, how: shutil.copytree(source, to, dirs_exist_ok=True))
     data = samples.chats(tmp_path / "chats.jsonl")
     code, out, _ = run_command(capsys, "finetune", source, data, "-o", tmp_path / "out", "--lr", 0.03, "--epochs", 2)
     assert code == 1 and "Saving has changed the model" in out

@@ -26,6 +26,7 @@ Inputs = dict[str, Any]
 """The keyword arguments of one call."""
 _NO_LIMIT = 1_000_000  # tokenizers state a huge number for none
 _PLACES_SHOWN = 3
+_VOCABULARIES = ("tokenizer.json", "vocab.*", "*.model", "*.spm")
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,11 +61,13 @@ class LanguageTask(Task):
     Attributes:
         limit: the most tokens of an example, if there is a limit.
         new_tokens: the most that it writes in an answer. None is its own default.
+        pad: the token that fills up the shorter texts of a batch. None if texts can't share a batch.
     """
 
     tokenizer: Any
     limit: int | None = None
     new_tokens: int | None = None
+    pad: int | None = 0
     steps: int = 60
 
     reader: ClassVar[Reader]
@@ -84,14 +87,17 @@ class LanguageTask(Task):
     @classmethod
     def of(cls, model: Any, max_length: int | None = None, new_tokens: int | None = None) -> Self:
         """The task of a model from `from_pretrained` that it `suits`."""
-        tokenizer = from_folder("AutoTokenizer", model)
+        if not has_tokenizer(folder := folder_of(model)):  # transformers would make an empty one
+            raise IRError(f"{str(folder)!r} has no tokenizer.json. Copy the original model's tokenizer files into it.")
+        tokenizer = from_folder("AutoTokenizer", folder)
         most = cls.context_of(model, tokenizer)
-        if max_length and most and max_length > most:
+        if max_length and most and max_length > most and hasattr(model.config, "max_position_embeddings"):
             raise IRError(f"the model takes {most} tokens at most. Give a --max-length up to that, or none.")
         if max_length and max_length <= tokenizer.num_special_tokens_to_add(pair=True) + 1:
             raise IRError(f"a --max-length of {max_length} leaves no room for a text. Give a larger one, or none.")
         head, limit = Head(0, "logits", (None,)), max_length or most
-        return cls(head=head, tokenizer=tokenizer, limit=limit, new_tokens=new_tokens).for_model(model)
+        task = cls(head=head, tokenizer=tokenizer, limit=limit, new_tokens=new_tokens, pad=tokenizer.pad_token_id or 0)
+        return task.for_model(model)
 
     @classmethod
     def context_of(cls, model: Any, tokenizer: Any) -> int | None:
@@ -147,7 +153,11 @@ class LanguageTask(Task):
 
     def inputs(self, examples: Sequence[Encoded], side: str = "right") -> Inputs:
         """Those of one batch, padded on that side."""
-        fillers = {"input_ids": self.tokenizer.pad_token_id or 0}
+        if self.pad is None and examples[1:]:
+            raise IRError(
+                "the model's config.json has no pad_token_id, so it takes one text at a time. Use a batch size of 1."
+            )
+        fillers = {"input_ids": self.pad or 0}
         tokens = {name: [each.tokens[name] for each in examples] for name in examples[0].tokens}
         tokens["attention_mask"] = [np.ones_like(ids) for ids in tokens["input_ids"]]
         return {name: padded(rows, fillers.get(name, 0), side) for name, rows in tokens.items()}
@@ -203,17 +213,24 @@ def xml_of(network: IRModule) -> Path:
     return source
 
 
-def from_folder(auto_class: str, model: Any) -> Any:
-    """The model's tokenizer or feature extractor. No code from its folder is run."""
+def folder_of(model: Any) -> Path:
+    return root_of(xml_of(model.networks[model.main_role]))
+
+
+def has_tokenizer(folder: Path) -> bool:
+    return any(any(folder.glob(pattern)) for pattern in _VOCABULARIES)
+
+
+def from_folder(auto_class: str, folder: Path) -> Any:
+    """Its tokenizer or feature extractor. No code from the folder is run."""
     import transformers
 
-    source = xml_of(model.networks[model.main_role])
     try:
-        return getattr(transformers, auto_class).from_pretrained(root_of(source), trust_remote_code=False)
+        return getattr(transformers, auto_class).from_pretrained(folder, trust_remote_code=False)
     except Exception as error:  # each class reads its files in its own way
         raise IRError(
-            f"transformers' {auto_class} can't open {str(root_of(source))!r}: {gist(error)}. Export the model again "
-            "with those files. Code that comes with a model is never run."
+            f"transformers' {auto_class} can't open {str(folder)!r}: {gist(error)}. Export the model again with those "
+            "files. Code that comes with a model is never run."
         ) from error
 
 

@@ -1,6 +1,5 @@
 """Which folders hold a language model, and its task."""
 
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,34 +9,40 @@ from ovtorch.exporting.ir import FolderModel
 from ovtorch.graph.sidecars import transformers_config
 from ovtorch.ir.errors import IRError
 from ovtorch.ir.files import PathLike
-from ovtorch.ir.paths import as_path, models_in
+from ovtorch.ir.paths import as_path
 from ovtorch.nn.audit import wrappers_of
 from ovtorch.nn.module import IRModule
-from ovtorch.tasks.language.base import LanguageTask
+from ovtorch.tasks.language.base import LanguageTask, has_tokenizer
 from ovtorch.tasks.language.classification import TextClassification
 from ovtorch.tasks.language.generation import TextGeneration
 from ovtorch.tasks.language.speech import SpeechRecognition
 from ovtorch.tasks.language.text_to_text import TextToText
 
 LANGUAGE_TASKS = (TextGeneration, TextToText, TextClassification, SpeechRecognition)
-_VOCABULARIES = ("tokenizer*", "vocab.*", "*.model", "*.spm")
+_WHOLE = "openvino_model.xml"
 
 
 def language_folder(path: PathLike) -> Path | None:
-    """The folder from Optimum that `path` is, or is an IR of, if it has a tokenizer."""
+    """The folder from Optimum that `path` is, or is the one IR of, if its model has a vocabulary."""
     given = as_path(path)
-    is_ir = given.match("openvino_*model.xml") and os.path.isfile(given)  # noqa: PTH113 (never raises)
-    folder = root_of(given) if is_ir else given
-    has_irs = transformers_config(folder) and any([*folder.glob("openvino_*model.xml"), *folder.glob("openvino/*.xml")])
-    if not (has_irs and any(any(folder.glob(pattern)) for pattern in _VOCABULARIES)):
+    folder = root_of(given) if given.name == _WHOLE else given
+    if not (config := transformers_config(folder)):
         return None
-    # An image model may come with the tokenizer of its other half, as CLIP's does.
-    return None if (folder / "preprocessor_config.json").exists() and not models_in(folder)[1:] else folder
+    if is_encoder_decoder(folder):
+        return folder
+    # A model for images may have a vocabulary too, as BEiT does, or come with the tokenizer of CLIP's other half.
+    takes_images = (folder / "preprocessor_config.json").exists() or "image_size" in config
+    is_whole = (folder / _WHOLE).exists() or (folder / "openvino" / _WHOLE).exists()
+    return folder if is_whole and not takes_images and ("vocab_size" in config or has_tokenizer(folder)) else None
+
+
+def is_encoder_decoder(folder: Path) -> bool:
+    return (folder / "openvino_decoder_model.xml").exists()
 
 
 def role_of(xml: Path) -> str:
-    """What `from_pretrained` calls an IR of such a folder: "model", "encoder", "decoder" and so on."""
-    return xml.name.removeprefix("openvino_").removesuffix("_model.xml") if xml.match("*_*_model.xml") else "model"
+    """What `from_pretrained` calls an IR of an encoder-decoder: "encoder", "decoder" or "decoder_with_past"."""
+    return xml.name.removeprefix("openvino_").removesuffix("_model.xml")
 
 
 def pretrained_in(model: Any) -> Any:

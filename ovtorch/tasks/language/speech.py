@@ -18,7 +18,7 @@ from ovtorch.data.readers.language.transcripts import TRANSCRIPT_READER, recordi
 from ovtorch.ir.errors import IRError
 from ovtorch.nn.module import IRModule
 from ovtorch.tasks.base import IGNORED, Prediction, Records, Task
-from ovtorch.tasks.language.base import Encoded, Inputs, as_ids, from_folder, logits_of, on_device_of
+from ovtorch.tasks.language.base import Encoded, Inputs, as_ids, folder_of, from_folder, logits_of, on_device_of
 from ovtorch.tasks.language.writing import Writing
 
 _DETECTED = -1  # in a target, the place of a language that the model is to tell
@@ -73,7 +73,7 @@ class SpeechRecognition(Writing):
         task = [settings["task_to_id"][settings.get("task") or "transcribe"]] if languages else []
         return replace(
             super().for_model(model),
-            extractor=from_folder("AutoFeatureExtractor", model),
+            extractor=from_folder("AutoFeatureExtractor", folder_of(model)),
             languages={token.strip("<|>"): index for token, index in languages.items()},
             language=settings.get("language") or "",
             opening=(*task, *filter(None, [settings.get("no_timestamps_token_id")])),
@@ -139,7 +139,10 @@ class SpeechRecognition(Writing):
 
     def generated(self, model: Any, inputs: Inputs, room: int | None = None) -> Tensor:
         settings = {"task": model.generation_config.to_dict().get("task") or "transcribe"} if self.languages else {}
-        return model.generate(**inputs, **settings, max_new_tokens=self.new_tokens, use_cache=True)
+        # Times tell where the next window of a long recording starts.
+        is_long = inputs["attention_mask"].size(1) > self.extractor.nb_max_frames
+        count = self.new_tokens and min(self.new_tokens, model.config.max_target_positions - len(self.opening) - 2)
+        return model.generate(**inputs, **settings, return_timestamps=is_long, max_new_tokens=count, use_cache=True)
 
     def record(self, logits: Transcribed, target: Tensor) -> Records:
         assert logits.tokens is not None

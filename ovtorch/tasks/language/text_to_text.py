@@ -23,7 +23,7 @@ class TextToText(Writing):
 
     @classmethod
     def suits(cls, config: Mapping[str, Any], networks: Mapping[str, IRModule]) -> bool:
-        inputs = networks["encoder"].inputs if logits_of(networks.get("decoder")) else ()
+        inputs = networks["encoder"].inputs if "encoder" in networks and logits_of(networks.get("decoder")) else ()
         return any(spec.name == "input_ids" for spec in inputs)
 
     def encode(self, *example: Any) -> Sequence[Encoded]:

@@ -32,7 +32,7 @@ class Template:
         """For each answer, with its place among the messages. A template may rewrite the earlier ones."""
         for index in chat.answers:
             prompt = self._text(chat.before(index), asks=True)
-            answer = self._answer(chat.before(index + 1), prompt)
+            answer = self._answer(chat.before(index + 1), prompt).rstrip()
             start = self._tokens(prompt)
             tokens = continuation(start, self._tokens(prompt + answer)) or self._tokens(answer)
             quoted = sum(token in self.stops for token in self._tokens(chat.messages[index]["content"]))

@@ -9,16 +9,15 @@ from torch import nn
 
 from ovtorch.ir.errors import IRError
 from ovtorch.ir.files import PathLike
-from ovtorch.ir.paths import models_in
 from ovtorch.nn.load import load
 from ovtorch.pretrained.loading import from_pretrained
-from ovtorch.tasks.language.folders import language_folder, pretrained_in
+from ovtorch.tasks.language.folders import is_encoder_decoder, language_folder, pretrained_in
 
 
 def folder_for(path: PathLike, data: Any) -> Path | None:
     """The language model's folder at `path`, unless it is one IR and `data` holds that one's own inputs."""
     folder = language_folder(path)
-    return folder if folder and (models_in(folder)[1:] or not _is_arrays(data)) else None
+    return folder if folder and (is_encoder_decoder(folder) or not _is_arrays(data)) else None
 
 
 def open_model(

@@ -40,7 +40,7 @@ class TextExamples(Examples):
         return max(map(self.tasks[0].length, self.values_of()))
 
     def fitting(self, batch_size: int) -> int:
-        return min(batch_size, max(_TOKENS_AT_ONCE // self.longest, 1))
+        return 1 if self.tasks[0].pad is None else min(batch_size, max(_TOKENS_AT_ONCE // self.longest, 1))
 
 
 def require_own_loss(model: Any, data: Any, has_loss: bool = False) -> None:

@@ -38,8 +38,8 @@ class TextPredictor(BasePredictor):
         return list(self.items(list(inputs)))
 
     def _answers(self, items: Iterable[Source]) -> Iterator[Answer]:
-        sources = iter(items)
-        while answers := [Answer(source) for source in islice(sources, self.batch_size or _USUAL_BATCH)]:
+        sources, size = iter(items), 1 if self._task.pad is None else self.batch_size or _USUAL_BATCH
+        while answers := [Answer(source) for source in islice(sources, size)]:
             if asked := [(answer, prompt) for answer in answers if (prompt := self._prompt(answer))]:
                 with dry_run(self.model):
                     predictions = self._task.answer(self.model, [prompt for _, prompt in asked])
