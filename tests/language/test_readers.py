@@ -33,11 +33,11 @@ def learned(example):
 def test_the_forms_of_a_chat(tmp_path):
     messages = chat("Hi", "Hello", system="Be kind")["messages"]
     rows = [
-        {"messages": messages},
         messages,
+        {"messages": messages},
         {"system": "Be kind", "prompt": "Hi", "completion": "Hello"},
         {"prompt": messages[:2], "completion": messages[2:]},
-        {"messages": [{**each, "content": [{"type": "text", "text": each["content"]}]} for each in messages]},
+        [{**each, "content": [{"type": "text", "text": each["content"]}]} for each in messages],
     ]
     shared = {
         "conversations": [
@@ -62,7 +62,7 @@ def test_prompts_and_plain_text(tmp_path):
     text = "\N{BYTE ORDER MARK}" + "\r\n\r\n".join(json.dumps(row, ensure_ascii=False) for row in rows)
     assert read(written(tmp_path / "a.jsonl", text)) == [("2+2=", "4"), ("", "One\N{LINE SEPARATOR}two ")]
     alpaca = [{"instruction": "Add", "input": each, "output": "3", "text": "###"} for each in ("1 and 2", "")]
-    assert read(written(tmp_path / "a.json", json.dumps(alpaca, indent=2))) == [("Add\n\n1 and 2", "3"), ("Add", "3")]
+    assert read(written(tmp_path / "a.jsonl", json.dumps(alpaca, indent=2))) == [("Add\n\n1 and 2", "3"), ("Add", "3")]
     assert read(table(tmp_path / "a.csv", ["qa", ("x, y", "z")]), CHAT_READER, "q", "a") == [("x, y", "z")]
 
 
@@ -110,6 +110,7 @@ def test_pairs_and_named_columns(tmp_path):
     assert read(path, CLASS_READER, "Genre") == [("a", "b", "c")]
     assert read(path, TRANSLATION_READER, "hypothesis", "premise") == [("b", "a")]
     assert read(table(path, [("en", "de"), ("yes", "ja")]), TRANSLATION_READER) == [("yes", "ja")]
+    assert read(table(path, [("oh yes", "ja")]), TRANSLATION_READER) == [("oh yes", "ja")]
 
 
 @pytest.mark.parametrize(
@@ -179,5 +180,6 @@ def test_the_inputs_of_predict(tmp_path):
     assert names(str(written(tmp_path / "my file.txt", "one\n\ntwo\n"))) == ["one", "two"]
     assert names(jsonl(tmp_path / "a.jsonl", [chat("a", "b", "c", "d"), chat("e")])) == ["c", "e"]
     assert names(table(tmp_path / "a.csv", [("label", "review"), "xy"])) == ["y"]
+    assert names(table(tmp_path / "a.csv", [["one; two"], ["three"], ["four"]])) == ["one; two", "three", "four"]
     with pytest.raises(IRError, match="cannot read 'lost"):
         names("lost.txt")

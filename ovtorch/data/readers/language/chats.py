@@ -121,6 +121,8 @@ def _forms(records: Records) -> list[list[str]]:
 
 def _example(records: Records, row: int, forms: Sequence[Sequence[str]]) -> tuple[str | Chat, str]:
     fields = records.rows[row]
+    if forms[1:] and not any(fields.get(name) is not None for form in forms for name in form):
+        raise IRError(f"{records.place(row)} holds no example. Give it {_FORMS}, or remove the line.")
     *source, target = max(forms, key=lambda form: _presence(fields, form))
     if not source and not isinstance(fields.get(target), list) and target != records.named(CHATS):
         return "", records.text(row, target)
@@ -139,9 +141,9 @@ def _example(records: Records, row: int, forms: Sequence[Sequence[str]]) -> tupl
 
 
 def _presence(fields: Mapping[str, Any], form: Sequence[str]) -> tuple[bool, int]:
-    """Whether a line has all of these fields, and otherwise how many."""
-    count = sum(fields.get(name) not in (None, "") for name in form)
-    return (True, 0) if count == len(form) else (False, count)
+    """Whether a line has filled all of these fields, and otherwise how many it has."""
+    is_filled = all(fields.get(name) not in (None, "") for name in form)
+    return is_filled, 0 if is_filled else sum(fields.get(name) is not None for name in form)
 
 
 CHAT_READER = Reader(lambda first, below: True, _listing)

@@ -1,5 +1,6 @@
 """Texts with a target each: another text, or a class."""
 
+import re
 from collections.abc import Sequence
 
 from ovtorch.data.readers.files import some
@@ -16,7 +17,7 @@ SOURCES = (
 TEXTS = ("text", "sentence", "review", "comment", "content", "message", "tweet", "utterance", "query", "input")
 _TARGETS = ("tgt", "targettext", "targets", *COMPLETIONS, "summary", "highlights", "translation", "label")
 _LABELS = ("labeltext", "labelname", "label", "labels", "class", "category", "sentiment", "intent", "target")
-_TWO_TEXTS = (
+TWO_TEXTS = (
     ("sentence1", "sentence2"), ("premise", "hypothesis"), ("text", "textpair"), ("text1", "text2"),
     ("texta", "textb"), ("question1", "question2"), ("question", "sentence"),
 )  # fmt: skip
@@ -25,7 +26,7 @@ _OF_THE_ROW = ("id", "idx", "index", "row", "no", "nr", "unnamed0", "split", "")
 
 def texts_to_classify(records: Records) -> list[str]:
     """The column of the texts or the two of a pair, if their names tell."""
-    choices = ([records.named([name]) for name in names] for names in (*_TWO_TEXTS, *zip(TEXTS)))
+    choices = ([records.named([name]) for name in names] for names in (*TWO_TEXTS, *zip(TEXTS)))
     return next(([name for name in names if name] for names in choices if all(names)), [])
 
 
@@ -92,5 +93,10 @@ def _heads_classes(first: Sequence[str], below: Sequence[Sequence[str]]) -> bool
     return naming({*TEXTS, *_LABELS})(first, below) or not repeats
 
 
-TRANSLATION_READER = Reader(lambda first, below: True, _translations)
+def _heads_translations(first: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+    """Names such as "en" and "de" are single words, which few examples are."""
+    return naming({*SOURCES, *_TARGETS})(first, below) or all(re.fullmatch(r"[\w-]{0,24}", x, re.ASCII) for x in first)
+
+
+TRANSLATION_READER = Reader(_heads_translations, _translations)
 CLASS_READER = Reader(_heads_classes, _classes)

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from ovtorch.data.readers.language.chats import CHATS, Chat, as_messages, prompt_of
-from ovtorch.data.readers.language.pairs import SOURCES, others, texts_to_classify
-from ovtorch.data.readers.language.records import JSON_SUFFIXES, TABLE_SUFFIXES, read_records, read_text
+from ovtorch.data.readers.language.pairs import SOURCES, TEXTS, TWO_TEXTS, others, texts_to_classify
+from ovtorch.data.readers.language.records import JSON_SUFFIXES, TABLE_SUFFIXES, naming, read_records, read_text
 from ovtorch.ir.errors import IRError
 
 _SUFFIXES = (".txt", *JSON_SUFFIXES, *TABLE_SUFFIXES)
@@ -47,7 +47,7 @@ def _in_file(path: Path) -> Sequence[Any]:
         if not (lines := [line.strip() for line in read_text(path).split("\n") if line.strip()]):
             raise IRError(f"{str(path)!r} is empty. Write one text a line.")
         return lines
-    records = read_records(path, lambda first, below: True)
+    records = read_records(path, naming({*CHATS, *SOURCES, *TEXTS, *(first for first, _ in TWO_TEXTS)}))
     if len(named := texts_to_classify(records)) == 2:
         return list(zip(*map(records.texts, named), strict=True))
     names = named or others(records, [])

@@ -1,6 +1,7 @@
 """The rows of a table, or the objects of a JSON Lines file, as fields by name."""
 
 import json
+import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -18,6 +19,7 @@ from ovtorch.ir.errors import IRError, suggest
 JSON_SUFFIXES, TABLE_SUFFIXES = (".jsonl", ".ndjson", ".json"), (".csv", ".tsv")
 _DELIMITERS = "\t,;|"
 _FIRST_ROWS = 100
+_MESSAGES = re.compile(r'\[\s*\{[^{[]*"(role|from)"\s*:')  # a line may be a chat's list of messages
 
 IsHeader = Callable[[Sequence[str], Sequence[Sequence[str]]], bool]
 """Tells from a table's first row, and some of those below it, whether that row names the columns."""
@@ -114,7 +116,7 @@ def _objects(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
     """Each with the line on which it starts. They may span lines, and stand in one list."""
     text, decoder = read_text(path).rstrip(), json.JSONDecoder()
     start = len(text) - len(text.lstrip())
-    is_list = text.startswith("[", start) and text.endswith("]") and path.suffix.lower() == ".json"
+    is_list = text.startswith("[", start) and text.endswith("]") and not _MESSAGES.match(text, start)
     position, end, line, counted = start + is_list, len(text) - is_list, 1, 0
     while position < end:
         if text[position].isspace() or text[position] == ",":
@@ -136,7 +138,8 @@ def _objects(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
 
 
 def _table_rows(path: Path, is_header: IsHeader) -> Iterator[tuple[int, dict[str, str]]]:
-    delimiter = max(_DELIMITERS, key=lambda each: _evenness(path, each))
+    usual = "\t" if path.suffix.lower() == ".tsv" else ","  # for a single column
+    delimiter = max(usual + _DELIMITERS, key=lambda each: _evenness(path, each))
     rows = [row for row in read_rows(path, delimiter) if not _is_comment(row)]
     # A title above the header fills one cell.
     rows = rows[next((index for index, row in enumerate(rows[:_FIRST_ROWS]) if _filled(row) > 1), 0) :]
@@ -159,10 +162,11 @@ def _table_rows(path: Path, is_header: IsHeader) -> Iterator[tuple[int, dict[str
 
 
 def _evenness(path: Path, delimiter: str) -> int:
-    """How many of the first rows this cuts into as many cells as the first that it cuts at all."""
+    """How many of the first rows this cuts into as many cells as the first that it cuts. 0 unless it cuts most."""
     rows = islice(read_rows(path, delimiter, strict=False), _FIRST_ROWS)
     widths = [len(row.cells) for row in rows if not _is_comment(row)]
-    return widths.count(next((width for width in widths[:5] if width > 1), 0))
+    cut = [width for width in widths if width > 1]
+    return cut.count(cut[0]) if 2 * len(cut) > len(widths) else 0
 
 
 def _filled(row: Row) -> int:
