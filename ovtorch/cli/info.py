@@ -35,7 +35,7 @@ def info(
         files = models_in(folder) if folder and is_encoder_decoder(folder) else [model]
         modules = {role_of(file) if files[1:] else "model": load(file, device="meta") for file in files}
         language = task_of_folder(transformers_config(folder), modules) if folder else None
-        parts = {role: _described(module, language and language.name) for role, module in modules.items()}
+        parts = {role: _described(module, language.name if language else None) for role, module in modules.items()}
     if as_json:
         print_json(_joined({role: summary for role, (summary, _) in parts.items()}))
         return

@@ -122,7 +122,7 @@ class LanguageTask(Task):
 
     def encode_all(self, listing: Listing) -> tuple[list[str], list[Encoded], list[str]]:
         """The place of each example in its file, the examples, and remarks on those that are too long."""
-        places, encoded, cut, dropped = [], [], [], []
+        places, encoded, cut, dropped = list[str](), list[Encoded](), list[str](), list[str]()
         for row, example in enumerate(examples_in(listing)):
             with located(place := listing.targets[0].place(row)):
                 pieces = self.encode(*example)

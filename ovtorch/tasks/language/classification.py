@@ -40,7 +40,8 @@ class TextClassification(LanguageTask, Classification):
         return bool((logits := logits_of(networks.get("model"))) and len(logits.shape or ()) == 2)
 
     def for_model(self, model: Any) -> Self:
-        width = getattr(logits_of(model.networks["model"]), "shape", ())[-1] or model.config.num_labels
+        logits = logits_of(model.networks["model"])
+        width = (logits and logits.shape and logits.shape[-1]) or model.config.num_labels
         names = [str(name) for _, name in sorted(model.config.id2label.items())]
         are_told = len(names) == width and names != [f"LABEL_{index}" for index in range(width)]
         head = replace(self.head, shape=(None, width), record={"labels": names if are_told else []})

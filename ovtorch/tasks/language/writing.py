@@ -40,7 +40,7 @@ class Writing(LanguageTask):
     loss_name = "cross-entropy of the answers' tokens"
     metric = "perplexity"
     lower_is_better = True
-    proportions = ("exact_match",)
+    proportions: ClassVar[tuple[str, ...]] = ("exact_match",)
 
     def for_model(self, model: Any) -> Self:
         choices = (model.generation_config.eos_token_id, self.tokenizer.eos_token_id)

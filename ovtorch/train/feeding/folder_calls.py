@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -67,7 +68,7 @@ class _RuntimeNetwork(Network):
         inputs, target = self._task.completed(model, batch.kwargs, batch.target)
         rows = []
         for row in range(batch.rows):
-            logits = _logits(model.networks, self._runs, mapped(lambda x, row=row: x[row : row + 1], inputs))
+            logits = _logits(model.networks, self._runs, mapped(itemgetter(slice(row, row + 1)), inputs))
             rows.append(self._task.from_output(logits, target[row : row + 1]))
         joined = pytree.tree_map(lambda *parts: torch.cat(parts), *rows)
         return Forward(joined, [joined])
@@ -85,7 +86,7 @@ def folder_in_runtime(model: nn.Module, source: nn.Module | PathLike, task: Lang
         if isinstance(source, nn.Module):
             save(source, folder := Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ovtorch-")), "model"))
             model = from_pretrained(folder)
-        runs = {}
+        runs: dict[str, _Run] = {}
         for role, network in (model := pretrained_in(model)).networks.items():
             xml, runtime = xml_of(network), stack.enter_context(Runtime())
             runner = RuntimeRunner(runtime, xml, find_bin(xml), network.inputs, "", "CPU", RUNTIME_SETTINGS)
