@@ -18,18 +18,16 @@ from ovtorch.layers.quantized import is_packed
 from ovtorch.lower.blueprint import Blueprint
 from ovtorch.nn import pickle
 from ovtorch.nn.assemble import Assembler
-from ovtorch.nn.block import CAST_FROM_OUTSIDE, HALF_DTYPES, Block, layers_in_frame, module_of, repr_with
+from ovtorch.nn.block import CAST_FROM_OUTSIDE, HALF_DTYPES, Block, layers_in_frame, module_of
 from ovtorch.nn.casting import keeping_ties, move_the_rest, plain_torch
 from ovtorch.nn.channels_last import channels_last, gains_from_channels_last, may_change_layout
 from ovtorch.nn.contents import ModuleFingerprint, detached_attributes, take_fingerprints
 from ovtorch.nn.dynamo import with_own_forward
 from ovtorch.nn.inputs import InputAdapter, in_file_order
 from ovtorch.nn.outputs import blank_outputs
-from ovtorch.nn.source import draft_of
 from ovtorch.nn.trainable import set_requires_grad
 from ovtorch.ops.randomness import RandomUniform
 from ovtorch.pickling import reduce_as
-from ovtorch.source.printing.file import print_classes
 
 
 class ForwardError(IRError, RuntimeError):
@@ -174,14 +172,14 @@ class IRModule(Block):
     @property
     def code(self) -> str:
         """The model's classes as Python, as `to_source` writes them."""
-        return print_classes(draft_of(self))
+        from ovtorch.nn.source import code_of  # loading doesn't wait for the printer
+
+        return code_of(self)
 
     def __repr__(self) -> str:
-        try:
-            titles = draft_of(self).titles
-        except IRError:  # as with a layer removed, which is just when someone wants a look
-            return super().__repr__()
-        return repr_with(self, titles | {(): self._get_name()})
+        from ovtorch.nn.source import repr_of
+
+        return repr_of(self)
 
     def get_layer(self, name: str) -> nn.Module:
         """The submodule that computes an IR layer or tensor, for hooks. A module path works too.

@@ -1,16 +1,19 @@
 """A loaded model as the classes that `print`, `model.code` and `to_source` show."""
 
 import re
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from torch import Tensor
 
-from ovtorch.nn.block import programs_in
+from ovtorch.ir.errors import IRError
+from ovtorch.nn.block import programs_in, repr_with
 from ovtorch.nn.casting import plain_torch
-from ovtorch.program.nodes import Call, Program, Var
+from ovtorch.program.nodes import Call, Path, Program, Var
 from ovtorch.source.draft import Draft, draft_source
+from ovtorch.source.printing.file import print_classes
 from ovtorch.source.rewrites.state import without_past_size
 
 Model = Any  # an IRModule, which imports this file
@@ -19,6 +22,17 @@ Model = Any  # an IRModule, which imports this file
 def draft_of(model: Model, *, literal: bool = False) -> Draft:
     with plain_torch():
         return draft_source(model, programs_in(model), partial(_with_interface, model), literal=literal)
+
+
+def code_of(model: Model) -> str:
+    return print_classes(draft_of(model))
+
+
+def repr_of(model: Model) -> str:
+    titles: dict[Path, str] = {}
+    with suppress(IRError):  # as with a layer removed, which is just when someone wants a look
+        titles = draft_of(model).titles
+    return repr_with(model, titles | {(): model._get_name()})
 
 
 def _with_interface(model: Model, program: Program) -> Program:

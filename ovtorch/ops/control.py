@@ -44,8 +44,8 @@ class Wiring:
             tuple(replace(outputs[outer], inner=position[outputs[outer].inner]) for outer in sorted(outputs)),
             {position[parameter]: position[result] for result, parameter in body.back_edges},
             next((position[result] for result in conditions if not _is_true(graph, graph.nodes[result])), None),
-            tuple(replace(node.outputs[0], extras=()) for node in graph.parameters),
-            tuple(replace(graph.port(node.inputs[0]), extras=()) for node in graph.results),
+            tuple(replace(node.outputs[0], names=(), extras=()) for node in graph.parameters),
+            tuple(replace(graph.port(node.inputs[0]), names=(), extras=()) for node in graph.results),
         )
 
 

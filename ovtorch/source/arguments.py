@@ -20,8 +20,10 @@ from ovtorch.source.parts import REQUIRED, Size, Unit
 from ovtorch.source.slots import ANY, Argument, Slot, is_number, name_arguments
 
 _MOST_WIDTHS = 4  # a class with more keeps those that are the same in all its instances as literals
+_MOST_USES = 20  # so does one that has widths in more places than this: it is a whole network
 _LEAST_WIDTH = 4  # a smaller one that never varies is a fact, as the three colours are
 _FACTORS = (2, 3, 4, 5, 6, 8, 16)
+_PACKED = ("qkv", "c_attn", "query_key_value", "in_proj", "Wqkv")  # layers that hold three of a width
 _OFTEN_WIDTHS = ("size", "groups")
 _ALWAYS_ARGUMENTS = ("num_heads", "num_kv_heads", "depth")
 _GEOMETRY = {"kernel_size": REQUIRED, "stride": 1, "padding": 0}  # what a subclass of a convolution passes on
@@ -60,7 +62,9 @@ def generalize(units: list[Unit], *, is_root: bool) -> tuple[Unit, dict[Var, Any
 
     forward = first.forward and replace(first.forward, calls=map_leaves(calls, in_forward))
     members = attributes | {name: map_leaves(build, in_init) for name, build in members.items()}
-    arguments.sort(key=lambda each: (_default(each) is not REQUIRED, each.slot.order))
+    arguments.sort(
+        key=lambda each: (_default(each) is not REQUIRED, each.slot.label in ("index", "depth"), each.slot.order)
+    )
     return (
         replace(first, base=map_leaves(base, in_init), members=members, forward=forward),
         {each.var: _default(each) for each in arguments},
@@ -96,14 +100,20 @@ def _choose(slots: list[Slot]) -> tuple[list[Argument], dict[Slot, Any]]:
     widths = [slot for slot in slots if slot.is_width and ANY not in slot.values]
     ends = {*widths[:1], *[slot for slot in widths if slot.is_output][-1:]}
     fixed = {slot.known[0] for slot in widths if not slot.varies}
-    opens_fixed = len(fixed) <= (1 if any(slot.varies for slot in widths) else _MOST_WIDTHS)
+    opens_fixed = (
+        len(fixed) <= (1 if any(slot.varies for slot in widths) else _MOST_WIDTHS) and len(widths) <= _MOST_USES
+    )
     arguments: list[Argument] = []
     expressions: dict[Slot, Any] = {}
-    for slot in sorted(slots, key=lambda slot: (ANY in slot.values, slot not in ends, not slot.is_width)):
-        is_passed_on = slot.member == Slot.BASE and (slot.label in _GEOMETRY or slot.label.startswith(("in_", "out_")))
+    for slot in sorted(
+        slots, key=lambda slot: (not _is_passed_on(slot), ANY in slot.values, slot not in ends, not slot.is_width)
+    ):
+        is_passed_on = _is_passed_on(slot)
         is_open = slot.is_width and opens_fixed and slot.known[0] >= _LEAST_WIDTH
         is_usual = slot.label in _ALWAYS_ARGUMENTS and slot.known[0] > 1
-        may_follow = (slot.varies or ANY in slot.values) and slot not in ends and not is_passed_on
+        may_follow = (
+            (slot.varies or ANY in slot.values or slot.member in _PACKED) and slot not in ends and not is_passed_on
+        )
         if not is_passed_on and (same := next((x for x in arguments if _is_same(x, slot)), None)):
             same.slots.append(slot)
             expressions[slot] = same.var
@@ -113,6 +123,17 @@ def _choose(slots: list[Slot]) -> tuple[list[Argument], dict[Slot, Any]]:
             arguments.append(Argument([slot]))
             expressions[slot] = arguments[-1].var
     return arguments, expressions
+
+
+def _is_passed_on(slot: Slot) -> bool:
+    """A subclass of a stock layer takes that layer's main arguments."""
+    return slot.member == Slot.BASE and slot.label in (
+        *_GEOMETRY,
+        "in_channels",
+        "out_channels",
+        "in_features",
+        "out_features",
+    )
 
 
 def _is_same(argument: Argument, slot: Slot) -> bool:

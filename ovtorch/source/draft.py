@@ -16,20 +16,33 @@ from ovtorch.source.flatten import Programs, flatten
 from ovtorch.source.hints import add_hints
 from ovtorch.source.parts import Definition, Unit
 from ovtorch.source.placement import arrange
+from ovtorch.source.rewrites.attention import name_attention, name_rotations, shorten_attention
 from ovtorch.source.rewrites.flow import tidied
 from ovtorch.source.rewrites.idioms import drop_detours, name_reshapes, shorten
-from ovtorch.source.rewrites.masks import drop_expansions, simplify_masks
+from ovtorch.source.rewrites.masks import drop_expansions, drop_leading_axes, simplify_masks
 from ovtorch.source.rewrites.plain_ops import as_plain_torch
-from ovtorch.source.rewrites.rotary import name_rotations
 from ovtorch.source.rewrites.state import name_caches, pair_state
 from ovtorch.source.titles import class_names
 from ovtorch.source.units import UnitBuilder
 
 Pass = Callable[[Program], Program]
 _IDIOMATIC: list[Pass] = [
-    fused, as_plain_torch, simplify_masks, drop_expansions, drop_expansions, drop_detours, name_reshapes,
-    shorten, drop_detours, shorten, name_rotations, name_caches,
-]  # fmt: skip
+    fused,
+    as_plain_torch,
+    name_attention,
+    simplify_masks,
+    drop_expansions,
+    drop_expansions,  # again, since a rule looks at the readers that were there when its pass began
+    drop_detours,
+    name_reshapes,
+    shorten,
+    drop_detours,
+    shorten,
+    shorten_attention,
+    drop_leading_axes,
+    name_rotations,
+    name_caches,
+]
 
 
 @dataclass(frozen=True)
@@ -67,7 +80,7 @@ def draft_source(model: nn.Module, programs: Programs, interface: Pass = tidied,
         for rewrite in passes:
             program = rewrite(program)
         add_hints(program)
-        flat = replace(flat, program=program)
+        flat = flat.with_program(program)
         builder = UnitBuilder(flat, arrange(flat), constructors)
         unit = builder.build()
         return replace(unit, forward=replace(unit.forward, returns_tuple=program.returns_tuple)), builder

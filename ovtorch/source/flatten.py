@@ -31,6 +31,12 @@ class Flat:
     groups: set[Path]
     pinned: list[Part]
 
+    def with_program(self, program: Program) -> "Flat":
+        """A numbered layer without weights is forgotten once nothing calls it."""
+        called = {each.target for each in program.calls}
+        kept = [x for x in self.pinned if x in called or isinstance(x.held, Tensor) or has_stored_tensors(x.held)]
+        return replace(self, program=program, pinned=kept)
+
 
 def flatten(model: nn.Module, programs: Programs) -> Flat:
     flattener, program = _Flattener(model, programs), programs[model]

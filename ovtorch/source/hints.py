@@ -65,7 +65,7 @@ def _constant_name(flow: Flow, constant: Part, user: Call, as_operand: str) -> s
     if user.target in (operator.mul, operator.truediv, operator.matmul):
         if values is not None and values.numel() > 3 and set(values.unique().tolist()) <= {4, 8, 16, 32, 64, 128}:
             return "strides"
-        if _leads_to_angles(flow, user):
+        if flow.leads_to(user.outputs[0], Tensor.cos, Tensor.sin, steps=4):
             return "inv_freq"
         return "matrix" if user.target is operator.matmul else "std" if user.target is operator.truediv else "scale"
     return "table"
@@ -74,13 +74,6 @@ def _constant_name(flow: Flow, constant: Part, user: Call, as_operand: str) -> s
 def _is_learned(flow: Flow, var: Var) -> bool:
     layer = module_of(flow.makers[var]) if var in flow.makers else None
     return hasattr(layer, "weight")
-
-
-def _leads_to_angles(flow: Flow, each: Call, steps: int = 3) -> bool:
-    readers = [reader for output in each.outputs for reader in flow.readers[output]]
-    return any(
-        x.target in (Tensor.cos, Tensor.sin) or (steps and _leads_to_angles(flow, x, steps - 1)) for x in readers
-    )
 
 
 def _tensor_name(flow: Flow, var: Var, maker: Call) -> str:

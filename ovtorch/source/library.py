@@ -11,10 +11,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
-from itertools import count
 from typing import Any
 
 from ovtorch.ops.base import Op
+from ovtorch.source.names import Names
 
 _STAND_INS = {("ovtorch.ir.errors", "IRError"): "ValueError"}
 _LEFT_OUT = ("__post_init__", "__repr__")  # the values have been checked and completed at load
@@ -32,14 +32,14 @@ class Library:
 
     Attributes:
         imports: the statements that the carried code needs.
-        taken: the names at the top level of the file.
+        names: those at the top level of the file.
     """
 
     def __init__(self, taken: Iterable[str], stand_ins: dict[tuple[str, str], str]) -> None:
         self.imports: set[str] = set()
-        self.taken = set(taken)
+        self.names = Names(taken)
         self.definitions: list[ast.stmt] = []
-        self._names = _STAND_INS | stand_ins
+        self._stand_ins = _STAND_INS | stand_ins
         self._carried: set[ast.stmt] = set()
         self._attributes = {"forward", "__init__", "reset_state"}
         self._classes: list[tuple[list[ast.stmt], list[ClassMember], bool]] = []
@@ -47,8 +47,8 @@ class Library:
 
     def name_of(self, module: str, name: str) -> str:
         """What the file calls a global name of one of our modules."""
-        if (module, name) in self._names:
-            return self._names[module, name]
+        if (module, name) in self._stand_ins:
+            return self._stand_ins[module, name]
         match node := _top_level(module).get(name):
             case None:  # a builtin
                 return name
@@ -56,9 +56,9 @@ class Library:
                 return self.name_of(origin, alias.name)
             case ast.Import() | ast.ImportFrom():
                 self.imports.add(ast.unparse(node))
-                self.taken.add(name)
+                self.names.taken.add(name)
                 return name
-        new = self._names[module, name] = self._claim(name)
+        new = self.names.of(module, name)
         if node not in self._carried:
             self._carried.add(node)
             carried: Any = self._class(module, node) if isinstance(node, ast.ClassDef) else self.adapted(module, node)
@@ -71,14 +71,8 @@ class Library:
 
     def imported(self, module: str, name: str) -> str:
         """What the file calls a class or function that isn't ours."""
-        if (module, name) not in self._names:
-            new = self._names[module, name] = self._claim(name)
-            self.imports.add(f"from {module} import {name}" if new == name else f"from {module} import {name} as {new}")
-        return self._names[module, name]
-
-    def _claim(self, name: str) -> str:
-        choices = (f"{name}{number}" if number > 1 else name for number in count(1))
-        self.taken.add(new := next(each for each in choices if each not in self.taken))
+        new = self.names.of(module, name)
+        self.imports.add(f"from {module} import {name}" if new == name else f"from {module} import {name} as {new}")
         return new
 
     def function(self, function: Any, name: str) -> ast.stmt:

@@ -5,13 +5,16 @@ Layers with weights stay where `state_dict` has them. Everything else goes where
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from torch import Tensor
 
 from ovtorch.layers.quantizers import ActivationQuantizer
 from ovtorch.lower.naming.nesting import Routine, nest
 from ovtorch.lower.naming.scopes import Placed, common_path
 from ovtorch.program.nodes import Call, Path, Var, leaves
 from ovtorch.source.flatten import Flat
-from ovtorch.source.parts import Part, module_of
+from ovtorch.source.parts import Part, module_of, shape_of
 from ovtorch.source.rewrites.flow import Flow
 from ovtorch.source.templates import Assign
 
@@ -19,8 +22,8 @@ Item = Placed | Routine
 
 
 def arrange(flat: Flat) -> Routine:
-    program, scopes = flat.program, _scopes(flat)
-    placed = [Placed(each, each.reads, scopes[each], ("held",) if _is_held(each) else ()) for each in program.calls]
+    program, scopes = flat.program, _with_local_sizes(flat, _scopes(flat))
+    placed = [Placed(each, each.reads, scope, ("held",) if _is_held(each) else ()) for each, scope in scopes.items()]
     root = nest(placed, program.inputs, program.results)
     _Arranger(flat, placed).settle(root)
     return root
@@ -89,6 +92,26 @@ def _follows_its_input(each: Call, input_moved: bool) -> bool:
     if isinstance(layer := module_of(each), ActivationQuantizer):
         return input_moved and next(layer.parameters(), None) is None
     return not _is_held(each) and len(each.nodes) == 1 and each.nodes[0].type in ("Swish", "Relu", "HSwish", "PRelu")
+
+
+def _with_local_sizes(flat: Flat, scopes: dict[Call, Path]) -> dict[Call, Path]:
+    """A block doesn't return its batch size, if that can be read off the tensor that it returns."""
+    flow, placed = Flow(flat.program), dict[Call, Path]()
+    for each, scope in scopes.items():
+        users = common_path(scopes[reader] for reader in flow.readers[each.outputs[0]])
+        if each.target is Tensor.size and each.args[1] == 0 and users != scope and scope[: len(users)] == users:
+            tensor = each.args[0]
+            while later := next((x for x in flow.readers[tensor] if scopes[x] == scope and _keeps_batch(x)), None):
+                tensor = later.outputs[0]
+            if tensor is not each.args[0] and any(scopes[x][: len(scope)] != scope for x in flow.readers[tensor]):
+                each, scope = replace(each, args=(tensor, 0)), users
+        placed[each] = scope
+    return placed
+
+
+def _keeps_batch(each: Call) -> bool:
+    before, after = shape_of(each.reads[0]), shape_of(each.outputs[0])
+    return len(set(each.reads)) == 1 and bool(before and after and before[0] == after[0])
 
 
 def _place_state(flow: Flow, scopes: dict[Call, Path]) -> None:

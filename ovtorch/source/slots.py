@@ -95,8 +95,10 @@ def _width_name(argument: Argument, is_first: bool, is_last: bool) -> str:
     is_spatial = any(label.endswith("channels") or label in ("num_features", "num_parameters") for label in labels)
     if slot.member == Slot.BASE or (slot.member in ("codes", "scale") and slot.label != "width"):
         return slot.label
-    if is_first and (is_last or labels.isdisjoint(_IN)):
+    if is_first and (is_last or "dim" in labels or labels.isdisjoint(_IN)):
         return "channels" if is_spatial else "dim"
+    if is_last and "dim" in labels:
+        return "dim"
     if is_first or is_last:
         return ("in_" if is_first else "out_") + ("channels" if is_spatial else "features")
     if slot.member in ("k_proj", "v_proj", "key", "value"):

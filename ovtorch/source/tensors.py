@@ -1,6 +1,7 @@
 """The calls that make tensors in `__init__`."""
 
-from itertools import count
+import hashlib
+from collections.abc import Hashable
 from typing import Any
 
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 from ovtorch.lower.context import shortest
 from ovtorch.program.nodes import Call, call
 from ovtorch.source import templates
+from ovtorch.source.names import Names
 from ovtorch.source.parts import Size
 
 _SPELLED_OUT = 16  # up to so many elements, a constant is written as its numbers
@@ -26,18 +28,22 @@ def placeholder(tensor: Tensor, name: str, sizes: list[Any] | None = None) -> Ca
 class Tables(dict[str, Tensor]):
     """The fixed constants that are stored beside the weights, by name."""
 
-    def buffer(self, tensor: Tensor, name: str) -> Call:
-        values = None if tensor.is_meta else _spelled(tensor.cpu())
-        return call(nn.Buffer, values or call(templates.constant, self._name(tensor, name)), persistent=False)
+    def __init__(self) -> None:
+        self._names = Names()
 
-    def _name(self, tensor: Tensor, stem: str) -> str:
-        names = (f"{stem}{number}" if number > 1 else stem for number in count(1))
-        return next(name for name in names if are_equal(self.setdefault(name, tensor), tensor))
+    def buffer(self, tensor: Tensor, stem: str) -> Call:
+        if tensor.is_meta or not (values := _spelled(tensor.cpu())):
+            self[name := self._names.of(contents_of(tensor), stem)] = tensor
+            values = call(templates.constant, name)
+        return call(nn.Buffer, values, persistent=False)
 
 
-def are_equal(one: Tensor, other: Tensor) -> bool:
-    alike = (one.shape, one.dtype, one.device) == (other.shape, other.dtype, other.device)
-    return one is other or (alike and not one.is_meta and torch.equal(one, other))
+def contents_of(tensor: Tensor) -> Hashable:
+    """It is equal for equal tensors."""
+    if tensor.is_meta:
+        return tensor
+    flat = tensor.detach().cpu().reshape(-1).clone(memory_format=torch.contiguous_format)
+    return tensor.shape, tensor.dtype, hashlib.sha256(flat.view(torch.uint8).numpy()).digest()
 
 
 def _filled(fill: Any, sizes: list[Any], dtype: torch.dtype) -> Call:

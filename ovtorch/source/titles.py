@@ -2,70 +2,48 @@
 
 import builtins
 import operator
-import re
 import string
 from collections import Counter
 from itertools import chain, count
+from typing import Any
 
 from torch import Tensor, nn
 
-from ovtorch.program.identifiers import identifier
-from ovtorch.program.nodes import Call, Path, calls_in
+from ovtorch.program.nodes import Call, calls_in
 from ovtorch.source.parts import Definition, Unit
 
-_WORDS = {"attn": "Attention", "dfl": "DFL", "emb": "Embedding", "ffn": "FFN", "lm": "LM", "mlp": "MLP", "se": "SE"}
-_VAGUE = ("Block", "Cv", "Layer", "M")
+_VAGUE = ("Block", "Conv", "Fc", "Layer")
 _IMPORTED = {"Callable", "Enum", "F", "Literal", "NamedTuple", "OrderedDict", "Path", "Sequence", "Tensor"}
 _OF_TEMPLATES = {"Assign", "FakeConvert", "FakeQuantize", "KVCache", "ReadValue", "Variable"}
 
 
-def title_at(path: Path) -> str:
-    """`fire2` is a Fire, `encoder.layers.0` an EncoderLayer, and `layer1.0` a Block."""
-    names = [name for name in path if not name.isdigit()]
-    if not names:
-        return "Block" if path else "Net"
-    stem, parent = _camel(names[-1]), _camel(names[-2]) if names[1:] else ""
-    if not path[-1].isdigit():
-        return stem + parent if stem == "Self" else stem
-    if names[-1][-1].isdigit() or stem in ("Model", "Features", "H"):
-        return "Block"
-    stem = stem.removesuffix("s")
-    return parent + stem if stem in ("Layer", "Block") and parent in ("Encoder", "Decoder") else stem
-
-
-def _camel(name: str) -> str:
-    words = re.sub(r"[\d_]+$", "", name).split("_")
-    title = "".join(_WORDS.get(word, word[:1].upper() + word[1:]) for word in words)
-    return identifier(title) if title[:1].isalpha() else "Block"
-
-
 def shared_title(units: list[Unit]) -> str:
-    """The most common of their titles, or if that says nothing, one for what a convolutional block does."""
-    title, unit = Counter(unit.title for unit in units).most_common(1)[0][0], units[0]
-    layers = [x.target for x in unit.members.values() if isinstance(x, Call) and x.target is not nn.Buffer]
-    if title not in _VAGUE or not unit.forward or not _convolves([*unit.members.values()]):
-        return title if len(title) > 2 else "Block"
-    steps = {each.target for each in unit.forward.calls}
-    if len(unit.forward.inputs) > 2:
-        return "Head"
-    if steps & {Tensor.chunk, Tensor.split}:
-        return "SplitBlock"
-    if nn.MaxPool2d in layers or nn.AvgPool2d in layers:
-        return "PoolingBlock"
-    if operator.add in steps:
-        return "ResidualBlock"
-    return "ConvBlock" if sum(_convolves([x]) for x in unit.members.values()) == 1 else "Block"
+    """The most common of their titles, or if that says nothing, one for what the block does."""
+    titles, unit = Counter(unit.title for unit in units), units[0]
+    title, convolutions = titles.most_common(1)[0][0], _convolutions([*unit.members.values()])
+    if not unit.forward or not (title in _VAGUE or len(title) < 3 or (len(titles) > 1 and convolutions == 1)):
+        return title
+    steps = {each.target for each in calls_in(unit.forward.calls)}
+    layers = [each.target for each in unit.members.values() if isinstance(each, Call)]
+    inner = [each.template.title for each in layers if isinstance(each, Definition)]
+    if operator.mul in steps and (Tensor.mean in steps or nn.AvgPool2d in layers) and len(unit.forward.calls) < 9:
+        return "SqueezeExcite"
+    if not convolutions:
+        return f"{inner[0]}Layer" if len(inner) == 1 and title == "Layer" else title if len(title) > 2 else "Block"
+    traits = {
+        "Head": len(unit.forward.inputs) > 2,
+        "SplitBlock": Tensor.chunk in steps or Tensor.split in steps,
+        "PoolingBlock": nn.MaxPool2d in layers or nn.AvgPool2d in layers,
+        "ResidualBlock": operator.add in steps,
+        "ConvBlock": convolutions == 1,
+    }
+    return next((name for name, holds in traits.items() if holds), "Block")
 
 
-def _convolves(builds: list[Call]) -> bool:
-    return any(
-        each.target in (nn.Conv1d, nn.Conv2d, nn.Conv3d)
-        or (
-            isinstance(each.target, Definition)
-            and _convolves([each.target.template.base, *each.target.template.members.values()])
-        )
-        for each in calls_in(builds)
-    )
+def _convolutions(builds: list[Any]) -> int:
+    units = [each.target.template for each in calls_in(builds) if isinstance(each.target, Definition)]
+    own = sum(each.target in (nn.Conv1d, nn.Conv2d, nn.Conv3d) for each in calls_in(builds))
+    return own + sum(_convolutions([unit.base, *unit.members.values()]) for unit in units)
 
 
 def class_names(definitions: list[Definition]) -> dict[Definition, str]:

@@ -12,6 +12,7 @@ from ovtorch.ir.errors import IRError
 from ovtorch.layers.quantizers import ActivationQuantizer
 from ovtorch.lower.naming.members import MODULE_ATTRIBUTES
 from ovtorch.lower.naming.nesting import Routine
+from ovtorch.lower.naming.paths import block_name
 from ovtorch.lower.naming.scopes import Placed
 from ovtorch.program.nodes import Call, Member, Path, Program, call, map_leaves
 from ovtorch.source.constructors import Constructors
@@ -20,7 +21,6 @@ from ovtorch.source.loops import with_loops
 from ovtorch.source.parts import Part, Unit, frozen
 from ovtorch.source.placement import is_sequential, parts_in, routines_in
 from ovtorch.source.tensors import are_equal
-from ovtorch.source.titles import title_at
 
 _LONGEST_LIST = 1 << 16
 _NORMS = (nn.LayerNorm, nn.RMSNorm, nn.GroupNorm, nn.modules.batchnorm._NormBase)
@@ -102,7 +102,7 @@ class UnitBuilder:
         if not (routine or items or has_tensors or any(hasattr(nn.ModuleDict, name) for name in named)):
             return self._container(path, nn.ModuleDict, [Call(dict, (), named)])
         base = call(nn.ModuleList, items) if items else call(nn.Module)
-        unit = Unit(title_at(path), named, base=base, path=path)
+        unit = Unit(block_name(path), named, base=base, path=path)
         return replace(unit, forward=self._forward(routine), light=self._light(routine)) if routine else unit
 
     def _container(self, path: Path, cls: type[nn.Module], args: list[Any]) -> Call:
@@ -128,9 +128,9 @@ class UnitBuilder:
             for item in routine.items
         ]
         lists = (path for path, cls in self.containers.items() if cls is nn.ModuleList and path[: len(scope)] == scope)
-        lengths = {path[len(scope) :]: max(map(int, self.children[path])) + 1 for path in lists}
+        indices = {path[len(scope) :]: [*map(int, self.children[path])] for path in lists}
         program = Program(tuple(routine.reads), tuple(calls), tuple(routine.outputs), len(routine.outputs) != 1)
-        return with_loops(program, lengths)
+        return with_loops(program, indices)
 
     def _member(self, part: Part, scope: Path) -> Member:
         if part.owner:

@@ -42,4 +42,4 @@ def test_a_model_that_is_broken_or_has_no_weights_can_be_printed():
     model = ovtorch.load(MODELS / "digits_int8.xml").to("meta")
     assert "(block1): ConvBlock(" in str(model)
     del model.pool
-    assert "(block1): Block1(" in str(model)
+    assert "(block1): Block(" in str(model)

@@ -13,6 +13,15 @@ _OP_WORDS = {op_type.lower() for op_type in OPSETS} | {
     *("instancenormalization", "layernormalization", "leakyrelu", "mean", "mul", "pow", "readvariableop", "realdiv"),
     *("resize", "shape", "sub", "withoutbiases"),
 }
+_TITLE_WORDS = {
+    "attn": "Attention",
+    "dfl": "DFL",
+    "emb": "Embedding",
+    "ffn": "FFN",
+    "lm": "LM",
+    "mlp": "MLP",
+    "se": "SE",
+}
 _FOLDED_NORMS = {"normalization": "convolution", **dict.fromkeys(("batch_norm", "batchnorm", "norm", "bn"), "conv")}
 
 
@@ -50,10 +59,24 @@ def before_batch_norm(name: str) -> str:
 
 
 def block_name(path: Path) -> str:
-    """`encoder.layer.0` is a LayerBlock."""
-    named = next((part for part in reversed(path) if not part.isdigit()), "")
-    title = "".join(word[:1].upper() + word[1:] for word in named.split("_"))
-    return f"{title.removesuffix('s').removesuffix('Block')}Block" if path[-1].isdigit() else identifier(title)
+    """`fire2` is a Fire, `encoder.layers.0` an EncoderLayer, and `layer1.0` a Block."""
+    names = [name for name in path if not name.isdigit()]
+    if not names:
+        return "Block" if path else "Net"
+    stem, parent = _camel(names[-1]), _camel(names[-2]) if names[1:] else ""
+    if not path[-1].isdigit():
+        return stem + parent if stem == "Self" else stem
+    if names[-1][-1].isdigit() or stem in ("Model", "Features", "H"):
+        return "Block"
+    stem = stem.removesuffix("s")
+    return parent + stem if stem in ("Layer", "Block") and parent in ("Encoder", "Decoder") else stem
+
+
+def _camel(name: str) -> str:
+    """Without the numbers that count instances. Those of `conv_3x3` and `mobilenet_v2` stay."""
+    words = [word if re.search(r"\dx\d|^v\d", word) else re.sub(r"\d+", "", word) for word in name.split("_")]
+    title = "".join(_TITLE_WORDS.get(word, word[:1].upper() + word[1:]) for word in words)
+    return identifier(title) if title[:1].isalpha() else "Block"
 
 
 def _is_generated(part: str) -> bool:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import chain, count
 
-from ovtorch.program.identifiers import identifier
+from ovtorch.program.identifiers import identifier, snake_case
 from ovtorch.program.nodes import Call, Member, Path, Program, Var, call
 from ovtorch.source.parts import Loop
 from ovtorch.source.printing.expressions import FileExpressions
@@ -109,18 +109,21 @@ class Forward:
     def _wishes(self, var: Var, number: int, freed: dict[Var, str]) -> list[str]:
         """The names that suit a value, the best first. `freed` has those of the values that end on its line."""
         is_feature, line, reader = var in self.features, self.lines[number], self.lines[self.last_use[var]]
-        heirs = [name for each, name in freed.items() if (each in self.features) == is_feature and not each.host]
-        is_result = self.program.returns_tuple and var in self.program.results
+        kin = [each for each in freed if (each in self.features) == is_feature and not each.host]
+        heirs = [
+            freed[each] for each in kin if not (is_feature and each in self.program.inputs) or freed[each] in _PLAIN
+        ]
+        is_result, hint = self.program.returns_tuple and var in self.program.results, _telling(var)
         if is_result and self.is_public and var.hint:
             return [var.hint]
         if not is_feature:
-            return [_telling(var) or next(iter(heirs), "y")]
-        own, life = _telling(var) or self._after_layer(line), self.last_use[var] - number
-        stands_beside_x = "x" in self.live.values() and (life > 1 or (len(reader.reads) > 2 and bool(_telling(var))))
-        if own and (
-            is_result or line.unpacks or life > _LONG_LIFE or stands_beside_x or is_one_of_several(var, reader)
-        ):
+            return [hint or next(iter(heirs), "y")]
+        own, life = hint or self._after_layer(line), self.last_use[var] - number
+        stands_beside_x = "x" in self.live.values() and (life > 1 or len(reader.reads) > 2)
+        if own and (life > _LONG_LIFE or is_one_of_several(var, reader)):
             return [own]
+        if hint and (is_result or line.unpacks or stands_beside_x):
+            return [hint]
         return [*sorted({*heirs} & {*_PLAIN}), "x", *heirs, "y", "z", own or "features"]
 
     def _after_layer(self, line: Call) -> str:
@@ -128,7 +131,7 @@ class Forward:
         path = next(self.layout.layers(line), Member(())).path
         if not path or re.fullmatch(r"[a-z_]+_\d+|conv|linear|\D{1,2}\d*", path[-1]):
             return ""
-        return f"x{'_'.join(filter(str.isdigit, path))}" if path[-1].isdigit() else path[-1].lower()
+        return f"x{'_'.join(filter(str.isdigit, path))}" if path[-1].isdigit() else snake_case(path[-1])
 
     def _name(self, var: Var, wishes: Sequence[str]) -> str:
         name = self.live[var] = self._free(wishes)
@@ -137,7 +140,9 @@ class Forward:
 
     def _free(self, wishes: Sequence[str]) -> str:
         names = [name if (name := identifier(wish)).isidentifier() else "x" for wish in wishes]
-        names = [f"{name}_" if name in _RESERVED or name in self.printer.library.taken else name for name in names]
+        names = [
+            f"{name}_" if name in _RESERVED or name in self.printer.library.names.taken else name for name in names
+        ]
         stem, live = names[-1] + ("_" if names[-1][-1].isdigit() else ""), set(self.live.values())
         return next(name for name in chain(names, (f"{stem}{n}" for n in count(2))) if name not in live)
 

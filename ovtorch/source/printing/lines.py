@@ -13,7 +13,8 @@ from ovtorch.program.expressions import SYNTAX, is_method
 from ovtorch.program.nodes import Call, Member, Path, Program, Var, call, calls_in, identity, map_leaves
 from ovtorch.source.parts import Loop
 
-_WIDTH = 80  # of a statement, which with its indentation then fits a line
+_WIDTH = 79  # of a statement, which with its indentation then fits a line
+_TINY = 12  # one of several results that is this narrow needs no name
 _SHORT = 34  # an operand that is this narrow may stay inside the call of a layer
 
 
@@ -59,7 +60,7 @@ class Lines:
             return False
         reader = next(each for each in calls_in(outer) if var in _operands(each))
         if reader.target is identity:
-            return reader.args[0] is var
+            return reader.args[0] is var or (self.width(inner) <= _TINY and not any(self.layers(inner)))
         is_layer = isinstance(reader.target, Member) and reader.target.path not in self.light
         if is_layer or is_one_of_several(var, reader):
             return self.width(inner) <= _SHORT and not any(self.layers(inner)) and inner.target is not operator.add

@@ -5,6 +5,8 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+from torch import Tensor
+
 from ovtorch.graph.pattern import Match, Pattern, find
 from ovtorch.program.nodes import Call, Program, Var, call, identity, leaves, map_leaves
 from ovtorch.program.rewriter import Rewriter
@@ -37,6 +39,14 @@ class Flow(Rewriter):
     def tensor_behind(self, sizes: Any) -> Var | None:
         """A tensor from whose shape these numbers follow, and which therefore tells the device."""
         return next((var for var in self.upstream(sizes, of_sizes=True) if not var.host), None)
+
+    def leads_to(self, var: Var, *targets: Any, until: tuple[Any, ...] = (), steps: int = 6) -> bool:
+        """Whether a tensor gets to one of these functions within a few steps, none of which is in `until`."""
+        readers = [each for each in self.readers[var] if each.target not in (*until, Tensor.size)]
+        later = (output for each in readers for output in each.outputs if steps > 1)
+        return any(each.target in targets for each in readers) or any(
+            self.leads_to(output, *targets, until=until, steps=steps - 1) for output in later
+        )
 
     @cached_property
     def may_be_empty(self) -> set[Var]:

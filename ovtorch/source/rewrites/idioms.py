@@ -10,7 +10,6 @@ from torch.nn import functional as F
 
 from ovtorch.graph.pattern import Match, anything, apply, captures
 from ovtorch.graph.value_info import Extent
-from ovtorch.kernels.eager import attention
 from ovtorch.layers import quantized, stock
 from ovtorch.lower.context import shortest
 from ovtorch.program.expressions import SYNTAX
@@ -61,6 +60,16 @@ def _two_permutations(flow: Flow, found: Match, out: Var) -> Any:
     if len(moved) > 2:
         return call(Tensor.permute, found["x"], *order)
     return call(Tensor.transpose, found["x"], *moved) if moved else found["x"]
+
+
+read_size = apply(Tensor.size, anything, anything).named("x")
+
+
+@drop_detours.rule(apply(max, read_size, 1) | apply(max, 1, read_size))
+def _at_least_one(flow: Flow, found: Match, out: Var) -> Any:
+    """This is how converters broadcast a size with 1."""
+    is_for_expand = all(each.target is Tensor.expand for each in flow.readers[out])
+    return found["x"] if is_for_expand and found.nodes[0].args[0] not in flow.may_be_empty else None
 
 
 _RESHAPES = (Tensor.reshape, Tensor.flatten, Tensor.unflatten)
@@ -115,6 +124,8 @@ def _reshape(flow: Flow, found: Match, out: Var) -> Any:
     if len(old) == 1 < len(new) and sum(not isinstance(size, int) for size in new) < 2:
         if new == (*old, 1):
             return call(Tensor.unsqueeze, data, start + 1)
+        if new == (*old, 1, 1):
+            return call(operator.getitem, data, (*[slice(None)] * (start + 1), None, None))
         return call(Tensor.unflatten, data, start, tuple(size if isinstance(size, int) else -1 for size in new))
     return None
 
@@ -133,23 +144,6 @@ def _global_pool(flow: Flow, found: Match, out: Var) -> Any:
     if not (rank and isinstance(axes, list) and sorted(axis % rank for axis in axes) == list(range(2, rank))):
         return None
     return call(Tensor.mean, found["x"], dim=tuple(range(2, rank)))
-
-
-@shorten.rule(apply(Tensor.transpose, apply(Tensor.unflatten, x, 2, y), 1, 2))
-def _heads(flow: Flow, found: Match, out: Var) -> Any:
-    match out.shape:
-        case (_, int(heads), _, int()) if flow.is_read_once(found.nodes[0]):
-            is_grouped = _leads_to(flow, out, Tensor.repeat_interleave)
-            sizes = Size(heads, "num_kv_heads" if is_grouped else "num_heads"), -1
-            return _with_args(found, call(Tensor.unflatten, found["x"], -1, sizes), 1, 2)
-    return None
-
-
-def _leads_to(flow: Flow, var: Var, target: Any, steps: int = 5) -> bool:
-    """Whether a value soon gets to this function, without passing through attention."""
-    readers = [each for each in flow.readers[var] if each.target not in (F.scaled_dot_product_attention, Tensor.size)]
-    later = (output for each in readers for output in each.outputs if steps)
-    return any(each.target is target for each in readers) or any(_leads_to(flow, x, target, steps - 1) for x in later)
 
 
 unsqueezed = apply(Tensor.unsqueeze, anything, anything)
@@ -180,6 +174,12 @@ def _last_axis(flow: Flow, found: Match, out: Var) -> Any:
     return None
 
 
+@shorten.rule(apply(operator.add, x, y))
+def _negative_addend(flow: Flow, found: Match, out: Var) -> Any:
+    is_negative = isinstance(found["y"], int | float) and found["y"] < 0
+    return call(operator.sub, found["x"], -found["y"]) if is_negative else None
+
+
 @shorten.rule(apply((*SYNTAX, torch.where), ...))
 def _numbers(flow: Flow, found: Match, out: Var) -> Any:
     """A constant of one element is a number, as long as the other operands give the result its rank and dtype."""
@@ -205,28 +205,6 @@ def _as_number(arg: Any) -> Any:
     if values.item() == torch.finfo(torch.float32).min:
         return call(getattr, call(torch.finfo, torch.float32), "min")
     return shortest(values.item()) if values.is_floating_point() else values.item()
-
-
-@drop_detours.rule(apply(attention, ...))
-def _fused_attention(flow: Flow, found: Match, out: Var) -> Any:
-    query, key, value, scale, *biases = found.nodes[-1].args
-    while biases[1:]:
-        biases[:2] = [call(operator.add, *biases[:2])]
-    return call(F.scaled_dot_product_attention, query, key, value, *biases, scale=scale)
-
-
-@shorten.rule(apply(F.scaled_dot_product_attention, x, ...))
-def _attention_defaults(flow: Flow, found: Match, out: Var) -> Any:
-    each, shape = found.nodes[-1], shape_of(found["x"]) or (None,)
-    scale, mask = each.kwargs.get("scale"), values_of(each.args[3]) if each.args[3:] else None
-    is_usual = isinstance(scale, float) and isinstance(shape[-1], int) and _same_f32(scale, shape[-1] ** -0.5)
-    hides_nothing = mask is not None and bool(mask.all() if mask.dtype == torch.bool else not mask.any())
-    kwargs = {name: value for name, value in each.kwargs.items() if not (name == "scale" and is_usual)}
-    return replace(each, args=each.args[:3] if hides_nothing else each.args, kwargs=kwargs)
-
-
-def _same_f32(one: float, other: float) -> bool:
-    return bool(torch.tensor(one, dtype=torch.float32) == torch.tensor(other, dtype=torch.float32))
 
 
 _FUNCTIONS: dict[type[nn.Module], Any] = {

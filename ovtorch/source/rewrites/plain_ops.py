@@ -81,6 +81,11 @@ def _one_or_all(numbers: list[Any]) -> Any:
 # Arithmetic.
 
 
+_AS_LAYERS: dict[Any, type[nn.Module]] = {
+    F.hardsigmoid: nn.Hardsigmoid, F.mish: nn.Mish, F.softplus: nn.Softplus, F.softsign: nn.Softsign,
+}  # fmt: skip
+
+
 def _table_row(site: Site, *args: Any) -> Call | None:
     function = getattr(site.op, "function", None)
     name = getattr(function, "__name__", "")
@@ -90,6 +95,8 @@ def _table_row(site: Site, *args: Any) -> Call | None:
         return None
     if len(args) == 1 and not is_float(args[0]) and function not in (torch.abs, torch.neg, torch.sign):
         return None
+    if site.part.pinned and function in _AS_LAYERS:
+        return site.layer(_AS_LAYERS[function](), *args)
     return call(getattr(Tensor, name, function) if len(args) == 1 else function, *args)
 
 
@@ -106,6 +113,14 @@ def _by_a_number(site: Site, x: Any, divisor: Any) -> Call | None:
     if site.op.op_type == "FloorMod":
         return call(operator.mod, x, number)
     return call(operator.floordiv, x, number) if site.attrs.m_pythondiv else None
+
+
+@plain("Minimum", "Maximum")
+def _bound(site: Site, x: Any, y: Any) -> Call | None:
+    """Only for integers: where floats are equal, `clamp` has another gradient."""
+    if isinstance(number := site.flow.number(y), int) and rank_of(x) == rank_of(site.outputs[0]) is not None:
+        return call(Tensor.clamp, x, **{"max" if site.op.op_type == "Minimum" else "min": number})
+    return _table_row(site, x, y)
 
 
 @plain("Clamp")
@@ -126,7 +141,8 @@ def _swish(site: Site, x: Any, beta: Any = None) -> Call:
 
 @plain("Elu")
 def _elu(site: Site, x: Any) -> Call:
-    return call(F.elu, x, shortest(site.attrs.alpha))
+    alpha = shortest(site.attrs.alpha)
+    return site.layer(nn.ELU(alpha), x) if site.part.pinned else call(F.elu, x, alpha)
 
 
 @plain("LogSoftmax")
@@ -259,6 +275,8 @@ def _interpolate(site: Site, x: Any, *args: Any) -> Call | None:
     numbers = targets if by_scales else [_first_sample(after[dim]) for dim in dims]
     with Recorder({sample: x}) as recorder:
         site.op.forward(sample, *[numbers] * (len(args) - len(axes)), *axes)
+    if not recorder.calls and _are_fixed([*before[2:], *after[2:]]):
+        return call(identity, x)
     if [each.target for each in recorder.calls] != [F.interpolate]:
         return None
     options = {name: recorder.calls[0].kwargs.get(name) for name in ("mode", "align_corners", "antialias")}
