@@ -35,7 +35,7 @@ class SourceFiles:
         if text := [adapter.spec.name for adapter in adapters_of(model) if adapter.is_text]:
             raise IRError(f"the input {text[0]!r} takes strings. Cut the model where it reads numbers, with inputs=.")
         if anchor_of(model).dtype != torch.float32 or anchor_of(model).is_meta:
-            raise IRError("the model has been cast, or has no weights. Export it in float32, and cast what you load.")
+            raise IRError("the model has been cast, or has no weights. Export it as it loads, in float32.")
         self.model, self.draft = model, draft_of(model, literal=literal)
         if self.draft.problems:
             raise IRError(f"the model can't be written as code: {self.draft.problems[0]}. Change that, or remove it.")

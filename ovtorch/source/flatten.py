@@ -18,7 +18,8 @@ Programs = Mapping[nn.Module, Program | None]
 
 @dataclass(frozen=True)
 class Flat:
-    """
+    """A model as one program.
+
     Attributes:
         program: its modules and tensors are `Part`s.
         scopes: for each variable, the module to whose code it belongs.

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from ovtorch.graph.value_info import Extent
 from ovtorch.ops.base import Op
-from ovtorch.program.nodes import Call, Path, Program, Var, call
+from ovtorch.program.nodes import Call, Path, Program, Var, call, leaves
 
 
 @dataclass(eq=False)
@@ -80,6 +80,10 @@ class Size(int):
         return size
 
 
+class Numbers(tuple[Any, ...]):
+    """The elements of a constant. Where blocks differ in them, they are one argument."""
+
+
 @dataclass(frozen=True)
 class Loop:
     """A target that passes the argument at position `carried` through these layers of a list, one after the other."""
@@ -130,6 +134,10 @@ def values_of(arg: Any) -> Tensor | None:
 
 def module_of(each: Call) -> nn.Module | None:
     return each.target.held if isinstance(each.target, Part) else None
+
+
+def parts_in(each: Call) -> list[Part]:
+    return [leaf for leaf in (each.target, *leaves(each)) if isinstance(leaf, Part)]
 
 
 def frozen(value: Any) -> Any:

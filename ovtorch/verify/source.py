@@ -51,9 +51,9 @@ def export_source(model: IRModule, path: Path, example: Any, tolerance: Toleranc
     steps = _steps(model, example)
     with replacing(path, weights_of(path).name) as draft:
         try:
-            table = _write_and_compare(files, draft, steps, tolerance, literal=False)
+            table = _write_and_compare(files, draft, steps, tolerance)
         except _Differs:  # the model needs what an op does in a corner case, and torch's function doesn't
-            table = _write_and_compare(SourceFiles(model, literal=True), draft, steps, tolerance, literal=True)
+            table = _write_and_compare(SourceFiles(model, literal=True), draft, steps, tolerance)
     inputs = {spec.name: ["?" if size is None else size for size in spec.shape or ()] for spec in model.inputs}
     trials = [Trial([list(x.shape) for x in step], results) for step, results in zip(steps, table, strict=True)]
     return Exported(inputs, trials, ok=True, error=None)
@@ -87,22 +87,18 @@ def _steps(model: IRModule, example: Any) -> list[list[Tensor]]:
     return [[x.detach().to(spec.dtype) for x, spec in zip(step, model.inputs, strict=True)] for step in steps]
 
 
-def _write_and_compare(
-    files: SourceFiles, path: Path, steps: list[list[Tensor]], tolerance: Tolerance, *, literal: bool
-) -> Table:
+def _write_and_compare(files: SourceFiles, path: Path, steps: list[list[Tensor]], tolerance: Tolerance) -> Table:
     model = files.model
     files.write(path)
     theirs = _run_file(model, path, steps)
-    with torch.random.fork_rng(devices=[]), _StockKernels() if literal else nullcontext():
-        torch.default_generator.manual_seed(0)
-        ours = ModuleRunner(model, model.inputs).run(steps)
-    table = OutputComparer(model, tolerance).compare(ours, theirs)
-    if not all_ok(table):
-        result = next(result for result in worst(table) if not result.ok)
-        raise _Differs(
-            f"gives another {result.name!r} than the model: {result.problem or f'off by {result.max_abs:.2g}'}"
-        )
-    return table
+    for kernels in (nullcontext(), _StockKernels()):
+        with torch.random.fork_rng(devices=[]), kernels:
+            torch.default_generator.manual_seed(0)
+            ours = ModuleRunner(model, model.inputs).run(steps)
+        if all_ok(table := OutputComparer(model, tolerance).compare(ours, theirs)):
+            return table
+    result = next(result for result in worst(table) if not result.ok)
+    raise _Differs(f"gives another {result.name!r} than the model: {result.problem or f'off by {result.max_abs:.2g}'}")
 
 
 class _StockKernels(TorchDispatchMode):

@@ -13,21 +13,16 @@ from torch import Tensor, nn
 
 from ovtorch.program.expressions import Expressions
 from ovtorch.program.nodes import Call, call, map_leaves
-from ovtorch.source.library import Library
-from ovtorch.source.parts import INDEX, REQUIRED, Definition, Nested, Size, repeated
-from ovtorch.source.tensors import Numbers
+from ovtorch.source.carrying.library import Library
+from ovtorch.source.parts import INDEX, REQUIRED, Definition, Nested, Numbers, Size, repeated
 
-_IMPORTS = {"math": "import math", "torch": "import torch", "nn": "from torch import nn"}
-_IMPORTS |= {"F": "from torch.nn import functional as F"}
-_AXIS_AT = {
-    torch.cat: 1,
-    torch.stack: 1,
-    Tensor.softmax: 1,
-    Tensor.log_softmax: 1,
-    Tensor.cumsum: 1,
-    Tensor.mean: 1,
-    Tensor.sum: 1,
+_IMPORTS = {
+    "math": "import math",
+    "torch": "import torch",
+    "nn": "from torch import nn",
+    "F": "from torch.nn import functional as F",
 }
+_TAKE_DIM = (torch.cat, torch.stack, Tensor.softmax, Tensor.log_softmax, Tensor.cumsum, Tensor.mean, Tensor.sum)
 
 
 class FileExpressions(Expressions):
@@ -46,14 +41,12 @@ class FileExpressions(Expressions):
             case Numbers():
                 return super().expression(list(arg))
             case Enum():
-                self.library.use_attribute(arg.name)
+                self.library.attributes.add(arg.name)
                 return ast.Attribute(self.function(type(arg)), arg.name)
             case dict():
                 return ast.Dict([*map(self.expression, arg)], [*map(self.expression, arg.values())])
         if is_dataclass(arg) and type(arg).__module__.startswith(("ovtorch.ops.", "ovtorch.ir.")):
-            return self.call(
-                Call(_named_base(type(arg)), (), {x.name: getattr(arg, x.name) for x in fields(_named_base(type(arg)))})
-            )
+            return self.call(_record(arg))
         return super().expression(arg)
 
     def call(self, each: Call) -> ast.expr:
@@ -61,38 +54,39 @@ class FileExpressions(Expressions):
         if target is dict:
             return self.expression(dict(each.kwargs))
         if target is nn.ModuleList or target is nn.Sequential:
-            return ast.Call(self.function(target), self.items(each), [])
+            return ast.Call(self.function(target), self._items(each), [])
         if target is str.format and isinstance(each.args[1], int):
             return ast.Constant(each.args[0].format(each.args[1]))
         if isinstance(target, Definition | type):
             args, kwargs = _as_written(each)
             keywords = [ast.keyword(name, self.expression(value)) for name, value in kwargs.items()]
             return ast.Call(self.function(target), [*map(self.expression, args)], keywords)
-        if target in _AXIS_AT and len(each.args) == 2:
+        if target in _TAKE_DIM and len(each.args) == 2:
             axes = tuple(each.args[1]) if isinstance(each.args[1], list) else each.args[1]
             each = call(target, each.args[0], dim=axes, **each.kwargs)
         return super().call(each)
 
-    def items(self, container: Call) -> list[ast.expr]:
+    def _items(self, container: Call) -> list[ast.expr]:
         """The arguments of a Sequential or a ModuleList."""
-        is_list, items = container.target is nn.ModuleList, list[ast.expr]()
-        for item in container.args[0] if is_list else container.args:
-            if item.target is not repeated:
-                items.append(self.expression(item))
-                continue
-            build, start, stop = item.args
-            is_whole = is_list and len(container.args[0]) == 1
-            if isinstance(stop, int) and stop - start < (2 if is_whole else 3):
-                items += [self.expression(_at(build, index)) for index in range(start, stop)]
-                continue
-            counter = ast.Name(INDEX.hint if INDEX in build.reads else "_")
-            loop = ast.comprehension(
-                counter, self.expression(call(range, *([start] if start != 0 else []), stop)), [], 0
-            )
-            if is_whole:
-                return [ast.GeneratorExp(self.expression(build), [loop])]
-            items.append(ast.Starred(ast.GeneratorExp(self.expression(build), [loop])))
-        return [ast.List(items)] if is_list else items
+        if container.target is nn.Sequential:
+            return [item for each in container.args for item in self._spread(each)]
+        match container.args[0]:
+            case [only] if only.target is repeated and _count(only) != 1:
+                return [self._generator(only)]
+        return [ast.List([item for each in container.args[0] for item in self._spread(each)])]
+
+    def _spread(self, each: Call) -> list[ast.expr]:
+        if each.target is not repeated:
+            return [self.expression(each)]
+        if _count(each) not in (1, 2):
+            return [ast.Starred(self._generator(each))]
+        return [self.expression(_at(each.args[0], index)) for index in range(*each.args[1:])]
+
+    def _generator(self, repetition: Call) -> ast.expr:
+        build, start, stop = repetition.args
+        counter = ast.Name(INDEX.hint if INDEX in build.reads else "_")
+        indices = self.expression(call(range, start, stop) if start else call(range, stop))
+        return ast.GeneratorExp(self.expression(build), [ast.comprehension(counter, indices, [], 0)])
 
     def function(self, target: Any) -> ast.expr:
         if isinstance(target, Definition):
@@ -110,19 +104,23 @@ class FileExpressions(Expressions):
         return ast.Name(name)
 
     def helper(self, target: Any) -> ast.expr:
-        module, name = target.__module__, target.__name__
-        return ast.Name(
-            self.library.name_of(module, name) if module.startswith("ovtorch.") else self.library.imported(module, name)
-        )
+        return ast.Name(self.library.name_of(target.__module__, target.__name__))
+
+
+def _count(repetition: Call) -> int | None:
+    """None if it is an argument."""
+    _, start, stop = repetition.args
+    return stop - start if isinstance(start, int) and isinstance(stop, int) else None
 
 
 def _at(build: Call, index: int) -> Call:
     return map_leaves(build, lambda leaf: index if leaf is INDEX else leaf)
 
 
-def _named_base(cls: type) -> Any:
-    """The attributes of an op are a class inside it. What other code is handed of them is their base class."""
-    return next(each for each in cls.__mro__ if "." not in each.__qualname__)
+def _record(value: Any) -> Call:
+    """The call that makes a dataclass. For the attributes of an op, which are a class inside it, that of their base."""
+    cls = next(each for each in type(value).__mro__ if "." not in each.__qualname__)
+    return Call(cls, (), {field.name: getattr(value, field.name) for field in fields(cls)})
 
 
 def _as_written(each: Call) -> tuple[list[Any], dict[str, Any]]:
@@ -133,14 +131,8 @@ def _as_written(each: Call) -> tuple[list[Any], dict[str, Any]]:
         return list(each.args), dict(each.kwargs)
     else:
         defaults = {name: x.default for name, x in inspect.signature(each.target).parameters.items()}
-    by_name = each.target.op if isinstance(each.target, Definition) else is_dataclass(each.target)
-    required = list(
-        takewhile(lambda name: defaults.get(name) is REQUIRED and name != "depth" and not by_name, each.kwargs)
-    )
-    given = {name: value for name, value in each.kwargs.items() if name not in required}
-    is_usual = {name for name, value in given.items() if name in defaults and _equals(value, defaults[name])}
-    return [each.kwargs[name] for name in required], {name: x for name, x in given.items() if name not in is_usual}
-
-
-def _equals(value: Any, default: Any) -> bool:
-    return not isinstance(value, Call) and default is not REQUIRED and bool(value == default)
+    is_op = each.target.op if isinstance(each.target, Definition) else is_dataclass(each.target)
+    leading = takewhile(lambda name: defaults.get(name) is REQUIRED and name != "depth", () if is_op else each.kwargs)
+    kwargs = dict(each.kwargs)
+    args = [kwargs.pop(name) for name in leading]
+    return args, {name: value for name, value in kwargs.items() if name not in defaults or value != defaults[name]}

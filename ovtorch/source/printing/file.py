@@ -9,14 +9,14 @@ import ruff
 from torch import nn
 
 from ovtorch.source import templates
+from ovtorch.source.carrying.library import Library
 from ovtorch.source.draft import Draft
-from ovtorch.source.library import Library
 from ovtorch.source.parts import REQUIRED, Definition
 from ovtorch.source.printing.expressions import FileExpressions
 from ovtorch.source.printing.forward import Forward
 from ovtorch.source.printing.syntax import docstring, unparse, wrapped
 
-_OPS_HEADING = "# What torch has no equal for, computed as OpenVINO does."
+_HELPERS_COMMENT = "# What the model needs beyond torch."
 _MOVED = "KEYS"
 _MOVED_COMMENT = "# The IR has these quantizers under the path of an activation that all blocks shared."
 
@@ -29,30 +29,25 @@ def print_classes(draft: Draft) -> str:
 def print_file(draft: Draft, description: str) -> str:
     printer = _FilePrinter(draft)
     library = printer.library
-    library.name_of(templates.__name__, "WEIGHTS")
-    weights = library.definitions.pop()
-    classes = printer.model_classes()
-    load = library.function(templates.load_beside_constants if draft.tables else templates.load, "load")
-    ops = [(printer.class_text(each), library.methods_of(each.op)) for each in draft.classes if each.op]
+    weights = library.definition(templates.__name__, "WEIGHTS", "WEIGHTS")
+    load = library.definition(templates.__name__, "load_beside_constants" if draft.tables else "load", "load")
+    body = [unparse(weights), *printer.model_classes(), unparse(load)]
+    ops = {printer.class_text(each): library.methods_of(each.op) for each in draft.classes if each.op}
     library.finish()
-    carried = [*map(unparse, library.definitions), *("\n\n".join([text, *map(_indented, body)]) for text, body in ops)]
-    if draft.moved:
-        carried.append(f"{_MOVED_COMMENT}\n{_MOVED} = {draft.moved!r}")
-    sections = [
-        docstring(description),
-        "\n".join(sorted(library.imports)),
-        ast.unparse(weights),
-        *classes,
-        unparse(load),
-    ]
-    return _ruff("\n\n".join([*sections, *([_OPS_HEADING] if carried else []), *carried]))
+    helpers = [*map(unparse, library.definitions)]
+    helpers += ["\n\n".join([start, *(_indented(unparse(x)) for x in methods)]) for start, methods in ops.items()]
+    helpers += [f"{_MOVED_COMMENT}\n{_MOVED} = {draft.moved!r}"] if draft.moved else []
+    head = [docstring(description), "\n".join(sorted(library.imports))]
+    return _ruff("\n\n".join([*head, *body, *([_HELPERS_COMMENT] if helpers else []), *helpers]))
 
 
 class _FilePrinter:
     def __init__(self, draft: Draft) -> None:
         self.draft, self.root = draft, list(draft.classes)[-1]
-        taken = [*draft.classes.values(), _MOVED, "load", "torch", "nn", "F", "math"]
-        self.library = Library(taken, {(templates.__name__, "Net"): draft.classes[self.root]})
+        stand_ins = {(templates.__name__, "Net"): draft.classes[self.root], (templates.__name__, "WEIGHTS"): "WEIGHTS"}
+        self.library = Library(
+            [*draft.classes.values(), _MOVED, "WEIGHTS", "load", "torch", "nn", "F", "math"], stand_ins
+        )
 
     def model_classes(self) -> list[str]:
         return [self.class_text(each) for each in self.draft.classes if not each.op]
@@ -63,13 +58,12 @@ class _FilePrinter:
         if unit.members or unit.base.target is not nn.Module:
             methods.append("\n".join(self._init(definition, printer)))
         if unit.forward:
-            methods.append(
-                "\n".join(Forward(unit.forward, unit.light, printer, is_public=definition is self.root).text())
-            )
+            forward = Forward(unit.forward, unit.light, printer, is_public=definition is self.root)
+            methods.append("\n".join(forward.text()))
         if definition is self.root and self.draft.has_state:
-            methods.append(ast.unparse(self.library.function(templates.reset_state, "reset_state")))
-        heading = f"class {self.draft.classes[definition]}({ast.unparse(printer.function(unit.base.target))}):"
-        return "\n".join([heading, textwrap.indent("\n\n".join(methods), "    ")])
+            methods.append(unparse(self.library.definition(templates.__name__, "reset_state", "reset_state")))
+        base = ast.unparse(printer.function(unit.base.target))
+        return f"class {self.draft.classes[definition]}({base}):\n" + _indented("\n\n".join(methods))
 
     def _init(self, definition: Definition, printer: FileExpressions) -> Iterator[str]:
         printer.values |= {var: ast.Name(var.hint) for var in definition.defaults}
@@ -91,8 +85,8 @@ class _FilePrinter:
             yield f"    {ast.unparse(printer.function(templates.store_as))}(self, {_MOVED})"
 
 
-def _indented(node: ast.stmt) -> str:
-    return textwrap.indent(unparse(node), "    ")
+def _indented(text: str) -> str:
+    return textwrap.indent(text, "    ")
 
 
 def _ruff(text: str) -> str:

@@ -59,7 +59,7 @@ class Lines:
         if isinstance(inner.target, Loop) or isinstance(outer.target, Loop):
             return False
         reader = next(each for each in calls_in(outer) if var in _operands(each))
-        if reader.target is identity:
+        if reader.target is identity and not outer.outputs:
             return reader.args[0] is var or (self.width(inner) <= _TINY and not any(self.layers(inner)))
         is_layer = isinstance(reader.target, Member) and reader.target.path not in self.light
         if is_layer or is_one_of_several(var, reader):

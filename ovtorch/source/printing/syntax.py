@@ -8,7 +8,7 @@ _DOCSTRING_WIDTH = 78
 
 
 def unparse(node: ast.AST) -> str:
-    return ast.unparse(_AsWritten().visit(node))
+    return ast.unparse(ast.fix_missing_locations(_AsWritten().visit(node)))
 
 
 def docstring(text: str) -> str:

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 from ovtorch.lower.naming.members import MODULE_ATTRIBUTES
 from ovtorch.program.nodes import Var
-from ovtorch.source.tensors import Numbers
+from ovtorch.source.parts import Numbers
 
 ANY = object()
 """A number of a layer that this instance lacks."""
@@ -26,7 +26,8 @@ def is_number(leaf: Any) -> bool:
 
 @dataclass(eq=False)
 class Slot:
-    """
+    """The place of one number.
+
     Attributes:
         values: what each instance has there.
         label: what the code around it calls that number.

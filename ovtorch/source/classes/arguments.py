@@ -16,8 +16,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ovtorch.program.nodes import Call, Member, Var, call, map_leaves
+from ovtorch.source.classes.slots import ANY, Argument, Slot, is_number, name_arguments
 from ovtorch.source.parts import REQUIRED, Size, Unit
-from ovtorch.source.slots import ANY, Argument, Slot, is_number, name_arguments
 
 _MOST_WIDTHS = 4  # a class with more keeps those that are the same in all its instances as literals
 _MOST_USES = 20  # so does one that has widths in more places than this: it is a whole network

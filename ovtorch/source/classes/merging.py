@@ -9,10 +9,10 @@ from typing import Any
 from torch import nn
 
 from ovtorch.program.nodes import Call, Member, call, leaves, map_leaves
-from ovtorch.source.arguments import generalize
-from ovtorch.source.outlines import joined_by_options, outline_of
+from ovtorch.source.classes.arguments import generalize
+from ovtorch.source.classes.outlines import joined_by_options, outline_of
+from ovtorch.source.classes.titles import shared_title
 from ovtorch.source.parts import INDEX, Definition, Size, Unit, frozen, repeated
-from ovtorch.source.titles import shared_title
 
 
 def define_classes(root: Unit) -> dict[Unit, Call]:

@@ -12,9 +12,9 @@ from torch import Tensor
 from ovtorch.layers.quantizers import ActivationQuantizer
 from ovtorch.lower.naming.nesting import Routine, nest
 from ovtorch.lower.naming.scopes import Placed, common_path
-from ovtorch.program.nodes import Call, Path, Var, leaves
+from ovtorch.program.nodes import Call, Path, Var
 from ovtorch.source.flatten import Flat
-from ovtorch.source.parts import Part, module_of, shape_of
+from ovtorch.source.parts import Part, module_of, parts_in, shape_of
 from ovtorch.source.rewrites.flow import Flow
 from ovtorch.source.templates import Assign
 
@@ -36,8 +36,9 @@ def routines_in(routine: Routine) -> Iterator[Routine]:
             yield from routines_in(item)
 
 
-def parts_in(each: Call) -> list[Part]:
-    return [leaf for leaf in (each.target, *leaves(each)) if isinstance(leaf, Part)]
+def own_parts(routine: Routine) -> Iterator[Part]:
+    """Those that its forward uses itself."""
+    return (part for item in routine.items if isinstance(item, Placed) for part in parts_in(item.call))
 
 
 def is_sequential(routine: Routine) -> bool:

@@ -17,10 +17,10 @@ from ovtorch.ops.control import ControlFlow
 from ovtorch.ops.registry import is_builtin
 from ovtorch.program.nodes import Call, Path, call
 from ovtorch.source import templates
-from ovtorch.source.op_classes import op_call
+from ovtorch.source.members.ops import op_call
+from ovtorch.source.members.quantizers import activation_quantizer, quantized_layer
+from ovtorch.source.members.tensors import Tables, placeholder
 from ovtorch.source.parts import Nested, Part, Size, Unit
-from ovtorch.source.quantizers import activation_quantizer, quantized_layer
-from ovtorch.source.tensors import Tables, placeholder
 
 _STOCK: dict[type[nn.Module], type[nn.Module]] = {stock.Linear: nn.Linear}
 _LITERALS = (bool, int, float, str, type(None), torch.dtype)
@@ -29,7 +29,8 @@ _PER_AXIS = ("kernel_size", "stride", "padding", "output_padding", "dilation", "
 
 
 class Constructors:
-    """
+    """`body` makes the module for the body of a loop or branch.
+
     Attributes:
         tables: the constants that are too large to spell out.
         problems: for each module that a file could not make, why.

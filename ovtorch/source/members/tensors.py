@@ -11,7 +11,7 @@ from ovtorch.lower.context import shortest
 from ovtorch.program.nodes import Call, call
 from ovtorch.source import templates
 from ovtorch.source.names import Names
-from ovtorch.source.parts import Size
+from ovtorch.source.parts import Numbers, Size
 
 _SPELLED_OUT = 16  # up to so many elements, a constant is written as its numbers
 
@@ -66,7 +66,3 @@ def _spelled(tensor: Tensor) -> Call | None:
         return None
     made = made if tensor.dtype == usual else call(made.target, *made.args, dtype=tensor.dtype)
     return call(Tensor.view, made, *tensor.shape) if tensor.ndim > 1 else made
-
-
-class Numbers(tuple[Any, ...]):
-    """The elements of a constant. Where blocks differ in them, they are one argument."""

@@ -11,7 +11,7 @@ from torch import nn
 from ovtorch.lower.context import shortest
 from ovtorch.ops.base import FactoryOp, Op
 from ovtorch.program.nodes import Call, Var, call
-from ovtorch.source.library import class_members
+from ovtorch.source.carrying.definitions import op_members
 from ovtorch.source.parts import REQUIRED, Definition, Unit
 
 _SETTINGS = ("version", "output_count", "output_types", "wiring", "is_plain")  # what an op is given besides attributes
@@ -30,8 +30,7 @@ def _as_argument(value: Any) -> Any:
 @cache
 def _definition(cls: type[Op]) -> Definition:
     attributes = {each.name: REQUIRED if each.default is MISSING else each.default for each in fields(cls.Attributes)}
-    methods = [member.node for owner in cls.__mro__[: cls.__mro__.index(Op)] for member in class_members(owner)]
-    used = {node.attr for method in methods for node in ast.walk(method) if isinstance(node, ast.Attribute)}
+    used = {node.attr for each in op_members(cls) for node in ast.walk(each.node) if isinstance(node, ast.Attribute)}
     settings = dict.fromkeys([*(name for name in _SETTINGS if name in used), *getattr(cls, "tags", ())], REQUIRED)
     ordered = sorted((attributes | settings).items(), key=lambda entry: entry[1] is not REQUIRED)
     defaults = {Var(name): default for name, default in ordered}

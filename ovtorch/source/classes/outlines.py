@@ -9,9 +9,9 @@ from torch import nn
 
 from ovtorch.graph.shape_exprs import if_else
 from ovtorch.program.nodes import Call, Member, Program, Var, call, map_leaves
-from ovtorch.source.arguments import label_in_forward
+from ovtorch.source.classes.arguments import label_in_forward
+from ovtorch.source.classes.slots import ANY, is_number
 from ovtorch.source.parts import Size, Unit
-from ovtorch.source.slots import ANY, is_number
 
 _LONGEST = 32  # calls in a forward in which an optional step is looked for
 _RESIDUAL = "residual"

@@ -1,0 +1,1 @@
+"""Our own code, as a part of a model's file."""

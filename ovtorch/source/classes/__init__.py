@@ -1,0 +1,1 @@
+"""From the modules of a tree to the classes that they share."""

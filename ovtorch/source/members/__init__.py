@@ -1,0 +1,1 @@
+"""The calls that make a class' layers and tensors."""
