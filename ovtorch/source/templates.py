@@ -127,7 +127,9 @@ class KVCache(Variable):
 
     def forward(self, new: Tensor, beam_idx: Tensor) -> Tensor:
         past = self.read(new[:, :, :0])[beam_idx]
-        return self.assign(torch.cat([past, new], dim=2))
+        whole = torch.cat([past, new], dim=2)
+        self.assign(whole)
+        return whole
 
 
 def reset_state(self: nn.Module) -> None:

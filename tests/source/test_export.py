@@ -182,6 +182,18 @@ def test_each_form_of_quantized_weight(tmp_path, make, mode):
     assert_passes_ruff(tmp_path / "net.py")
 
 
+@slow
+@pytest.mark.parametrize("mode", ["packed", "trainable"])
+def test_adapters_that_were_saved_with_a_model_are_written(tmp_path, mode):
+    from tests.exporting import test_adapters as adapters  # PEFT is slow to import
+
+    tuned = adapters.moved(adapters.adapted(ovtorch.load(adapters.language_model(tmp_path))))
+    ovtorch.save(tuned, tmp_path / "tuned.xml")
+    model = ovtorch.load(tmp_path / "tuned.xml", quantized=mode)
+    assert "self.branch_up" in model.code
+    assert_same_model(from_source(model, tmp_path), model, [adapters.IDS])
+
+
 CUSTOM_OP = """
 from dataclasses import dataclass
 import ovtorch

@@ -13,6 +13,7 @@ import ovtorch
 from ovtorch.data.other_sizes import at_other_sizes
 from ovtorch.data.synthetic import example_steps
 from tests import pretrained, stateful, zoo
+from tests.oracle import relative_l2, run_runtime
 from tests.source.files import assert_passes_ruff, assert_same_model, from_source
 
 MODELS = Path(__file__).parents[2] / "models"
@@ -89,3 +90,14 @@ def test_a_decoder_has_one_class_for_its_layers_and_keeps_its_cache(tmp_path):
     net(*steps[1])
     net.reset_state()
     assert torch.equal(net(*steps[0]), first)
+
+
+@slow
+@pytest.mark.parametrize("name", ["digits_int8", "ssd", "stateful_rnn", "text_encoder"])
+def test_the_files_model_saves_as_the_ir_that_it_came_from(tmp_path, name):
+    xml, saved = MODELS / f"{name}.xml", tmp_path / "saved.xml"
+    model = ovtorch.load(xml)
+    ovtorch.save(from_source(model, tmp_path), saved, like=xml)
+    inputs = example_steps(model, count=1)[0]
+    for actual, expected in zip(run_runtime(saved, inputs), run_runtime(xml, inputs), strict=True):
+        assert relative_l2(actual, expected) < 1e-5
