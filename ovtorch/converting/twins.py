@@ -42,7 +42,7 @@ def find_twins(caller: Caller, source: IRModule | None) -> dict[nn.Module, Twin]
     written = [
         module
         for module in caller.model.modules()
-        if {type(module).__name__, type(module).__name__[:-1]} & names  # a variant has a letter behind its name
+        if _names_of(module) & names
         and not (isinstance(module, Op) or type(module).__module__.startswith(("torch.", "ovtorch.")))
     ]
     if written:
@@ -53,18 +53,29 @@ def find_twins(caller: Caller, source: IRModule | None) -> dict[nn.Module, Twin]
     return finder.twins
 
 
+def _names_of(module: nn.Module) -> set[str]:
+    """What its class may stand for. A variant has a letter behind the name."""
+    name = type(module).__name__
+    return {name, name[:-1]} if name[-1].isupper() else {name}
+
+
 class _Finder:
     def __init__(self, source: IRModule | None) -> None:
         self.registry = Registry(blueprint_of(source).options.ops if source else ())
         graphs = blueprint_of(source).graph.with_bodies() if source else ()
-        self.layers = [node for graph in graphs for node in graph.in_order() if node.outputs and not node.constant]
+        self.layers = [
+            node
+            for graph in graphs
+            for node in graph.in_order()
+            if (node.outputs or node.writes_state) and not node.constant
+        ]
         self.quantizers = [each for each in source.modules() if isinstance(each, WeightQuantizer)] if source else []
         self.twins: dict[nn.Module, Twin] = {}
 
     def look(self, module: nn.Module, args: tuple[Any, ...], output: Any) -> None:
         if module in self.twins:
             return
-        if type(module).__name__.startswith(WeightQuantizer.__name__):
+        if WeightQuantizer.__name__ in _names_of(module):
             candidates = self._weight_quantizers(module, output)
         elif type(module).__name__ in QUANTIZERS and len(args) == 1:
             candidates = _rounder(module)
@@ -77,9 +88,7 @@ class _Finder:
         """Layers with the same attributes come first, and of those the ones that no earlier module is like."""
         taken, found = {node for _, node in self.twins.values()}, []
         for node in self.layers:
-            if node.type in (name := type(module).__name__, name[:-1]) and node.version == getattr(
-                module, "version", node.version
-            ):
+            if node.type in _names_of(module) and node.version == getattr(module, "version", node.version):
                 op = self.registry.create(node)
                 values = {
                     each.name: getattr(module, each.name, getattr(op.attrs, each.name)) for each in fields(op.attrs)

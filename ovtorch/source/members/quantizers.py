@@ -50,6 +50,7 @@ def quantized_layer(layer: QuantizedLayer, base: Call, tables: Tables) -> Unit:
     forward = Program(tuple(dict.fromkeys(last.reads)), (last,), (result,), returns_tuple=False)
     has_group_axis = len(layer.quantizer.shape) > len(layer.quantizer.weight_shape) > 2
     title = type(layer).__name__.replace("Conv", "GroupConv" if has_group_axis else "Conv")
+    title = title if layer.branch is None else title.replace("Quantized", "Adapted")
     return Unit(
         title, members, forward, replace(base, target=nn.Embedding) if isinstance(layer, nn.Embedding) else base
     )

@@ -28,7 +28,7 @@ _VAGUE = {
     "out",
     "output",
 }
-_RESERVED = {*keyword.kwlist, *dir(builtins), "self"}
+_RESERVED = {*keyword.kwlist, *dir(builtins), "self"} - {"input"}
 
 
 class Forward:
