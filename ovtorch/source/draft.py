@@ -21,6 +21,7 @@ from ovtorch.source.rewrites.hints import add_hints
 from ovtorch.source.rewrites.idioms import drop_detours, name_reshapes, shorten
 from ovtorch.source.rewrites.masks import drop_expansions, drop_leading_axes, simplify_masks
 from ovtorch.source.rewrites.plain_ops import as_plain_torch
+from ovtorch.source.rewrites.rows import keep_tokens
 from ovtorch.source.rewrites.state import name_caches, pair_state
 from ovtorch.source.tree.units import Tree
 
@@ -32,6 +33,7 @@ _IDIOMATIC: list[Pass] = [
     simplify_masks,
     drop_expansions,
     drop_expansions,  # again, since a rule looks at the readers that were there when its pass began
+    keep_tokens,
     drop_detours,
     name_reshapes,
     shorten,

@@ -57,6 +57,11 @@ def apply_rotary(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
     return x * cos + torch.cat([-second, first], dim=-1) * sin
 
 
+def repeat_kv(x: Tensor, num_groups: int) -> Tensor:
+    """Give each query head its key or value head, in the form that OpenVINO fuses."""
+    return x.unsqueeze(2).expand(-1, -1, num_groups, -1, -1).flatten(1, 2)
+
+
 class FakeQuantize(nn.Module):
     """Rounds to `levels` even steps. Inside the range, gradients pass unchanged."""
 
@@ -126,7 +131,8 @@ class KVCache(Variable):
     """The keys or the values of all tokens so far."""
 
     def forward(self, new: Tensor, beam_idx: Tensor) -> Tensor:
-        past = self.read(new[:, :, :0])[beam_idx]
+        empty = new.new_zeros(beam_idx.size(0), new.size(1), 0, new.size(3))
+        past = self.read(empty)[beam_idx]
         whole = torch.cat([past, new], dim=2)
         self.assign(whole)
         return whole

@@ -93,9 +93,9 @@ def test_a_decoder_has_one_class_for_its_layers_and_keeps_its_cache(tmp_path):
 
 
 @slow
-@pytest.mark.parametrize("name", ["digits_int8", "ssd", "stateful_rnn", "text_encoder"])
+@pytest.mark.parametrize("name", ["digits_int8", "ssd", "stateful_rnn", "text_encoder", "decoder"])
 def test_the_files_model_saves_as_the_ir_that_it_came_from(tmp_path, name):
-    xml, saved = MODELS / f"{name}.xml", tmp_path / "saved.xml"
+    xml, saved = stateful.ir_path() if name == "decoder" else MODELS / f"{name}.xml", tmp_path / "saved.xml"
     model = ovtorch.load(xml)
     ovtorch.save(from_source(model, tmp_path), saved, like=xml)
     inputs = example_steps(model, count=1)[0]

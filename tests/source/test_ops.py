@@ -1,6 +1,8 @@
 """Every op in a file: as torch's own function where it has one, and as the class that is carried there."""
 
 import os
+import random
+from contextlib import suppress
 
 import pytest
 import torch
@@ -21,7 +23,11 @@ def test_an_op_computes_the_same_in_the_file(tmp_path, record):
         case = record.draw(seed)
         if any(value.dtype.kind in "OUS" for value in case.values):
             continue
-        model = ovtorch.load(save_case(record, case, tmp_path))
+        path = save_case(record, case, tmp_path)
+        if record.dynamic and seed % 2 == 0:
+            with suppress(RuntimeError):  # the runtime builds some ops only with fixed sizes
+                path = save_case(record, case, tmp_path, random.Random(seed))
+        model = ovtorch.load(path)
         torch.manual_seed(0)
         expected = run_model(model, case)
         for literal in (False, True):

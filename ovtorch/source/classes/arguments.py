@@ -16,7 +16,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ovtorch.program.nodes import Call, Member, Var, call, map_leaves
-from ovtorch.source.classes.slots import ANY, Argument, Slot, is_number, name_arguments
+from ovtorch.source.classes.slots import ANY, Argument, Slot, is_number, name_arguments, outer_widths
 from ovtorch.source.parts import REQUIRED, Size, Unit
 
 _MOST_WIDTHS = 4  # a class with more keeps those that are the same in all its instances as literals
@@ -97,29 +97,26 @@ def _with_slots(versions: Sequence[Any], label: str, member: str, slots: list[Sl
 
 def _choose(slots: list[Slot]) -> tuple[list[Argument], dict[Slot, Any]]:
     """The arguments, and for each slot that isn't a literal its expression on them."""
-    widths = [slot for slot in slots if slot.is_width and ANY not in slot.values]
-    ends = {*widths[:1], *[slot for slot in widths if slot.is_output][-1:]}
-    fixed = {slot.known[0] for slot in widths if not slot.varies}
-    opens_fixed = (
-        len(fixed) <= (1 if any(slot.varies for slot in widths) else _MOST_WIDTHS) and len(widths) <= _MOST_USES
-    )
+    widths, ends = [slot for slot in slots if slot.is_width and ANY not in slot.values], outer_widths(slots)
+    most_fixed = 1 if any(slot.varies for slot in widths) else _MOST_WIDTHS
+    opens_widths = len({x.known[0] for x in widths if not x.varies}) <= most_fixed and len(widths) <= _MOST_USES
     arguments: list[Argument] = []
     expressions: dict[Slot, Any] = {}
-    for slot in sorted(
-        slots, key=lambda slot: (not _is_passed_on(slot), ANY in slot.values, slot not in ends, not slot.is_width)
-    ):
-        is_passed_on = _is_passed_on(slot)
-        is_open = slot.is_width and opens_fixed and slot.known[0] >= _LEAST_WIDTH
-        is_usual = slot.label in _ALWAYS_ARGUMENTS and slot.known[0] > 1
-        may_follow = (
-            (slot.varies or ANY in slot.values or slot.member in _PACKED) and slot not in ends and not is_passed_on
-        )
-        if not is_passed_on and (same := next((x for x in arguments if _is_same(x, slot)), None)):
+
+    def precedence(slot: Slot) -> tuple[bool, ...]:
+        """What others may follow from comes first."""
+        return not _is_passed_on(slot), ANY in slot.values, slot not in ends, not slot.is_width, _is_a_multiple(slot)
+
+    for slot in sorted(slots, key=precedence):
+        is_own = _is_passed_on(slot)
+        may_follow = not is_own and slot not in ends and (slot.varies or ANY in slot.values or _is_a_multiple(slot))
+        is_open = slot.is_width and opens_widths and slot.known[0] >= _LEAST_WIDTH
+        if not is_own and (same := next((each for each in arguments if _is_same(each, slot)), None)):
             same.slots.append(slot)
             expressions[slot] = same.var
         elif may_follow and (derived := next(_derivations(slot, arguments), None)):
             expressions[slot] = derived
-        elif slot.varies or is_passed_on or is_open or is_usual:
+        elif slot.varies or is_own or is_open or (slot.label in _ALWAYS_ARGUMENTS and slot.known[0] > 1):
             arguments.append(Argument([slot]))
             expressions[slot] = arguments[-1].var
     return arguments, expressions
@@ -127,13 +124,12 @@ def _choose(slots: list[Slot]) -> tuple[list[Argument], dict[Slot, Any]]:
 
 def _is_passed_on(slot: Slot) -> bool:
     """A subclass of a stock layer takes that layer's main arguments."""
-    return slot.member == Slot.BASE and slot.label in (
-        *_GEOMETRY,
-        "in_channels",
-        "out_channels",
-        "in_features",
-        "out_features",
-    )
+    return slot.member == Slot.BASE and (slot.label in _GEOMETRY or slot.label.startswith(("in_", "out_")))
+
+
+def _is_a_multiple(slot: Slot) -> bool:
+    """Whether a number is known to follow from others, so that one instance is enough to tell how."""
+    return slot.label == "num_groups" or (slot.member in _PACKED and slot.is_output)
 
 
 def _is_same(argument: Argument, slot: Slot) -> bool:
@@ -144,6 +140,11 @@ def _is_same(argument: Argument, slot: Slot) -> bool:
 
 
 def _derivations(slot: Slot, arguments: list[Argument]) -> Iterator[Call]:
+    by_label = {each.slot.label: each for each in arguments}
+    if slot.label == "num_groups" and by_label.keys() >= {"num_heads", "num_kv_heads"}:
+        heads, kv_heads = by_label["num_heads"], by_label["num_kv_heads"]
+        if tuple(map(operator.mul, kv_heads.slot.known, slot.known)) == heads.slot.values:
+            yield call(operator.floordiv, heads.var, kv_heads.var)
     for each in reversed(arguments):
         source = each.slot
         if (source.label, slot.label) == ("kernel_size", "padding") and source.gives(slot, lambda size: size // 2):

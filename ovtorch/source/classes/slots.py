@@ -77,13 +77,18 @@ class Argument:
         return min(self.slots, key=lambda slot: (ANY in slot.values, not slot.is_width, slot.order))
 
 
-def name_arguments(arguments: list[Argument], slots: list[Slot], members: set[str]) -> None:
+def outer_widths(slots: list[Slot]) -> tuple[Slot | None, Slot | None]:
+    """The width that a block takes, and the one that it gives."""
     widths = [slot for slot in slots if slot.is_width and ANY not in slot.values]
-    first, last = widths[:1], [slot for slot in widths if slot.is_output][-1:]
+    return next(iter(widths), None), next((slot for slot in reversed(widths) if slot.is_output), None)
+
+
+def name_arguments(arguments: list[Argument], slots: list[Slot], members: set[str]) -> None:
+    first, last = outer_widths(slots)
     taken = set(_RESERVED)
     for each in sorted(arguments, key=lambda each: each.slot.order):
-        slot, own = each.slot, {*each.slots}
-        stem = _width_name(each, not own.isdisjoint(first), not own.isdisjoint(last)) if slot.is_width else slot.label
+        slot = each.slot
+        stem = _width_name(each, first in each.slots, last in each.slots) if slot.is_width else slot.label
         is_attribute = any(not other.member for other in each.slots)
         qualified = [f"{slot.member}_{stem.removeprefix('hidden_')}"] if slot.member.isidentifier() else []
         choices = chain([stem], qualified, (f"{stem}{number}" for number in count(2)))

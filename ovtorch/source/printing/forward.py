@@ -6,7 +6,7 @@ import keyword
 import operator
 import re
 from collections.abc import Iterator, Sequence
-from itertools import chain, count
+from itertools import chain, count, islice
 
 from ovtorch.program.identifiers import identifier, snake_case
 from ovtorch.program.nodes import Call, Member, Path, Program, Var, call
@@ -14,7 +14,7 @@ from ovtorch.source.parts import Loop
 from ovtorch.source.printing.expressions import FileExpressions
 from ovtorch.source.printing.lines import Lines, is_one_of_several
 
-_LONG_LIFE = 8  # lines; a value that is needed later than this gets a name of its own
+_LONG_LIFE = 5  # layers; a value that waits for more than these gets a name of its own
 _LONG_FORWARD = 24  # lines; from here on, blank lines mark where branches have joined
 _PLAIN = ("x", "y", "z")
 _VAGUE = {
@@ -120,7 +120,8 @@ class Forward:
             return [hint or next(iter(heirs), "y")]
         own, life = hint or self._after_layer(line), self.last_use[var] - number
         stands_beside_x = "x" in self.live.values() and (life > 1 or len(reader.reads) > 2)
-        if own and (life > _LONG_LIFE or is_one_of_several(var, reader)):
+        later = (each for each in self.lines[number + 1 : number + life] if any(self.layout.layers(each)))
+        if own and (len([*islice(later, _LONG_LIFE + 1)]) > _LONG_LIFE or is_one_of_several(var, reader)):
             return [own]
         if hint and (is_result or line.unpacks or stands_beside_x):
             return [hint]

@@ -13,7 +13,7 @@ from ovtorch.kernels.eager import attention
 from ovtorch.program.nodes import Call, Var, call, calls_in
 from ovtorch.source.parts import Size, shape_of, values_of
 from ovtorch.source.rewrites.flow import Flow, Rules
-from ovtorch.source.templates import apply_rotary
+from ovtorch.source.templates import apply_rotary, repeat_kv
 
 name_attention = Rules()
 shorten_attention = Rules()
@@ -62,7 +62,7 @@ def _heads(flow: Flow, found: Match, out: Var) -> Any:
 
 
 def _is_repeated(flow: Flow, var: Var) -> bool:
-    return flow.leads_to(var, Tensor.repeat_interleave, until=(F.scaled_dot_product_attention, operator.matmul))
+    return flow.leads_to(var, repeat_kv, until=(F.scaled_dot_product_attention, operator.matmul))
 
 
 @name_rotations.rule(x * cos + apply(torch.cat, halves, -1) * sin)

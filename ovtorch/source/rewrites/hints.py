@@ -29,9 +29,8 @@ def add_hints(program: Program) -> None:
             if isinstance(arg, Part) and arg.is_constant and re.fullmatch(r"constant(_\d+)?", arg.path[-1]):
                 arg.path = (_constant_name(flow, arg, each, name),)
         for var in each.outputs:
-            var.hint = (
-                _number_name(each) if var.host else var.hint.removesuffix("_states") or _tensor_name(flow, var, each)
-            )
+            given = "mask" if var.hint.endswith("attention_mask") else var.hint.removesuffix("_states")
+            var.hint = _number_name(each) if var.host else given or _tensor_name(flow, var, each)
 
 
 def _operands(each: Call) -> Iterator[tuple[str, object]]:
@@ -83,7 +82,7 @@ def _tensor_name(flow: Flow, var: Var, maker: Call) -> str:
     if isinstance(module_of(maker), ReadValue):
         return "past"
     if maker.target in (*_VIEWS, operator.getitem) and isinstance(maker.args[0], Var) and maker.args[0].hint:
-        return maker.args[0].hint
+        return maker.args[0].hint.replace("attention_mask", "mask")
     if var.dtype and not var.dtype.is_floating_point and maker.target is not torch.arange:
         return "mask" if var.dtype == torch.bool else "indices"
     return _MADE_BY.get(maker.target, "")

@@ -16,6 +16,7 @@ from ovtorch.program.expressions import SYNTAX
 from ovtorch.program.nodes import Call, Var, call
 from ovtorch.source.parts import Part, Size, dtype_of, rank_of, shape_of, values_of
 from ovtorch.source.rewrites.flow import Flow, Rules
+from ovtorch.source.templates import repeat_kv
 
 x, y = captures("x y")
 
@@ -73,25 +74,14 @@ def _at_least_one(flow: Flow, found: Match, out: Var) -> Any:
 
 
 _RESHAPES = (Tensor.reshape, Tensor.flatten, Tensor.unflatten)
-linear = (nn.Linear, stock.Linear, quantized.QuantizedLinear)
-
-
-@drop_detours.rule(apply(Tensor.reshape, apply(linear, apply(Tensor.reshape, x, -1, anything)), ...))
-def _linear_on_rows(flow: Flow, found: Match, out: Var) -> Any:
-    before, after, layer = shape_of(found["x"]), out.shape, found.nodes[1]
-    if not (before and after and before[:-1] == after[:-1] and flow.is_read_once(layer)):
-        return None
-    return call(layer.target, found["x"]) if before[-1] == layer.target.held.in_features else None
 
 
 @drop_detours.rule(apply(Tensor.reshape, apply(_RESHAPES, x, ...), ...))
 def _two_reshapes(flow: Flow, found: Match, out: Var) -> Any:
     first, second = found.nodes
     reads_between = first.outputs and second.reads.count(first.outputs[0]) > 1
-    feeds_linear = any(flow.is_a(each, *linear) for each in flow.readers[out])  # the rule above needs its shape
-    if flow.is_read_once(first) and not (reads_between or feeds_linear):
-        return _with_args(found, found["x"], *second.args[1:])
-    return None
+    is_detour = flow.is_read_once(first) and not reads_between
+    return _with_args(found, found["x"], *second.args[1:]) if is_detour else None
 
 
 # Reshapes that have a name. They also leave the other sizes open, which makes layers easier to change.
@@ -104,7 +94,7 @@ def _repeat_heads(flow: Flow, found: Match, out: Var) -> Any:
     match shape_of(found["x"]), shape_of(found["y"]), out.shape:
         case (_, int(heads), _, size), (_, same, int(times), _, _), (_, total, _, last):
             if all(map(_is_kept, (heads, heads * times, size), (same, total, last))):
-                return call(Tensor.repeat_interleave, found["x"], Size(times, "num_groups"), dim=1)
+                return call(repeat_kv, found["x"], Size(times, "num_groups"))
     return None
 
 
