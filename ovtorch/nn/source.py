@@ -14,14 +14,14 @@ from ovtorch.nn.casting import plain_torch
 from ovtorch.program.nodes import Call, Path, Program, Var
 from ovtorch.source.draft import Draft, draft_source
 from ovtorch.source.printing.file import print_classes
-from ovtorch.source.rewrites.state import without_past_size
 
 Model = Any  # an IRModule, which imports this file
 
 
 def draft_of(model: Model, *, literal: bool = False) -> Draft:
+    mask = model._masked_cache.mask if model._masked_cache else None
     with plain_torch():
-        return draft_source(model, programs_in(model), partial(_with_interface, model), literal=literal)
+        return draft_source(model, programs_in(model), partial(_with_interface, model), mask, literal=literal)
 
 
 def code_of(model: Model) -> str:
@@ -37,8 +37,6 @@ def repr_of(model: Model) -> str:
 
 def _with_interface(model: Model, program: Program) -> Program:
     """With the file's names for inputs and outputs, and the casts that `IRModule.forward` makes around the graph."""
-    if cache := model._masked_cache:
-        program = without_past_size(program, program.inputs[cache.mask], cache.axis % 4)
     inputs, before, after = [], [], []
     for var, adapter in zip(program.inputs, model._adapters, strict=True):
         var.hint = adapter.spec.name if _is_telling(adapter.spec.name) else var.hint

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 from torch import Tensor, nn
 
@@ -16,34 +17,17 @@ from ovtorch.source.members.constructors import Constructors
 from ovtorch.source.members.finishing import finishing_calls
 from ovtorch.source.parts import Definition, Unit
 from ovtorch.source.rewrites.attention import name_attention, name_rotations, shorten_attention
+from ovtorch.source.rewrites.caches import count_past_in_mask, name_caches
 from ovtorch.source.rewrites.flow import tidied
 from ovtorch.source.rewrites.hints import add_hints
 from ovtorch.source.rewrites.idioms import drop_detours, name_reshapes, shorten
 from ovtorch.source.rewrites.masks import drop_expansions, drop_leading_axes, simplify_masks
 from ovtorch.source.rewrites.plain_ops import as_plain_torch
 from ovtorch.source.rewrites.rows import keep_tokens
-from ovtorch.source.rewrites.state import name_caches, pair_state
+from ovtorch.source.rewrites.state import pair_state
 from ovtorch.source.tree.units import Tree
 
 Pass = Callable[[Program], Program]
-_IDIOMATIC: list[Pass] = [
-    fused,
-    as_plain_torch,
-    name_attention,
-    simplify_masks,
-    drop_expansions,
-    drop_expansions,  # again, since a rule looks at the readers that were there when its pass began
-    keep_tokens,
-    drop_detours,
-    name_reshapes,
-    shorten,
-    drop_detours,
-    shorten,
-    shorten_attention,
-    drop_leading_axes,
-    name_rotations,
-    name_caches,
-]
 
 
 @dataclass(frozen=True)
@@ -68,19 +52,21 @@ class Draft:
     has_state: bool
 
 
-def draft_source(model: nn.Module, programs: Programs, interface: Pass = tidied, *, literal: bool = False) -> Draft:
+def draft_source(
+    model: nn.Module, programs: Programs, interface: Pass, cache_mask: int | None, *, literal: bool
+) -> Draft:
     """The classes of a model whose blocks run these programs.
 
     Args:
         interface: gives the model's flat program the names and dtypes that its callers see.
+        cache_mask: the position of the input that covers a decoder's cache, if the model has one.
         literal: keep each op as ovtorch computes it, where torch's own function would differ in corner cases.
     """
 
     def tree_of(module: nn.Module, first: Pass) -> Tree:
         flat = flatten(module, programs)
-        program = flat.program
-        for rewrite in (pair_state, first, tidied, *([] if literal else _IDIOMATIC)):
-            program = rewrite(program)
+        program = tidied(first(pair_state(flat.program)))
+        program = program if literal else _idiomatic(program, cache_mask)
         add_hints(program)
         return Tree(flat.with_program(program), constructors)
 
@@ -103,6 +89,31 @@ def draft_source(model: nn.Module, programs: Programs, interface: Pass = tidied,
         constructors.problems,
         any(isinstance(module, StateOp | RandomUniform) for module in model.modules()),
     )
+
+
+def _idiomatic(program: Program, cache_mask: int | None) -> Program:
+    passes: list[Pass] = [
+        fused,
+        as_plain_torch,
+        name_attention,
+        simplify_masks,
+        drop_expansions,
+        drop_expansions,  # again, since a rule looks at the readers that were there when its pass began
+        keep_tokens,
+        drop_detours,
+        name_reshapes,
+        shorten,
+        drop_detours,
+        shorten,
+        shorten_attention,
+        drop_leading_axes,
+        name_rotations,
+        partial(count_past_in_mask, mask=cache_mask),
+        name_caches,
+    ]
+    for rewrite in passes:
+        program = rewrite(program)
+    return program
 
 
 def _definitions(made: dict[Unit, Call]) -> list[Definition]:

@@ -1,6 +1,7 @@
 """What the passes hand to each other, beside programs."""
 
 import inspect
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -113,6 +114,12 @@ INDEX = Var("index")
 
 def shape_of(arg: Any) -> tuple[Extent, ...] | None:
     return tuple(arg.held.shape) if isinstance(arg, Part) else arg.shape if isinstance(arg, Var) else None
+
+
+def are_told_apart(shape: Sequence[Extent]) -> bool:
+    """False if two open sizes, such as a height and a width, are equal in the samples and could be confused."""
+    open_sizes = [size for size in shape if not isinstance(size, int)]
+    return len(set(open_sizes)) == len(open_sizes)
 
 
 def rank_of(arg: Any) -> int | None:

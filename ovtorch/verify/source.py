@@ -3,7 +3,9 @@
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from contextlib import nullcontext
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from ovtorch.data.other_sizes import at_other_sizes
+from ovtorch.data.other_sizes import accepted_sizes, at_other_sizes, dynamic_axes
 from ovtorch.data.synthetic import example_steps
 from ovtorch.exporting.source import SourceFiles, is_exported, weights_of
 from ovtorch.ir.atomic import PathLike, replacing
@@ -83,8 +85,18 @@ def _steps(model: IRModule, example: Any) -> list[list[Tensor]]:
         steps = [admit(model, step) for step in example_steps(model, count=3 if has_state(model) else 1)]
     else:
         steps = [admit(model, example if isinstance(example, tuple | list | dict) else [example])]
-    steps += [] if has_state(model) else at_other_sizes(model, steps[0])
+    if not has_state(model):
+        steps += [*at_other_sizes(model, steps[0]), *_at_unequal_sizes(model, steps[0])]
     return [[x.detach().to(spec.dtype) for x, spec in zip(step, model.inputs, strict=True)] for step in steps]
+
+
+def _at_unequal_sizes(model: IRModule, values: list[Tensor]) -> Iterator[list[Tensor]]:
+    """With the last open axis of one input changed alone. Equal sizes would hide a width that is taken for a height."""
+    axes = dynamic_axes(model, values)
+    for index, own in enumerate(axes):
+        if last := max(own, default=0):
+            alone = [{last: own[last]} if other == index else {} for other in range(len(axes))]
+            yield from islice(accepted_sizes(model, model, values, alone), 1)
 
 
 def _write_and_compare(files: SourceFiles, path: Path, steps: list[list[Tensor]], tolerance: Tolerance) -> Table:

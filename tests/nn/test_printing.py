@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from torch import nn
+from torch.distributed.algorithms._checkpoint.checkpoint_wrapper import checkpoint_wrapper
 
 import ovtorch
 from tests import zoo
@@ -43,3 +44,10 @@ def test_a_model_that_is_broken_or_has_no_weights_can_be_printed():
     assert "(block1): ConvBlock(" in str(model)
     del model.pool
     assert "(block1): Block(" in str(model)
+
+
+def test_a_model_with_wrapped_layers_can_be_printed():
+    model = ovtorch.load(MODELS / "text_encoder.xml")
+    model.layers[1] = checkpoint_wrapper(model.layers[1])
+    nn.utils.parametrizations.weight_norm(model.layers[0].query)
+    assert "CheckpointWrapper(" in str(model) and "ParametrizedLinear(" in str(model)

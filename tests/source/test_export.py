@@ -129,6 +129,13 @@ def test_a_model_that_needs_an_ops_corner_case_gets_that_op(tmp_path):
     assert imported(tmp_path / "net.py").load()(*example).tolist() == [[1, 1, 1], [0, 0, 0]]
 
 
+def test_a_reshape_that_swaps_two_open_sizes_stays(tmp_path):
+    x = parameter([1, -1, -1, 2])
+    swapped = ops.reshape(x, ops.gather(ops.shape_of(x), [0, 2, 1, 3], 0), False)
+    model = ovtorch.load(write(tmp_path, ops.relu(swapped), [x]))
+    assert_same_model(from_source(model, tmp_path), model, [quantized.seeded(1, 3, 5, 2)])
+
+
 @pytest.mark.parametrize(
     ("change", "name", "message"),
     [

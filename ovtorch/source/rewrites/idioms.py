@@ -14,7 +14,7 @@ from ovtorch.layers import quantized, stock
 from ovtorch.lower.context import shortest
 from ovtorch.program.expressions import SYNTAX
 from ovtorch.program.nodes import Call, Var, call
-from ovtorch.source.parts import Part, Size, dtype_of, rank_of, shape_of, values_of
+from ovtorch.source.parts import Part, Size, are_told_apart, dtype_of, rank_of, shape_of, values_of
 from ovtorch.source.rewrites.flow import Flow, Rules
 from ovtorch.source.templates import repeat_kv
 
@@ -34,7 +34,11 @@ def _with_args(found: Match, *args: Any) -> Call:
 
 @drop_detours.rule(x * 1 | x / 1 | x + 0 | x - 0)
 def _neutral(flow: Flow, found: Match, out: Var) -> Any:
-    return found["x"] if rank_of(found["x"]) == rank_of(out) and isinstance(found["x"], Var) else None
+    return (
+        found["x"]
+        if (out.host or rank_of(found["x"]) == rank_of(out) is not None) and isinstance(found["x"], Var)
+        else None
+    )
 
 
 @drop_detours.rule(apply((Tensor.float, Tensor.long, Tensor.int, Tensor.bool), x))
@@ -104,11 +108,13 @@ def _reshape(flow: Flow, found: Match, out: Var) -> Any:
     if not (before and after) or not all(before):
         return None
     if len(before) == len(after) and all(map(_is_kept, before, after)):
-        return data
+        return data if are_told_apart(before) else None
     shared = min(len(before), len(after)) - 1
     start = next((axis for axis in range(shared) if not _is_kept(before[axis], after[axis])), shared)
     kept = next((n for n in range(shared - start) if not _is_kept(before[-1 - n], after[-1 - n])), shared - start)
     old, new = before[start : len(before) - kept], after[start : len(after) - kept]
+    if not are_told_apart(before[:start] + before[len(before) - kept :]):
+        return None
     if len(new) == 1 < len(old):
         return call(Tensor.flatten, data, start, *([start + len(old) - 1] if kept else []))
     if len(old) == 1 < len(new) and sum(not isinstance(size, int) for size in new) < 2:
@@ -183,9 +189,8 @@ def _numbers(flow: Flow, found: Match, out: Var) -> Any:
             return None
     elif numbers[0] is not None and each.target in (operator.truediv, operator.pow):  # torch rounds those otherwise
         return None
-    return _with_args(
-        found, *(arg if number is None else number for arg, number in zip(each.args, numbers, strict=True))
-    )
+    args = (arg if number is None else number for arg, number in zip(each.args, numbers, strict=True))
+    return _with_args(found, *args)
 
 
 def _as_number(arg: Any) -> Any:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ovtorch.program.nodes import Call, Program, Var, call, identity
-from ovtorch.source.parts import module_of, rank_of, shape_of
+from ovtorch.source.parts import are_told_apart, module_of, rank_of, shape_of
 from ovtorch.source.rewrites.flow import Flow, tidied
 
 _ROW_WISE = (operator.add, operator.sub, operator.mul, operator.truediv, F.gelu)
@@ -49,7 +49,11 @@ def _flattenings(flow: Flow, last: Call) -> list[Call]:
             return []
     rows = [each.outputs[0] for each in (*firsts, *between) if each is not last]
     is_closed = not pending and all(var not in flow.results and between.issuperset(flow.readers[var]) for var in rows)
-    return firsts if is_closed and width == (shape_of(last.args[0]) or ())[-1] else []
+    return (
+        firsts
+        if is_closed and are_told_apart(last.outputs[0].shape or ()) and width == (shape_of(last.args[0]) or ())[-1]
+        else []
+    )
 
 
 def _are_rows_of(flattening: Call, leading: list[object]) -> bool:
@@ -57,7 +61,7 @@ def _are_rows_of(flattening: Call, leading: list[object]) -> bool:
     merged = before[len(leading) :]
     if not (merged and len(after) == 2 and list(before[: len(leading)]) == leading):
         return False
-    return all(isinstance(size, int) for size in merged) and after[1] == math.prod(merged)  # type: ignore[arg-type]
+    return after[1] == math.prod(size if isinstance(size, int) else 0 for size in merged)
 
 
 def _is_row_wise(each: Call) -> bool:

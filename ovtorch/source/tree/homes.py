@@ -13,7 +13,7 @@ from ovtorch.source.flatten import Flat, has_stored_tensors
 from ovtorch.source.members.tensors import contents_of
 from ovtorch.source.names import Names
 from ovtorch.source.parts import Part, parts_in
-from ovtorch.source.tree.placement import own_parts
+from ovtorch.source.tree.forwards import own_parts
 
 _NO_NAMES = {*MODULE_ATTRIBUTES, "reset_state"}
 
@@ -68,9 +68,6 @@ def _identity(part: Part) -> Hashable:
     """It is equal for parts that can stand for each other."""
     if isinstance(part.held, Tensor):
         return contents_of(part.held)
-    is_stock = type(part.held).__module__.startswith("torch.nn.") and not has_stored_tensors(part.held)
-    return (
-        repr({name: x for name, x in vars(part.held).items() if name[0] != "_"} | {"": type(part.held)})
-        if is_stock
-        else part
-    )
+    if not type(part.held).__module__.startswith("torch.nn.") or has_stored_tensors(part.held):
+        return part
+    return type(part.held), *(repr(value) for name, value in vars(part.held).items() if name[0] != "_")

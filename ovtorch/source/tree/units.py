@@ -14,9 +14,9 @@ from ovtorch.program.nodes import Call, Member, Path, Program, call, map_leaves
 from ovtorch.source.flatten import Flat
 from ovtorch.source.members.constructors import Constructors
 from ovtorch.source.parts import Part, Unit
+from ovtorch.source.tree.forwards import Item, arrange, is_sequential, own_parts, routines_in
 from ovtorch.source.tree.homes import Homes
 from ovtorch.source.tree.loops import with_loops
-from ovtorch.source.tree.placement import Item, arrange, is_sequential, own_parts, routines_in
 
 _LONGEST_LIST = 1 << 16
 _LIGHT = (nn.LayerNorm, nn.RMSNorm, nn.GroupNorm, nn.modules.batchnorm._NormBase, nn.Dropout, ActivationQuantizer)
