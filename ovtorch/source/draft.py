@@ -24,6 +24,7 @@ from ovtorch.source.rewrites.idioms import drop_detours, name_reshapes, shorten
 from ovtorch.source.rewrites.masks import drop_expansions, drop_leading_axes, simplify_masks
 from ovtorch.source.rewrites.plain_ops import as_plain_torch
 from ovtorch.source.rewrites.rows import keep_tokens
+from ovtorch.source.rewrites.sizes import spell_sizes
 from ovtorch.source.rewrites.state import pair_state
 from ovtorch.source.tree.units import Tree
 
@@ -65,7 +66,7 @@ def draft_source(
 
     def tree_of(module: nn.Module, first: Pass) -> Tree:
         flat = flatten(module, programs)
-        program = tidied(first(pair_state(flat.program)))
+        program = spell_sizes(first(pair_state(flat.program)))
         program = program if literal else _idiomatic(program, cache_mask)
         add_hints(program)
         return Tree(flat.with_program(program), constructors)

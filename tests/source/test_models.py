@@ -81,6 +81,13 @@ def test_well_known_models_are_as_short_as_their_originals(tmp_path, name, most_
 
 
 @slow
+@pytest.mark.parametrize("name", ["deberta_v2", "swin"])
+def test_the_file_that_keeps_every_op_is_right_too(tmp_path, name):
+    model = ovtorch.load(zoo.ir_path(name))
+    assert_same_model(from_source(model, tmp_path, literal=True), model, zoo.inputs(name))
+
+
+@slow
 def test_a_decoder_has_one_class_for_its_layers_and_keeps_its_cache(tmp_path):
     model = ovtorch.load(stateful.ir_path())
     steps = example_steps(model)

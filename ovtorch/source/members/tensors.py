@@ -43,7 +43,7 @@ def contents_of(tensor: Tensor) -> Hashable:
     if tensor.is_meta:
         return tensor
     flat = tensor.detach().cpu().reshape(-1).clone(memory_format=torch.contiguous_format)
-    return tensor.shape, tensor.dtype, hashlib.sha256(flat.view(torch.uint8).numpy()).digest()
+    return tensor.shape, tensor.dtype, hashlib.sha256(flat.view(torch.uint8).numpy().data).digest()
 
 
 def _filled(fill: Any, sizes: list[Any], dtype: torch.dtype) -> Call:

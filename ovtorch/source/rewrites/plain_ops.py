@@ -15,7 +15,6 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ovtorch.graph.shape_exprs import f32
-from ovtorch.layers import stock
 from ovtorch.lower.context import shortest
 from ovtorch.ops.base import Op
 from ovtorch.ops.registry import is_builtin
@@ -55,8 +54,8 @@ _RULES: dict[str, Rule] = {}
 def as_plain_torch(program: Program) -> Program:
     flow = Flow(program)
     for each in flow:
-        if isinstance(op := module_of(each), Op) and (is_builtin(type(op)) or isinstance(op, stock.FromSizes)):
-            rule = _RULES.get(op.op_type or type(op).__name__, _table_row)
+        if isinstance(op := module_of(each), Op) and is_builtin(type(op)):
+            rule = _RULES.get(op.op_type, _table_row)
             if new := rule(Site(flow, each.target, each.outputs), *each.args):
                 flow.replace([each], replace(new, unpacks=new.target in (Tensor.split, Tensor.chunk)))
     return tidied(replace(program, calls=tuple(flow)))
@@ -404,12 +403,3 @@ def _range(site: Site, start: Any, stop: Any, step: Any) -> Call | None:
     bounds = [int(x) if isinstance(x, float) else x for x in (start, stop)][start == 0 :]
     options = {} if dtype == torch.int64 else {"dtype": dtype}
     return call(torch.arange, *bounds, **options, device=call(getattr, like, "device"))
-
-
-@plain("FromSizes")
-def _from_sizes(site: Site, elements: list[Any]) -> Call:
-    like, shape, dtype = site.flow.tensor_behind(elements), site.op.shape, site.op.element_type.compute_dtype
-    if len(elements) == 1:
-        return call(Tensor.new_full, like, shape, elements[0], dtype=dtype)
-    stacked = call(torch.stack, [call(Tensor.new_full, like, (), each, dtype=dtype) for each in elements])
-    return stacked if len(shape) == 1 else call(Tensor.reshape, stacked, *shape)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ovtorch.graph.value_info import Extent
 from ovtorch.program.nodes import Call, Program, Var, call, identity
 from ovtorch.source.parts import are_told_apart, module_of, rank_of, shape_of
 from ovtorch.source.rewrites.flow import Flow, tidied
@@ -56,7 +57,7 @@ def _flattenings(flow: Flow, last: Call) -> list[Call]:
     )
 
 
-def _are_rows_of(flattening: Call, leading: list[object]) -> bool:
+def _are_rows_of(flattening: Call, leading: list[Extent]) -> bool:
     before, after = shape_of(flattening.args[0]) or (), flattening.outputs[0].shape or ()
     merged = before[len(leading) :]
     if not (merged and len(after) == 2 and list(before[: len(leading)]) == leading):
