@@ -119,7 +119,7 @@ def finetune(
         max_length: for text from a path, the most tokens of an example. None is what the model takes.
         collate_fn: makes a batch of a Dataset's examples.
         epochs: None takes from 3 to 30, enough for about 300 steps. A text recogniser that can't read the data yet
-            gets 1,000 steps.
+            gets 1,000 steps, and a language model from 40 to 100.
         lr: the highest learning rate. None chooses it from the model.
         batch_size: the examples in a batch of one process. None is 32, or down to 8 for little data from a path.
             A DataLoader keeps its own.
