@@ -21,6 +21,7 @@ from ovtorch.kernels import casts
 from ovtorch.layers import quantized, quantizers, stock, weight_quantizers
 from ovtorch.nn import block, outputs
 from ovtorch.nn.module import blank_model
+from ovtorch.nn.stack import Stack
 from ovtorch.program.expressions import NAMESPACES, SYNTAX
 from ovtorch.program.nodes import Call, Casts, Member, Program, Var, call, identity, starred
 
@@ -40,7 +41,7 @@ class _StoredBlock(block.Block):
         old, kept = state["_program"], {key: value for key, value in state.items() if key not in _SOURCE_TEXT}
         calls = tuple(map(_call, old.statements))
         program = Program(tuple(old.inputs), calls, tuple(old.results), old.returns_tuple, old.indexed)
-        self.__class__ = block.Stack if old.indexed else block.Block  # type: ignore[assignment]
+        self.__class__ = Stack if old.indexed else block.Block  # type: ignore[assignment]
         self.__setstate__(kept | {"_program": program})
 
 

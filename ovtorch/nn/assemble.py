@@ -17,7 +17,8 @@ from ovtorch.layers.quantized import attach_quantizer
 from ovtorch.layers.weight_quantizers import RoundedFloats, WeightQuantizer
 from ovtorch.lower.blueprint import Blueprint
 from ovtorch.lower.specs import BlockSpec, LayerSpec, TensorRef
-from ovtorch.nn.block import Block, Group, Stack
+from ovtorch.nn.block import Block, Group
+from ovtorch.nn.stack import Stack
 from ovtorch.ops.state import StateOp, Variable
 from ovtorch.program.nodes import Path
 

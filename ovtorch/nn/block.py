@@ -1,9 +1,8 @@
 """Modules whose forward is generated."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
-from itertools import count, takewhile
+from itertools import count
 from types import FrameType, MethodType
 from typing import Any, Self
 from weakref import WeakKeyDictionary
@@ -21,7 +20,6 @@ from ovtorch.program.fusions import fused
 from ovtorch.program.identifiers import snake_case
 from ovtorch.program.nodes import Call, Member, Path, Program, Var, leaves, map_leaves
 from ovtorch.program.printer import FILE_PREFIX, Source, print_program
-from ovtorch.program.stacking import Step, restacked, split_steps
 
 HALF_DTYPES = (torch.float16, torch.bfloat16)
 CAST_FROM_OUTSIDE = (
@@ -36,11 +34,13 @@ class Holder(AdapterHost):
     """A module of ours that has others in it."""
 
     def __setattr__(self, name: str, value: Any) -> None:
-        """A list of layers has no forward, so where one replaces a stack, it becomes one."""
-        old = vars(self).get("_modules", {}).get(name)
-        if isinstance(old, Stack) and type(value) in (list, nn.ModuleList):
-            value = old._holding(list(value))
+        if isinstance(old := vars(self).get("_modules", {}).get(name), Holder):
+            value = old._replaced_by(value)
         super().__setattr__(name, value)
+
+    def _replaced_by(self, value: Any) -> Any:
+        """What takes this module's place when `value` is assigned there."""
+        return value
 
     def __repr__(self) -> str:
         return repr_with(self, {})
@@ -59,7 +59,7 @@ class Group(Holder):
         return list(self)[self._position(index)]
 
     def __setitem__(self, index: int, module: nn.Module) -> None:
-        setattr(self, str(index), module)
+        setattr(self, self._names()[index] if index < 0 else str(index), module)
 
     def __iter__(self) -> Iterator[Any]:
         return iter([self._modules[name] for name in self._names()])
@@ -107,7 +107,7 @@ class Group(Holder):
         return self._names().index(str(index))
 
     def _hold(self, layers: list[nn.Module]) -> None:
-        raise _unchangeable("the block above calls its layers one by one")
+        raise unchangeable("the block above calls its layers one by one")
 
 
 class Block(Castable, Holder):
@@ -186,60 +186,7 @@ class Block(Castable, Holder):
         self._install(self._program)
 
 
-class Stack(Block, Group):
-    """A block with numbered children. If each feeds the next, it can be sliced and changed as a Sequential can."""
-
-    def __getitem__(self, index: Any) -> Any:
-        found = super().__getitem__(index)
-        if isinstance(index, slice):
-            with suppress(IRError):  # layers that can't run as a stack of their own can still be listed
-                return self._holding(found)
-        return found
-
-    def _holding(self, layers: list[nn.Module]) -> "Stack":
-        """A stack like this one with these layers, which it shares."""
-        stack = Stack(self._title).train(self.training)
-        stack._dtype, stack._fixed, stack._program = self._dtype, dict(self._fixed), self._program
-        for table in ("_modules", "_parameters", "_buffers", "_non_persistent_buffers_set"):
-            getattr(stack, table).update(getattr(self, table))
-        stack._hold(layers)
-        return stack
-
-    def _hold(self, layers: list[nn.Module]) -> None:
-        """Layers keep their numbers up to the first change, and count on from there."""
-        if strays := [layer for layer in layers if not isinstance(layer, nn.Module)]:
-            raise IRError(f"a stack holds modules, not {strays[0]!r}.")
-        old = self._names()
-        kept = list(takewhile(lambda pair: self._modules[pair[0]] is pair[1], zip(old, layers, strict=False)))
-        numbers = count(int(kept[-1][0]) + 1 if kept else 0)
-        wanted = dict(kept) | {str(next(numbers)): layer for layer in layers[len(kept) :]}
-        try:
-            steps = split_steps(self._program)[1]
-            unused = list(steps)
-            program = restacked(self._program, [(name, self._step(x, steps, unused)) for name, x in wanted.items()])
-        except IRError as error:
-            raise _unchangeable(str(error)) from None
-        used = {
-            each.path[0] for call in program.calls for each in (call.target, *leaves(call)) if isinstance(each, Member)
-        }
-        dropped = {call.target.path[0] for step in unused for call in step.calls if isinstance(call.target, Member)}
-        self._modules = wanted | {name: x for name, x in self._modules.items() if name not in {*old, *dropped - used}}
-        vars(self).pop("_origin", None)  # a pickle can no longer build it from the graph
-        self._install(program)
-
-    def _step(self, layer: nn.Module, steps: list[Step], unused: list[Step]) -> Step:
-        """How to call a layer: as before, or as the layer that it is a copy of, or with the last result alone."""
-        if own := next((step for step in unused if self._modules.get(step.name) is layer), None):
-            unused.remove(own)
-            return own
-        if (block := next((each for _, each in blocks_in(layer)), None)) is None:
-            return Step.unary()
-        alike = [step for step in steps if len(step.calls[0].args) == len(block._program.inputs)]
-        twins = [step for step in alike if getattr(self._modules.get(step.name), "_program", None) is block._program]
-        return (twins or alike)[-1].bare() if alike else Step.unary()
-
-
-def _unchangeable(reason: str) -> IRError:
+def unchangeable(reason: str) -> IRError:
     return IRError(f"this list of layers can't be changed so: {reason}. Edit the file from ovtorch.to_source instead.")
 
 

@@ -1,13 +1,15 @@
 """The program of a stack of layers, once layers have been added, dropped or reordered."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ovtorch.graph.query import QUANTIZERS
 from ovtorch.ir.errors import IRError
 from ovtorch.program.nodes import Call, Member, Program, Var, map_leaves
 
-NO_CHAIN = "its layers don't each take what the one before gives"
+_NO_CHAIN = "its layers don't each take what the one before gives"
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class Step:
 
     @property
     def gives(self) -> Var:
-        return self.calls[-1].outputs[0]
+        return _features(self.calls[-1].outputs)
 
     def bare(self) -> "Step":
         """The same call for another layer, which stands for nothing in the IR."""
@@ -36,6 +38,15 @@ class Step:
         return cls((Call(Member(("0",)), (x := Var(),), outputs=(Var(),)),), x)
 
 
+def _features(values: Sequence[Var]) -> Var:
+    """The first that isn't a quantized copy of another, which a layer may hand to the next beside its result."""
+    return next((var for var in values if not _is_quantized(var)), values[0])
+
+
+def _is_quantized(var: Var) -> bool:
+    return var.source is not None and var.source[0].type in QUANTIZERS
+
+
 def split_steps(program: Program) -> tuple[list[Call], list[Step]]:
     """The calls that need no layer's result, such as those that shape a mask, and then the steps."""
     before: list[Call] = []
@@ -45,19 +56,18 @@ def split_steps(program: Program) -> tuple[list[Call], list[Step]]:
         path = each.target.path if isinstance(each.target, Member) else ("",)
         if path[0].isdigit():
             if path[1:] or not each.reads or (steps and steps[-1].gives not in each.reads):
-                raise IRError(NO_CHAIN)
-            steps.append(Step((each,), steps[-1].gives if steps else each.reads[0]))
+                raise IRError(_NO_CHAIN)
+            steps.append(Step((each,), steps[-1].gives if steps else _features(each.reads)))
         elif made.isdisjoint(each.reads):
             before.append(each)
             continue
         else:
             steps[-1] = replace(steps[-1], calls=(*steps[-1].calls, each))
         made.update(each.outputs)
-    if steps[1:] and len(steps[0].calls[0].reads) == len(reads := steps[1].calls[0].reads):
-        changed = [var for var in steps[0].calls[0].reads if var not in reads]
-        steps[0] = replace(steps[0], takes=changed[0]) if len(changed) == 1 else steps[0]
+    if steps[1:] and (own := [var for var in steps[0].calls[0].reads if var not in steps[1].calls[0].reads]):
+        steps[0] = replace(steps[0], takes=_features(own))
     if steps and steps[-1].gives not in program.results:
-        raise IRError(NO_CHAIN)
+        raise IRError(_NO_CHAIN)
     return before, steps
 
 
@@ -69,7 +79,13 @@ def restacked(program: Program, wanted: Sequence[tuple[str, Step]]) -> Program:
     def fed(arg: Any, old: Var) -> Any:
         return map_leaves(arg, lambda leaf: value if leaf is old else leaf)
 
+    readers = Counter(var for step in steps for var in set(step.calls[0].reads))
+    at_hand = set(program.inputs)
     for name, step in wanted:
+        copies = {var for var in step.calls[0].reads if _is_quantized(var) and readers[var] == 1} - {step.takes}
+        if not copies <= at_hand:
+            raise IRError("each layer quantizes the input of the next, so only the last ones can go")
+        at_hand = {var for each in step.calls for var in each.outputs}
         first, *rest = fed(step.calls, step.takes)
         calls += [replace(first, target=Member((name,))), *rest]
         value = step.gives

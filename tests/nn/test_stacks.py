@@ -10,6 +10,8 @@ from torch import nn
 
 import ovtorch
 from tests import stateful, zoo
+from tests.graphs import named, ops, parameter, weight, write
+from tests.quantized import fake_quantize, seeded
 from tests.source.files import assert_same_model, from_source
 
 MODELS = Path(__file__).parents[2] / "models"
@@ -41,6 +43,7 @@ EDITS = {
     "pop": (lambda m: m.layers.pop(), [0]),
     "append": (lambda m: m.layers.append(copy.deepcopy(m.layers[0])), [0, 1, 0]),
     "extend": (lambda m: m.layers.extend([nn.Tanh(), m.layers[1]]), [0, 1, None, 1]),
+    "set": (lambda m: m.layers.__setitem__(-1, m.layers[0]), [0, 0]),
     "insert": (lambda m: m.layers.insert(0, nn.Tanh()), [None, 0, 1]),
 }
 
@@ -68,6 +71,22 @@ def test_the_last_layer_of_an_architecture_can_go(name):
     for each in (model, original):
         del (each.model.layers if name == "llama" else each.encoder.block)[-1]
     torch.testing.assert_close(model(*zoo.inputs(name)), original(*zoo.inputs(name))[0], atol=1e-4, rtol=1e-4)
+
+
+def test_a_quantized_copy_for_the_next_layer_is_never_taken_for_the_features(tmp_path):
+    x = value = parameter([-1, 4])
+    for index in range(3):
+        scope = f"__module.layers.{index}"
+        product = ops.matmul(
+            fake_quantize(value, -1, 1, levels=3, name=f"fq{index}"), weight(4, 4, name=scope), False, True
+        )
+        value = named(named(product, f"{scope}.fc/aten::linear/MatMul") + value, f"{scope}/aten::add/Add")
+    model, inputs = ovtorch.load(path := write(tmp_path, value, [x])), seeded(2, 4)
+    for edit in (lambda layers: layers.pop(1), lambda layers: layers.append(copy.deepcopy(layers[2]))):
+        with pytest.raises(ovtorch.IRError, match="only the last ones can go"):
+            edit(model.layers)
+    del model.layers[2]
+    assert torch.equal(model(inputs), ovtorch.load(path, outputs="__module.layers.1/aten::add/Add")(inputs))
 
 
 @pytest.mark.slow
