@@ -71,11 +71,17 @@ def _attend(
         mask = None if mask is None else mask.expand(*batch[:-1], -1, -1, -1).flatten(0, -4)
         query, key, value = (x.flatten(0, -4) for x in (query, key, value))
         return _attend(query, key, value, mask, causal, scale).unflatten(0, batch[:-1])
-    if mask is not None and _misleads_backward(mask, query, key, value):
-        result = torch.ops.aten._scaled_dot_product_attention_math(query, key, value, mask, scale=scale)[0]
-    else:
-        result = F.scaled_dot_product_attention(query, key, value, mask, is_causal=causal, scale=scale)
+    result = attend(query, key, value, mask, is_causal=causal, scale=scale)
     return result if len(batch) >= 2 else result[(0,) * (2 - len(batch))]
+
+
+def attend(
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, is_causal: bool = False, scale: float | None = None
+) -> Tensor:
+    """Torch's attention, with the right gradient also for a query that sees no key."""
+    if mask is not None and _misleads_backward(mask, query, key, value):
+        return torch.ops.aten._scaled_dot_product_attention_math(query, key, value, mask, scale=scale)[0]
+    return F.scaled_dot_product_attention(query, key, value, mask, is_causal=is_causal, scale=scale)
 
 
 def _misleads_backward(mask: Tensor, *operands: Tensor) -> bool:

@@ -16,7 +16,7 @@ from ovtorch.source.flatten import Programs, flatten
 from ovtorch.source.members.constructors import Constructors
 from ovtorch.source.members.finishing import finishing_calls
 from ovtorch.source.parts import Definition, Unit
-from ovtorch.source.rewrites.attention import name_attention, name_rotations, shorten_attention
+from ovtorch.source.rewrites.attention import guard_gradients, name_attention, name_rotations, shorten_attention
 from ovtorch.source.rewrites.caches import count_past_in_mask, name_caches
 from ovtorch.source.rewrites.flow import tidied
 from ovtorch.source.rewrites.hints import add_hints
@@ -108,6 +108,7 @@ def _idiomatic(program: Program, cache_mask: int | None) -> Program:
         shorten,
         shorten_attention,
         drop_leading_axes,
+        guard_gradients,
         name_rotations,
         partial(count_past_in_mask, mask=cache_mask),
         name_caches,

@@ -18,7 +18,18 @@ from tests.source.files import assert_passes_ruff, assert_same_model, from_sourc
 
 MODELS = Path(__file__).parents[2] / "models"
 EVERYTHING = "OVTORCH_TEST_ALL_SOURCES" in os.environ
-ARCHITECTURES = ["clip", "deberta_v2", "gpt2", "llama", "mobilenet_v2", "resnet", "segformer", "swin", "t5", "whisper"]
+ARCHITECTURES = [
+    "clip",
+    "deberta_v2",
+    "gpt2",
+    "mistral",
+    "mobilenet_v2",
+    "resnet",
+    "segformer",
+    "swin",
+    "t5",
+    "whisper",
+]
 PUBLISHED = ["face-detection-retail-0004-int8", "license-plate", "ovms-", "tcn-stock", "text-image", "yolov8n"]
 _DATA = Path(os.environ.get("OVTORCH_TEST_DATA", "unset"))
 _FILES = sorted([*_DATA.glob("real-irs/runnable/*.xml"), *_DATA.glob("detection/*/*.xml")])

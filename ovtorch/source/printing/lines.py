@@ -7,11 +7,11 @@ from dataclasses import replace
 from typing import Any
 
 import torch
-from torch.nn import functional as F
 
 from ovtorch.program.expressions import SYNTAX, is_method
 from ovtorch.program.nodes import Call, Member, Path, Program, Var, call, calls_in, identity, map_leaves
 from ovtorch.source.parts import Loop
+from ovtorch.source.rewrites.attention import ATTENTION
 
 _WIDTH = 79  # of a statement, which with its indentation then fits a line
 _TINY = 12  # one of several results that is this narrow needs no name
@@ -69,7 +69,7 @@ class Lines:
 
 def is_one_of_several(var: Var, line: Call) -> bool:
     """Whether a line takes a value among others of equal standing, which read best by name."""
-    joins = (torch.cat, F.scaled_dot_product_attention)
+    joins = (torch.cat, *ATTENTION)
     return any(each.target in joins and var in _operands(each) for each in calls_in(line))
 
 

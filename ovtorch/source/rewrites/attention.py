@@ -10,14 +10,18 @@ from torch.nn import functional as F
 
 from ovtorch.graph.pattern import Match, anything, apply, captures
 from ovtorch.kernels.eager import attention
+from ovtorch.ops.attention import attend
 from ovtorch.program.nodes import Call, Var, call, calls_in
-from ovtorch.source.parts import Size, shape_of, values_of
+from ovtorch.source.parts import Part, Size, dtype_of, shape_of, values_of
 from ovtorch.source.rewrites.flow import Flow, Rules
 from ovtorch.source.templates import apply_rotary, repeat_kv
 
 name_attention = Rules()
 shorten_attention = Rules()
 name_rotations = Rules()
+guard_gradients = Rules()
+
+ATTENTION = (F.scaled_dot_product_attention, attend)
 
 x, halves, cos, sin = captures("x halves cos sin")
 
@@ -75,3 +79,20 @@ def _rotation(flow: Flow, found: Match, out: Var) -> Any:
     if [each and each.target is operator.getitem and each.args for each in makers] == wanted:
         return call(apply_rotary, found["x"], found["cos"], found["sin"])
     return None
+
+
+@guard_gradients.rule(apply(F.scaled_dot_product_attention, anything, anything, anything, anything.named("mask")))
+def _rows_without_keys(flow: Flow, found: Match, out: Var) -> Any:
+    """Padding under a causal or sliding mask can hide all keys from a query, which misleads torch's backward."""
+    mask = found["mask"]
+    may_hide_a_row = dtype_of(mask) != torch.bool and not isinstance(mask, Part) and _differs_by_query(flow, mask)
+    return replace(found.nodes[-1], target=attend) if may_hide_a_row else None
+
+
+def _differs_by_query(flow: Flow, arg: Any, steps: int = 6) -> bool:
+    shape, maker = shape_of(arg), flow.producer(arg)
+    if not (isinstance(arg, Var | Part) or (isinstance(arg, Call) and arg.reads)) or (shape and shape[-2:-1] == (1,)):
+        return False
+    if maker and maker.target in (torch.where, operator.add, operator.sub, operator.mul, Tensor.float) and steps:
+        return any(_differs_by_query(flow, each, steps - 1) for each in maker.args)
+    return True

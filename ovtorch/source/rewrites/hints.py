@@ -12,6 +12,7 @@ from torch.nn import functional as F
 from ovtorch.ops.base import Op
 from ovtorch.program.nodes import Call, Program, Var, leaves
 from ovtorch.source.parts import Part, module_of, shape_of, values_of
+from ovtorch.source.rewrites.attention import ATTENTION
 from ovtorch.source.rewrites.flow import Flow
 from ovtorch.source.templates import ReadValue
 
@@ -48,9 +49,7 @@ def _constant_name(flow: Flow, constant: Part, user: Call, as_operand: str) -> s
         return "initial_state"
     if as_operand not in ("", "data", "inputs"):
         return as_operand
-    if constant.held.dtype == torch.bool or (
-        user.target is F.scaled_dot_product_attention and constant in user.args[3:]
-    ):
+    if constant.held.dtype == torch.bool or (user.target in ATTENTION and constant in user.args[3:]):
         return "mask"
     if not constant.held.is_floating_point():
         return "position_ids" if any(isinstance(module_of(x), nn.Embedding) for x in (user, *readers)) else "indices"
@@ -77,7 +76,7 @@ def _is_learned(flow: Flow, var: Var) -> bool:
 
 def _tensor_name(flow: Flow, var: Var, maker: Call) -> str:
     for reader in flow.readers[var]:
-        if reader.target is F.scaled_dot_product_attention and var in reader.args:
+        if reader.target in ATTENTION and var in reader.args:
             return ("query", "key", "value", "mask")[reader.args.index(var)]
     if isinstance(module_of(maker), ReadValue):
         return "past"
