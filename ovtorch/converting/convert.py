@@ -19,6 +19,7 @@ from ovtorch.converting.tracing import with_own_hooks
 from ovtorch.converting.twins import find_twins
 from ovtorch.converting.weights import with_source_storage
 from ovtorch.graph.edits.int8_head import with_int8_heads
+from ovtorch.graph.edits.pooling import with_plain_rounding
 from ovtorch.graph.edits.storage import widen
 from ovtorch.ir.errors import IRError, located
 from ovtorch.ir.files import PathLike, write_graph
@@ -79,7 +80,7 @@ def convert(
         interface, keeper = observe(caller, source), Keeper(model, sources, find_twins(caller, source))
         with dry_run(model), keeper.standing_in():
             graph = keeper.convert(model, caller.flat, caller.steps[0], [each.axes for each in caller.inputs])
-        graph = with_inferred_shapes(with_names(graph, caller, interface, source))
+        graph = with_inferred_shapes(with_names(with_plain_rounding(graph), caller, interface, source))
         graph = with_description(graph, model, interface, source)
         graph, to_round = with_source_storage(graph, model, source, Registry(ops), keeper.constants)
     return Conversion(graph, caller, source, ops, to_round, keeper.rounded_to_f16)

@@ -28,7 +28,7 @@ from ovtorch.nn.module import IRModule
 from ovtorch.ops.attributes import parse_attributes, spell_value
 from ovtorch.ops.base import Op
 from ovtorch.ops.control import ControlFlow
-from ovtorch.ops.registry import Registry
+from ovtorch.ops.registry import STRUCTURAL, Registry
 
 Twin = tuple[nn.Module, Node | None]
 """One of our modules, and for an op the layer of the source that it is most like."""
@@ -63,12 +63,7 @@ class _Finder:
     def __init__(self, source: IRModule | None) -> None:
         self.registry = Registry(blueprint_of(source).options.ops if source else ())
         graphs = blueprint_of(source).graph.with_bodies() if source else ()
-        self.layers = [
-            node
-            for graph in graphs
-            for node in graph.in_order()
-            if (node.outputs or node.writes_state) and not node.constant
-        ]
+        self.layers = [node for graph in graphs for node in graph.in_order() if node.key not in STRUCTURAL]
         self.quantizers = [each for each in source.modules() if isinstance(each, WeightQuantizer)] if source else []
         self.twins: dict[nn.Module, Twin] = {}
 
