@@ -8,7 +8,6 @@ import os
 import statistics
 import tempfile
 import time
-from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import torch
@@ -18,13 +17,10 @@ import ovtorch
 from ovtorch.data.synthetic import example_inputs
 from ovtorch.layers.quantized import QuantizedConv2d
 from ovtorch.nn.dry_run import as_list
-from tests import pretrained
 from tests.converting.support import sliced
 from tests.oracle import core, kernel_types
-from tests.quantized import nncf, quantize
 
 SECONDS = 0.5
-Edit = Callable[[ovtorch.IRModule], nn.Module]
 
 
 def with_dropout(model: ovtorch.IRModule) -> nn.Module:
@@ -38,11 +34,6 @@ def with_plain_convolutions(model: ovtorch.IRModule) -> nn.Module:
     for path, module in list(model.named_modules()):
         if isinstance(module, QuantizedConv2d):
             model.set_submodule(path, sliced(module))
-    return model
-
-
-def without_two_layers(model: ovtorch.IRModule) -> nn.Module:
-    del model.encoder.layer[-2:]
     return model
 
 
@@ -68,21 +59,12 @@ def latency_ratio(new: Path, old: Path, inputs: list[Tensor]) -> float:
     return statistics.median(durations[0]) / statistics.median(durations[1])
 
 
-def cases(scratch: Path) -> Iterator[tuple[Path, list[Edit]]]:
-    usual: list[Edit] = [with_dropout, with_plain_convolutions, SecondHead]
-    yield Path("models/digits_int8.xml"), usual
-    published = Path(os.environ["OVTORCH_TEST_DATA"], "real-irs", "runnable").glob("*int8*.xml")
-    yield from ((path, usual) for path in sorted(published) if "text-detection" not in path.name)
-    batches, kind = [pretrained.inputs("minilm", 3, 32)], nncf().ModelType.TRANSFORMER
-    minilm = quantize(pretrained.ir_path("minilm"), scratch / "minilm-int8.xml", batches, model_type=kind)
-    yield minilm, [with_dropout, without_two_layers, SecondHead]
-
-
 def main(scratch: Path) -> None:
     torch.manual_seed(0)
-    for path, edits in cases(scratch):
+    published = Path(os.environ["OVTORCH_TEST_DATA"], "real-irs", "runnable").glob("*int8*.xml")
+    for path in [Path("models/digits_int8.xml"), *sorted(x for x in published if "text-detection" not in x.name)]:
         inputs = example_inputs(ovtorch.load(path))
-        for edit in edits:
+        for edit in (with_dropout, with_plain_convolutions, SecondHead):
             ovtorch.save(edit(ovtorch.load(path)), saved := scratch / "edited.xml")
             counts = (sum(kind in ("u8", "i8") for kind in kernel_types(each)) for each in (saved, path))
             ratio = latency_ratio(saved, path, inputs)

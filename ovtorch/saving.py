@@ -1,20 +1,23 @@
 """`save`: from a module back to IR."""
 
+import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from torch import nn
 
-from ovtorch.exporting.folder import Files, is_folder, write_model
+from ovtorch.exporting.folder import Files, is_folder, write_folder, write_model
 from ovtorch.exporting.genai import adapter_files
-from ovtorch.exporting.ir import FolderModel, Precision, graph_to_save, in_file_form, save_folder, tell
+from ovtorch.exporting.ir import FolderModel, Precision, graph_to_save, in_file_form
 from ovtorch.graph.edits.batch.file_shapes import with_file_shapes
 from ovtorch.ir.errors import IRError
 from ovtorch.ir.files import PathLike, find_xml
 from ovtorch.ir.graph import Graph
 from ovtorch.ir.paths import as_path
-from ovtorch.nn.audit import Edited
+from ovtorch.nn.audit import Edited, has_own_layers
 from ovtorch.nn.introspection import blueprint_of
+from ovtorch.nn.module import IRModule
 from ovtorch.nn.snapshot import innermost, unwrap
 
 
@@ -56,25 +59,42 @@ def save(
             raise IRError(f"a {type(inner).__name__} is saved as a whole folder. Give the path of one, and no into=.")
         save_folder(model, path, precision=precision, files=inner.folder_files(as_path(path)))
         return
-    try:
-        graph, notices = graph_to_save(model, precision, into)
-    except Edited:
-        graph = None
-    files: Files = {}
-    if graph is None:
-        graph, notices, source = _converted(model, precision, into, like, example_inputs)
-    else:
-        source = blueprint_of(unwrap(model)).options.source
-        files, said = adapter_files(model, [unwrap(model)]) if is_folder(path) and into is None else ({}, [])
+    graph, notices, source = _to_write(model, precision, into, like, example_inputs)
+    takes_adapter = is_folder(path) and into is None and isinstance(inner, IRModule) and has_own_layers(inner)
+    adapter, said = adapter_files(model, [unwrap(model)]) if takes_adapter else ({}, [])
+    _tell(notices + said + write_model(graph, path, source if into is None else find_xml(into), adapter))
+
+
+def save_folder(
+    model: nn.Module, folder: PathLike, *, precision: Precision = "auto", files: Files | None = None
+) -> None:
+    """Write every IRModule in `model` to `folder`, under the name that it was loaded from, with its source's files.
+
+    `files` replaces or adds files by name, as in {"config.json": text}; None leaves one out.
+    """
+    graphs, notices = [], []
+    holder = next((module for module in model.modules() if isinstance(module, FolderModel)), None)
+    parts = [part for part in (holder.folder_parts() if holder else model.modules()) if isinstance(part, IRModule)]
+    for part in parts:
+        graph, said, source = _to_write(part, precision)
+        graphs.append((graph, source))
         notices += said
-    tell(notices + write_model(with_file_shapes(graph), path, source if into is None else find_xml(into), files))
+    adapter, said = adapter_files(model, parts)
+    _tell(notices + said + write_folder(graphs, as_path(folder), {**adapter, **(files or {})}))
 
 
-def _converted(
-    model: nn.Module, precision: Precision, into: PathLike | None, like: PathLike | None, example_inputs: Any
+def _to_write(
+    model: nn.Module,
+    precision: Precision,
+    into: PathLike | None = None,
+    like: PathLike | None = None,
+    example_inputs: Any = None,
 ) -> tuple[Graph, list[str], Path | None]:
-    """The graph to write, what to tell the user, and the file whose companions it takes."""
-    # Only the converter needs these, and they are slow to import.
+    """The graph, what to tell the user, and the file whose companions it takes."""
+    with suppress(Edited):
+        graph, notices = graph_to_save(model, precision, into)
+        return with_file_shapes(graph), notices, blueprint_of(unwrap(model)).options.source
+    # Only a conversion needs these, and they are slow to import.
     from ovtorch.verify.checking import check
     from ovtorch.verify.converted import checked_conversion
 
@@ -85,4 +105,9 @@ def _converted(
             f"The new weights of {', '.join(map(repr, conversion.to_round))} are rounded to 8 bits, as the layers in "
             "their place were quantized. Save with precision='f32' to keep floats there."
         )
-    return graph, [*conversion.notices, *notices], conversion.source_file
+    return with_file_shapes(graph), [*conversion.notices, *notices], conversion.source_file
+
+
+def _tell(notices: list[str]) -> None:
+    if notices:
+        warnings.warn(" ".join(notices), stacklevel=3)

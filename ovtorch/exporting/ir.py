@@ -1,15 +1,12 @@
 """From a module back to the graph that `save` writes."""
 
-import warnings
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal, Protocol, get_args, runtime_checkable
 
 from torch import nn
 
-from ovtorch.exporting.folder import Files, write_folder
-from ovtorch.exporting.genai import adapter_files
-from ovtorch.graph.edits.batch.file_shapes import with_file_shapes
+from ovtorch.exporting.folder import Files
 from ovtorch.graph.edits.batchnorm import fold_batchnorm
 from ovtorch.graph.edits.int8_head import with_int8_heads
 from ovtorch.graph.edits.refit import refit
@@ -17,7 +14,6 @@ from ovtorch.graph.edits.storage import bound_to_16_bits, compress, erased_by_ro
 from ovtorch.ir.errors import IRError, located
 from ovtorch.ir.files import PathLike, read_graph
 from ovtorch.ir.graph import Graph, Node
-from ovtorch.ir.paths import as_path
 from ovtorch.nn.introspection import blueprint_of
 from ovtorch.nn.module import IRModule
 from ovtorch.nn.snapshot import float_weights_in_quantizers, snapshot, unwrap
@@ -36,29 +32,6 @@ class FolderModel(Protocol):
 
     def folder_files(self, folder: Path) -> Files:
         """What the folder gets in place of, or beside, the files of its source."""
-
-
-def save_folder(
-    model: nn.Module, folder: PathLike, *, precision: Precision = "auto", files: Files | None = None
-) -> None:
-    """Write every IRModule in `model` to `folder`, under the name that it was loaded from, with its source's files.
-
-    `files` replaces or adds files by name, as in {"config.json": text}; None leaves one out.
-    """
-    graphs, notices = [], []
-    holder = next((module for module in model.modules() if isinstance(module, FolderModel)), None)
-    parts = [part for part in (holder.folder_parts() if holder else model.modules()) if isinstance(part, IRModule)]
-    for part in parts:
-        graph, said = graph_to_save(part, precision)
-        graphs.append((with_file_shapes(graph), blueprint_of(part).options.source))
-        notices += said
-    adapter, said = adapter_files(model, parts)
-    tell(notices + said + write_folder(graphs, as_path(folder), {**adapter, **(files or {})}))
-
-
-def tell(notices: list[str]) -> None:
-    if notices:
-        warnings.warn(" ".join(notices), stacklevel=3)
 
 
 def graph_to_save(

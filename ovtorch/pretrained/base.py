@@ -18,7 +18,7 @@ from torch.utils.checkpoint import checkpoint
 from transformers import PreTrainedConfig, PreTrainedModel
 
 from ovtorch.exporting.folder import Files
-from ovtorch.exporting.ir import Precision, save_folder
+from ovtorch.exporting.ir import Precision
 from ovtorch.graph.model_info import as_label, labels_in
 from ovtorch.ir.errors import IRError
 from ovtorch.ir.files import PathLike
@@ -31,6 +31,7 @@ from ovtorch.nn.module import IRModule
 from ovtorch.pretrained.folder import CONFIG, GENERATION_CONFIG, WEIGHTS, Folder, read_json
 from ovtorch.pretrained.layout import TABLES, Layout, TransformerLayer, name_of, show_members
 from ovtorch.pretrained.twins import tie_equal_weights
+from ovtorch.saving import save_folder
 
 _COUNT_FROM_TWO = ("roberta", "xlm-roberta", "camembert", "mpnet")  # their first position follows the padding's
 _ELSEWHERE = "Use `ovtorch export --format transformers`, and do that with the checkpoint."

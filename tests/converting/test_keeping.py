@@ -13,7 +13,7 @@ from ovtorch.data.synthetic import example_steps
 from tests import quantized, stateful, zoo
 from tests.converting.support import Then, census, images, saved_and_loaded, touched
 from tests.graphs import named, parameter, train_a_step, write
-from tests.oracle import as_list, compiled, relative_l2, run_runtime
+from tests.oracle import as_list, compiled, kernel_types, relative_l2, run_runtime
 
 FORMS = {
     "u4 groups": lambda shape: quantized.scaled(shape, "u4", per="group", zero_point=True, kind="f16"),
@@ -52,6 +52,13 @@ def test_an_activation_may_write_to_what_a_quantizer_gave(saved):
     model = ovtorch.load("models/digits_int8.xml")
     model.pool = nn.Sequential(nn.Hardtanh(0.1, 2, inplace=True), model.pool)
     saved_and_loaded(model, saved, images())
+
+
+def test_a_pooling_that_rounds_up_keeps_the_next_convolution_in_int8(saved):
+    model = ovtorch.load("models/digits_int8.xml")
+    model.pool = nn.MaxPool2d(3, 2, ceil_mode=True)
+    ovtorch.save(model, saved)
+    assert kernel_types(saved) == kernel_types("models/digits_int8.xml")
 
 
 def test_a_detector_keeps_its_last_layer_with_the_settings_that_it_has_now(saved):

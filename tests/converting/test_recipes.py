@@ -1,5 +1,7 @@
 """The usual edits, on float and int8 files, and training after them."""
 
+import copy
+
 import pytest
 import torch
 from torch import nn
@@ -8,6 +10,7 @@ import ovtorch
 from ovtorch.graph.model_info import labels_in
 from tests.converting.support import Then, census, images, pruned, saved_and_loaded, tokens
 from tests.oracle import kernel_types, relative_l2, run_runtime
+from tests.quantized import quantize
 from tests.train.samples import class_folders, colors_network, digits
 
 FILES = ["models/digits.xml", "models/digits_int8.xml"]
@@ -54,15 +57,19 @@ def test_a_second_head(path, saved):
     assert not census(path) - census(saved) and kernel_types(saved)[:4] == kernel_types(path)
 
 
-def test_dropping_an_encoder_layer_leaves_the_sizes_open(saved):
-    class Skip(nn.Module):
-        def forward(self, x, *_):
-            return x
-
-    model = ovtorch.load("models/text_encoder.xml")
-    model.layers[0] = Skip()
-    again = saved_and_loaded(model, saved, tokens(1, 3), tokens(4, 21))
-    assert again.inputs == model.inputs and census(saved)["ScaledDotProductAttention"] == 1
+@pytest.mark.parametrize("is_int8", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_dropping_two_encoder_layers_leaves_the_sizes_open(is_int8, saved, tmp_path):
+    deep, path = ovtorch.load("models/text_encoder.xml"), tmp_path / "deep.xml"
+    deep.layers.extend([copy.deepcopy(layer) for layer in deep.layers])
+    for parameter in deep.layers[2:].parameters():
+        parameter.data += 0.01 * torch.randn_like(parameter)
+    saved_and_loaded(deep, path, tokens(2, 5))
+    path = quantize(path, tmp_path / "int8.xml", [tokens(8, 16)]) if is_int8 else path
+    model = ovtorch.load(path)
+    del model.layers[2:]
+    again = saved_and_loaded(model, saved, tokens(1, 3), tokens(4, 21), tolerance=2e-2 if is_int8 else 1e-5)
+    assert again.inputs == model.inputs and census(saved)["ScaledDotProductAttention"] == 2
+    assert kernel_types(saved) == kernel_types(path)[:12] and ("i8" in census(saved)) == is_int8
 
 
 def test_an_inner_layer_with_new_weights_is_quantized_again_unless_floats_are_asked_for(saved):
