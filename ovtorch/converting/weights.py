@@ -18,6 +18,7 @@ from ovtorch.ir.graph import Graph, Node
 from ovtorch.ir.types import ElementType
 from ovtorch.layers.weight_quantizers import ScaledCodes
 from ovtorch.lower.naming.paths import layer_path
+from ovtorch.nn.contents import join
 from ovtorch.nn.introspection import blueprint_of
 from ovtorch.nn.module import IRModule
 from ovtorch.ops.registry import Registry
@@ -40,7 +41,7 @@ def with_source_storage(
         node.constant = TensorConstant(ElementType.f32, _values(node).shape, _values(node), is_weight=True)
     if source is None:
         return graph, []
-    to_round = _quantize_again(graph, GraphView(graph, registry), set(floats), source)
+    to_round = _quantize_again(graph, GraphView(graph, registry), set(floats), model, source)
     if (element_type := _usual_type(source)) is ElementType.f32:
         return graph, to_round
     # The converter folds factors into weights. Unless training has left the file's values anyway, that stays exact.
@@ -89,17 +90,17 @@ def _baseline(values: Tensor, source: IRModule) -> Tensor | None:
     return ours[False] + min(gaps, key=lambda gap: float(gap.norm())) if gaps else None
 
 
-def _quantize_again(graph: Graph, view: GraphView, floats: Collection[Node], source: IRModule) -> list[str]:
+def _quantize_again(
+    graph: Graph, view: GraphView, floats: Collection[Node], model: nn.Module, source: IRModule
+) -> list[str]:
     """A new layer that holds a slice of a quantized weight gets its codes back, which changes no value.
 
     Any other in the place of a quantized layer is marked to get 8-bit weights, but for the heads, which cost little.
     Returns the paths of those.
     """
-    bindings = [binding for binding in blueprint_of(source).bindings.values() if binding.quantizer]
-    places = {f".{key.rpartition('.')[0]}." for binding in bindings for key in binding.keys}
-    if not places:
+    if not (keys := [key for each in blueprint_of(source).bindings.values() if each.quantizer for key in each.keys]):
         return []
-    to_round = []
+    places, to_round = _vacated(model, source, keys), []
     heads = heads_before(graph, [result.inputs[0] for result in graph.results])
     for layer in weighted_layers(view):
         const = view.private_constant(layer.inputs[1])
@@ -108,11 +109,20 @@ def _quantize_again(graph: Graph, view: GraphView, floats: Collection[Node], sou
         axes = (0, 1) if layer.type == "GroupConvolution" else (output_axis(layer),)
         if found := _codes_in(_values(const), axes):
             layer.inputs[1] = add_quantized_weight(graph, const.name, *found)
-        elif layer not in heads and any(place in f".{_path_of(view, layer)}." for place in places):
+        elif layer not in heads and f"{_path_of(view, layer)}.".startswith(places):
             to_round.append(_path_of(view, layer))
             mark_for_int8(layer, seven_bits=_keeps_to_seven_bits(source))
     graph.prune()
     return to_round
+
+
+def _vacated(model: nn.Module, source: IRModule, keys: list[str]) -> tuple[str, ...]:
+    """The paths, with a dot at the end, that held these weights. One that still does has only gained an adapter."""
+    modules = dict(model.named_modules())
+    home = next((path for path, module in modules.items() if module is source), "")
+    held = [f"{path}." for path, module in modules.items() if "quantizer" in module._modules]
+    places = (f"{join(home, key.rpartition('.')[0])}." for key in keys)
+    return tuple(place for place in places if not any(path.startswith(place) for path in held))
 
 
 def _path_of(view: GraphView, layer: Node) -> str:

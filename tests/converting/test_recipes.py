@@ -85,6 +85,18 @@ def test_an_inner_layer_with_new_weights_is_quantized_again_unless_floats_are_as
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("error:The new weights")
+def test_adapters_beside_a_quantized_layer_are_not_quantized(saved):
+    from peft import LoraConfig, get_peft_model
+
+    model = ovtorch.load("models/digits_int8.xml")
+    model.pool = nn.AvgPool2d(2)
+    model = get_peft_model(model, LoraConfig(r=2, target_modules=["classifier"], init_lora_weights=False))
+    saved_and_loaded(model, saved, images(), tolerance=1e-3)  # they are in f16, as the file's other floats
+    assert census(saved)["i8"] == 4
+
+
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The new weights", "ignore:Rounding to 16 bits")
 @pytest.mark.parametrize("path", FILES)
 def test_finetune_takes_an_edited_model(path, saved):
