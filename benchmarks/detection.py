@@ -1,6 +1,6 @@
 """What `ovtorch finetune` achieves on published detectors, scored in the runtime from the saved file on a test part.
 
-Usage: python -m benchmarks.detection [--seed N] [--peer] [--keep FOLDER] [NAME ...]
+Usage: python -m benchmarks.detection [--epochs N] [--seed N] [--peer] [--keep FOLDER] [NAME ...]
 
 The IRs and the photos of blood cells, BCCD, come from $OVTORCH_TEST_DATA. `--peer` also runs Ultralytics' own trainer;
 install it as .ci/run does. Both get one thread, and their processor time is that of the whole command.
@@ -28,7 +28,6 @@ from ovtorch.data.readers.layouts import read_data
 from scripts.shapes import Example, scatter, shapes, write_data
 
 SHARED = Path(os.environ.get("OVTORCH_TEST_DATA", ""))
-EPOCHS = 15
 COUNTS = {"train": 200, "val": 50, "test": 150}
 CASES = {  # the model, the data and the size
     "yolov8n": ("detection/yolov8n-int8", "cells", "320x320"),
@@ -107,17 +106,17 @@ def report(name: str, tuned: Path, data: Path, seconds: float) -> None:
     print(json.dumps({"case": name, **figures, "seconds": round(seconds), "map50 by class": by_class}), flush=True)
 
 
-def measure(name: str, folder: Path, seed: int, *, with_peer: bool) -> None:
+def measure(name: str, folder: Path, epochs: int, seed: int, *, with_peer: bool) -> None:
     model, kind, size = CASES[name]
     data = {"cells": cells, "arrows": arrows, "clothes": clothes}[kind](folder / kind)
-    tuned, options = folder / f"{name}_openvino_model", ["--size", size, "--epochs", EPOCHS, "--seed", seed]
+    tuned, options = folder / f"{name}_openvino_model", ["--size", size, "--epochs", epochs, "--seed", seed]
     command = [sys.executable, "-m", "ovtorch", "finetune", SHARED / model, data, "-o", tuned, *options]
     report(name, tuned, data, processor_seconds(command))
     if with_peer:
         side, start = int(size.partition("x")[0]), folder / "start.pt"
         peer_weights(SHARED / model, data, side, start)
         peer = [sys.executable, "-m", "tests.ultralytics_peer"]
-        seconds = processor_seconds([*peer, "train", f"{name.partition('-')[0]}.yaml", start, data, side, EPOCHS, seed])
+        seconds = processor_seconds([*peer, "train", f"{name.partition('-')[0]}.yaml", start, data, side, epochs, seed])
         processor_seconds([*peer, "export", best := folder / "peer" / "weights" / "best.pt", side])
         report(f"{name} by Ultralytics", best.with_name("best_openvino_model"), data, seconds)
 
@@ -125,6 +124,7 @@ def measure(name: str, folder: Path, seed: int, *, with_peer: bool) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("names", nargs="*", default=list(CASES))
+    parser.add_argument("--epochs", type=int, default=15)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--peer", action="store_true")
     parser.add_argument("--keep", type=Path, help="where the data and the tuned files stay")
@@ -132,4 +132,10 @@ if __name__ == "__main__":
     for each in arguments.names:
         with tempfile.TemporaryDirectory() as scratch:
             with_peer = arguments.peer and each.startswith("yolo")
-            measure(each, (arguments.keep or Path(scratch)).absolute(), arguments.seed, with_peer=with_peer)
+            measure(
+                each,
+                (arguments.keep or Path(scratch)).absolute(),
+                arguments.epochs,
+                arguments.seed,
+                with_peer=with_peer,
+            )
