@@ -84,8 +84,7 @@ def main(scratch: Path) -> None:
 
     data = data_of(ROOT / "models" / "shapes", WANTED, train=60, val=15)
     ovtorch.save(ovtorch.finetune(ROOT / "models" / "detector", data).model, tuned := scratch / "tuned.xml")
-    fullest = sorted(data.parent.glob("labels/val/*"), key=lambda labels: (-labels.stat().st_size, labels))[:3]
-    photos = [data.parent / "images" / "val" / f"{labels.stem}.png" for labels in fullest]
+    photos = [data.parent / "images" / "val" / f"val{index}.png" for index in range(3)]
     command = [sys.executable, "-m", "ovtorch", "predict", tuned, *photos, "-o", scratch / "found"]
     subprocess.run(command, check=True)
     pictures = [Image.open(scratch / "found" / "pictures" / photo.name) for photo in photos]
