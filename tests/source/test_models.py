@@ -51,6 +51,8 @@ def check(model, folder, calls):
     assert {name.partition(".")[0] for name in imports} <= {"torch", "safetensors", *sys.stdlib_module_names}
     assert not any(isinstance(node, ast.Delete) for node in nodes)
     assert not re.search(r"\b(constant|x)_\d", model.code)
+    signatures = [node.args.args for node in ast.walk(ast.parse(model.code)) if isinstance(node, ast.FunctionDef)]
+    assert max(map(len, signatures)) <= 12
     return text
 
 

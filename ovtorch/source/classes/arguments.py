@@ -44,7 +44,7 @@ def label_in_forward(each: Call, key: int | str) -> str:
 def generalize(units: list[Unit], *, is_root: bool) -> tuple[Unit, dict[Var, Any], list[dict[str, Any]]]:
     """The code that units of one outline share, the default of each argument, and each unit's arguments."""
     first, slots = units[0], list[Slot]()
-    base = _with_slots([unit.base for unit in units], "", Slot.BASE, slots)
+    base = _with_slots([unit.base for unit in units], "", "list" if first.base.args else Slot.BASE, slots)
     members = {name: _with_slots([unit.members[name] for unit in units], name, name, slots) for name in first.members}
     calls = _with_slots([unit.forward.calls if unit.forward else () for unit in units], "", "", slots)
     arguments, expressions = ([], {}) if is_root else _choose(slots)
@@ -151,6 +151,8 @@ def _derivations(slot: Slot, arguments: list[Argument]) -> Iterator[Call]:
             yield call(operator.floordiv, each.var, 2)
         if not (source.is_width and (slot.is_width or slot.label in _OFTEN_WIDTHS)):
             continue
+        if source.gives(slot, lambda width: width * 3 // 2):
+            yield call(operator.floordiv, call(operator.mul, 3, each.var), 2)
         for factor in _FACTORS:
             if source.gives(slot, partial(operator.mul, factor)):
                 yield call(operator.mul, factor, each.var)

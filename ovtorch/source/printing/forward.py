@@ -48,13 +48,14 @@ class Forward:
 
     def text(self) -> Iterator[str]:
         yield f"def forward({', '.join(['self', *self._inputs()])}):"
-        has_branches = False
+        start = 0  # of the paragraph
         for number, line in enumerate(self.lines[:-1]):
+            branches = len(self.features.intersection(self.live))
             yield from (f"    {text}" for text in self._statement(number, line))
-            is_joined = len(self.features.intersection(self.live)) == 1
-            if is_joined and has_branches and len(self.lines) >= _LONG_FORWARD:
+            is_join = len(self.features.intersection(self.live)) < branches
+            if is_join and number - start >= 2 and len(self.lines) >= _LONG_FORWARD:
+                start = number + 1
                 yield ""
-            has_branches = not is_joined
         value = self.printer.text(self.lines[-1])
         yield f"    return {value[1:-1] if len(self.program.results) > 1 else value}"
 
@@ -121,16 +122,18 @@ class Forward:
         own, life = hint or self._after_layer(line), self.last_use[var] - number
         stands_beside_x = "x" in self.live.values() and (life > 1 or len(reader.reads) > 2)
         later = (each for each in self.lines[number + 1 : number + life] if any(self.layout.layers(each)))
-        if own and (len([*islice(later, _LONG_LIFE + 1)]) > _LONG_LIFE or is_one_of_several(var, reader)):
+        if len([*islice(later, _LONG_LIFE + 1)]) > _LONG_LIFE and (own or life > 2 * _LONG_LIFE):
+            return [own or "skip"]
+        if own and is_one_of_several(var, reader):
             return [own]
         if hint and (is_result or line.unpacks or stands_beside_x):
             return [hint]
-        return [*sorted({*heirs} & {*_PLAIN}), "x", *heirs, "y", "z", own or "features"]
+        return [*sorted({*heirs} & {*_PLAIN}), "x", *(heirs if len(kin) == 1 else ()), "y", "z", own or "features"]
 
     def _after_layer(self, line: Call) -> str:
         """The name of the layer on a line, if that says more than its type."""
         path = next(self.layout.layers(line), Member(())).path
-        if not path or re.fullmatch(r"[a-z_]+_\d+|conv|linear|\D{1,2}\d*", path[-1]):
+        if not path or re.fullmatch(r"[a-z_]+_\d+|conv|linear|\D{1,2}\d*|\D+\d{3}.*", path[-1]):
             return ""
         return f"x{'_'.join(filter(str.isdigit, path))}" if path[-1].isdigit() else snake_case(path[-1])
 

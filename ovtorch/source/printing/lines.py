@@ -53,7 +53,8 @@ class Lines:
         return names + 1 + self.width(line) <= _WIDTH
 
     def _are_one_formula(self, inner: Call, outer: Call, var: Var) -> bool:
-        return _is_arithmetic(inner) and _is_arithmetic(outer) and self._fit_a_line(inner, outer, var)
+        are_arithmetic = _is_arithmetic(inner) and _is_arithmetic(outer) and not is_one_of_several(var, outer)
+        return are_arithmetic and self._fit_a_line(inner, outer, var)
 
     def _fit_a_line(self, inner: Call, outer: Call, var: Var) -> bool:
         if isinstance(inner.target, Loop) or isinstance(outer.target, Loop):
@@ -62,6 +63,8 @@ class Lines:
         if reader.target is identity and not outer.outputs:
             return reader.args[0] is var or (self.width(inner) <= _TINY and not any(self.layers(inner)))
         is_layer = isinstance(reader.target, Member) and reader.target.path not in self.light
+        if isinstance(inner.target, Member) and is_one_of_several(var, reader):
+            return False
         if is_layer or is_one_of_several(var, reader):
             return self.width(inner) <= _SHORT and not any(self.layers(inner)) and inner.target is not operator.add
         return not (any(self.layers(inner)) and any(self.layers(outer)))

@@ -18,8 +18,8 @@ from ovtorch.source.templates import ReadValue
 
 _VIEWS = (Tensor.unsqueeze, Tensor.expand, Tensor.to, Tensor.float, Tensor.int, Tensor.long, Tensor.bool)
 _MADE_BY = {
-    torch.arange: "positions", Tensor.softmax: "probabilities", Tensor.mean: "mean", torch.sigmoid: "gate",
-    F.hardsigmoid: "gate", Tensor.cos: "cos", Tensor.sin: "sin", F.interpolate: "upsampled", operator.matmul: "scores",
+    torch.arange: "positions", Tensor.softmax: "probabilities", Tensor.mean: "mean", Tensor.cos: "cos",
+    Tensor.sin: "sin", F.interpolate: "upsampled", operator.matmul: "scores",
 }  # fmt: skip
 
 
@@ -84,6 +84,8 @@ def _tensor_name(flow: Flow, var: Var, maker: Call) -> str:
         return maker.args[0].hint.replace("attention_mask", "mask")
     if var.dtype and not var.dtype.is_floating_point and maker.target is not torch.arange:
         return "mask" if var.dtype == torch.bool else "indices"
+    if maker.target in (torch.sigmoid, F.hardsigmoid):
+        return "gate" if any(reader.target is operator.mul for reader in flow.readers[var]) else "scores"
     return _MADE_BY.get(maker.target, "")
 
 
