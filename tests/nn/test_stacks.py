@@ -10,7 +10,7 @@ from torch import nn
 
 import ovtorch
 from tests import stateful, zoo
-from tests.graphs import named, ops, parameter, weight, write
+from tests.graphs import assert_matches_runtime, named, ops, parameter, weight, write
 from tests.quantized import fake_quantize, seeded
 from tests.source.files import assert_same_model, from_source
 
@@ -59,12 +59,21 @@ def test_a_stack_is_changed_like_a_list(encoder, tmp_path, name):
     assert_same_model(from_source(encoder, tmp_path), encoder, TEXT)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["del", "append"])
+def test_a_changed_stack_is_saved_as_it_now_is(encoder, tmp_path, name):
+    EDITS[name][0](encoder)
+    ovtorch.save(encoder, tmp_path / "net.xml")
+    assert_matches_runtime(encoder, tmp_path / "net.xml", TEXT)
+
+
 def test_a_slice_runs_and_shares_its_layers(encoder):
     mlp, x = encoder.layers[0].mlp, torch.randn(2, 32)
     assert torch.equal(mlp[2:](mlp[:2](x)), mlp(x))
     assert mlp[1:][1] is mlp[2] and len(mlp) == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["llama", "t5"])
 def test_the_last_layer_of_an_architecture_can_go(name):
     model, original = ovtorch.load(zoo.ir_path(name)), copy.deepcopy(zoo.original(name))
