@@ -97,12 +97,16 @@ class Expressions:
         self.helpers[target.__name__] = target
         return ast.Name(target.__name__)
 
+    def is_index(self, number: str, depth: int) -> bool:
+        """Whether a numbered module, this deep in a path, is reached by a subscript."""
+        return bool(depth) or self.indexed
+
     def _member(self, member: Member) -> ast.expr:
         owner: ast.expr = ast.Name("self")
         for depth, part in enumerate(member.path):
             if not part.isdigit():
                 owner = ast.Attribute(owner, part)
-            elif depth or self.indexed:
+            elif self.is_index(part, depth):
                 owner = ast.Subscript(owner, ast.Constant(int(part)))
             else:
                 owner = ast.Call(ast.Name("getattr"), [owner, ast.Constant(part)], [])

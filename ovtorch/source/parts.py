@@ -112,6 +112,11 @@ INDEX = Var("index")
 """The variable of such a repetition."""
 
 
+def is_index(name: str) -> bool:
+    """Whether a module's name is its place in a list. A large number is only a name, as a tensor's id is."""
+    return name.isdigit() and len(name) < 4
+
+
 def shape_of(arg: Any) -> tuple[Extent, ...] | None:
     return tuple(arg.held.shape) if isinstance(arg, Part) else arg.shape if isinstance(arg, Var) else None
 

@@ -66,4 +66,4 @@ def test_names_stay_text(tmp_path, name):
     assert [y.tolist() for y in model(torch.tensor([[-1.0, 2.0]]))] == [[[0, 2]]] * 2
     assert all(line.isascii() and line.isprintable() for line in f"{model.code}{model}".split("\n"))
     literals = [node.value for node in ast.walk(ast.parse(model.code)) if isinstance(node, ast.Constant)]
-    assert all(isinstance(literal, int) for literal in literals)
+    assert all(isinstance(literal, int) or f"_{literal}".isidentifier() for literal in literals)

@@ -240,7 +240,7 @@ def test_a_custom_op_that_cannot_be_imported_is_named(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "text", ['"""; exit(3) #\\', "a\nexit(3)\x9b2J\u202e", "{exit(3)}", "torch", "load", "self", "é"]
+    "text", ['"""; exit(3) #\\', "a\nexit(3)\x9b2J\u202e", "{exit(3)}", "torch", "load", "self", "é", "123456"]
 )
 def test_text_stays_text(tmp_path, text):
     graph = Builder()

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from ovtorch.program.expressions import Expressions
 from ovtorch.program.nodes import Call, call, map_leaves
 from ovtorch.source.carrying.library import Library
-from ovtorch.source.parts import INDEX, REQUIRED, Definition, Nested, Numbers, Size, repeated
+from ovtorch.source.parts import INDEX, REQUIRED, Definition, Nested, Numbers, Size, is_index, repeated
 
 _IMPORTS = {
     "math": "import math",
@@ -98,6 +98,9 @@ class FileExpressions(Expressions):
         if target is torch.linalg.vector_norm:
             return ast.Attribute(ast.Attribute(self.namespace("torch"), "linalg"), "vector_norm")
         return super().function(target)
+
+    def is_index(self, number: str, depth: int) -> bool:
+        return is_index(number)
 
     def namespace(self, name: str) -> ast.expr:
         self.library.imports.add(_IMPORTS[name])

@@ -77,7 +77,8 @@ class _FilePrinter:
         base.func = ast.Attribute(ast.Call(ast.Name("super"), [], []), "__init__")
         yield f"    {ast.unparse(base)}"
         for name, build in definition.template.members.items():
-            yield f"    self.{name} = {printer.text(build)}"
+            value = printer.text(build)
+            yield f"    self.add_module({name!r}, {value})" if name.isdigit() else f"    self.{name} = {value}"
         for each in self.draft.afterwards if definition is self.root else ():
             is_assignment = each.target is setattr
             yield f"    {' = '.join(map(printer.text, each.args)) if is_assignment else printer.text(each)}"

@@ -7,7 +7,7 @@ from ovtorch.lower.naming.nesting import Routine, nest
 from ovtorch.lower.naming.scopes import Placed
 from ovtorch.program.nodes import Path, Var
 from ovtorch.source.flatten import Flat
-from ovtorch.source.parts import Part, module_of, parts_in
+from ovtorch.source.parts import Part, is_index, module_of, parts_in
 from ovtorch.source.templates import Assign
 from ovtorch.source.tree.scopes import place_calls
 
@@ -45,9 +45,9 @@ def is_sequential(routine: Routine) -> bool:
             return False
         names.append(path[-1])
         value = list(item.outputs)
-    numbers = [int(name) for name in names if name.isdigit()]
+    numbers = [int(name) for name in names if is_index(name)]
     count_upwards = len(numbers) == len(names) and numbers == sorted(set(numbers))
-    return value == list(routine.outputs) and (len(names) == 1 or count_upwards)
+    return value == list(routine.outputs) and (count_upwards or (len(names) == 1 and names[0].isidentifier()))
 
 
 def path_of(item: Item) -> Path | None:
@@ -85,10 +85,10 @@ class _Arranger:
     def _dissolves(self, routine: Routine, is_only_child: bool) -> bool:
         """Whether the parent runs the calls of this routine, whose module then only holds others."""
         names = self.children[routine.scope]
-        is_list = bool(names) and all(map(str.isdigit, names))
+        is_list = bool(names) and all(map(is_index, names))
         if is_sequential(routine) and len(names) <= len(routine.items):
             return is_list and is_only_child  # a loop then gives the parent something to do
-        only_passes_on = len(routine.items) == 1 and (path := path_of(routine.items[0])) and not path[-1].isdigit()
+        only_passes_on = len(routine.items) == 1 and (path := path_of(routine.items[0])) and not is_index(path[-1])
         return is_list or bool(only_passes_on) or (not names and len(routine.items) < _FEWEST_CALLS)
 
 

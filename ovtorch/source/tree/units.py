@@ -6,19 +6,17 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from ovtorch.ir.errors import IRError
 from ovtorch.layers.quantizers import ActivationQuantizer
 from ovtorch.lower.naming.nesting import Routine
 from ovtorch.lower.naming.paths import block_name
 from ovtorch.program.nodes import Call, Member, Path, Program, call, map_leaves
 from ovtorch.source.flatten import Flat
 from ovtorch.source.members.constructors import Constructors
-from ovtorch.source.parts import Part, Unit
+from ovtorch.source.parts import Part, Unit, is_index
 from ovtorch.source.tree.forwards import Item, arrange, is_sequential, own_parts, routines_in
 from ovtorch.source.tree.homes import Homes
 from ovtorch.source.tree.loops import with_loops
 
-_LONGEST_LIST = 1 << 16
 _LIGHT = (nn.LayerNorm, nn.RMSNorm, nn.GroupNorm, nn.modules.batchnorm._NormBase, nn.Dropout, ActivationQuantizer)
 _LIGHT_FAMILIES = (nn.modules.activation.__name__, nn.modules.pooling.__name__)
 
@@ -45,7 +43,7 @@ class Tree:
             name: self.constructors.build(part, (*path, name)) if part else self._module((*path, name))
             for name, part in children.items()
         }
-        items, named = _numbered(members, path), {name: x for name, x in members.items() if not name.isdigit()}
+        items, named = _numbered(members), {name: x for name, x in members.items() if not is_index(name)}
         has_tensors = any(part and isinstance(part.held, Tensor) for part in children.values())
         if path and routine and is_sequential(routine) and len(members) == len(routine.items):
             return self._container(path, nn.Sequential, items or [Call(OrderedDict, (), named)])
@@ -83,9 +81,7 @@ class Tree:
         return frozenset(self.homes.member(part, routine.scope).path for part in light)
 
 
-def _numbered(members: dict[str, Any], path: Path) -> list[Any]:
+def _numbered(members: dict[str, Any]) -> list[Any]:
     """The numbered members as a list. A layer that was folded into another leaves a gap."""
-    length = max((int(name) + 1 for name in members if name.isdigit()), default=0)
-    if length > _LONGEST_LIST:
-        raise IRError(f"{'.'.join((*path, str(length - 1)))!r} is no place in a list of layers. Rename it in the IR.")
+    length = max((int(name) + 1 for name in members if is_index(name)), default=0)
     return [members.get(str(index)) or call(nn.Identity) for index in range(length)]
