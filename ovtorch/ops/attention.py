@@ -71,11 +71,11 @@ def _attend(
         mask = None if mask is None else mask.expand(*batch[:-1], -1, -1, -1).flatten(0, -4)
         query, key, value = (x.flatten(0, -4) for x in (query, key, value))
         return _attend(query, key, value, mask, causal, scale).unflatten(0, batch[:-1])
-    result = attend(query, key, value, mask, is_causal=causal, scale=scale)
+    result = masked_attention(query, key, value, mask, is_causal=causal, scale=scale)
     return result if len(batch) >= 2 else result[(0,) * (2 - len(batch))]
 
 
-def attend(
+def masked_attention(
     query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, is_causal: bool = False, scale: float | None = None
 ) -> Tensor:
     """Torch's attention, with the right gradient also for a query that sees no key."""

@@ -26,7 +26,7 @@ def attending(tmp_path):
 
 def test_attention_is_fused_and_keeps_second_derivatives(attending):
     model, (x, mask) = attending
-    assert "attention(" in model.code
+    assert "attention(" in model._sources[0].text and "attention(" in model.code
     torch.testing.assert_close(model(x.clone().requires_grad_(), mask), model(x, mask))
     assert torch.autograd.gradgradcheck(lambda x: model.double()(x, mask[1:2]), x[:1].double().requires_grad_())
 

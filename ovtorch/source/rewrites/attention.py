@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from ovtorch.graph.pattern import Match, anything, apply, captures
 from ovtorch.kernels.eager import attention
-from ovtorch.ops.attention import attend
+from ovtorch.ops.attention import masked_attention
 from ovtorch.program.nodes import Call, Var, call, calls_in
 from ovtorch.source.parts import Part, Size, dtype_of, shape_of, values_of
 from ovtorch.source.rewrites.flow import Flow, Rules
@@ -21,7 +21,7 @@ shorten_attention = Rules()
 name_rotations = Rules()
 guard_gradients = Rules()
 
-ATTENTION = (F.scaled_dot_product_attention, attend)
+ATTENTION = (F.scaled_dot_product_attention, masked_attention)
 
 x, halves, cos, sin = captures("x halves cos sin")
 
@@ -86,7 +86,7 @@ def _rows_without_keys(flow: Flow, found: Match, out: Var) -> Any:
     """Padding under a causal or sliding mask can hide all keys from a query, which misleads torch's backward."""
     mask = found["mask"]
     may_hide_a_row = dtype_of(mask) != torch.bool and not isinstance(mask, Part) and _differs_by_query(flow, mask)
-    return replace(found.nodes[-1], target=attend) if may_hide_a_row else None
+    return replace(found.nodes[-1], target=masked_attention) if may_hide_a_row else None
 
 
 def _differs_by_query(flow: Flow, arg: Any, steps: int = 6) -> bool:
