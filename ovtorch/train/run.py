@@ -54,8 +54,9 @@ def run_training(
 ) -> Run:
     """`model` is left as it is. Its trained copy is in eval mode, on `device` unless it was sharded."""
     checkpoint, note = open_checkpoint(recipe.checkpoint_dir, recipe.resume), reporter.note
-    require_own_loss(model, train_data, has_loss=bool(recipe.loss or recipe.metric))
-    rank, shares, full_size = lora_rank(model, recipe.lora), recipe.shares_frozen and bool(pretrained_in(model)), None
+    require_own_loss(model, train_data, has_loss=recipe.loss is not None, has_metric=recipe.metric is not None)
+    rank, shares = lora_rank(model, recipe.lora), recipe.shares_frozen and bool(pretrained_in(model))
+    full_size = None
     if isinstance(train_data, Examples) and train_data.tasks[0].tiling and isinstance(whole := model, IRModule):
         model, train_data = on_patches(whole, train_data, note)
         full_size = None if model is whole else whole
@@ -110,10 +111,7 @@ def run_training(
         network = Network(model, samples[0], tasks)
         if shards:
             network = sharding.sharded(network, device)
-            note(
-                sharding.TOPIC,
-                f"FSDP, so that each of {accelerator.num_processes} processes keeps a part of the weights",
-            )
+            note(sharding.TOPIC, "FSDP, so that each process keeps a part of the weights")
         learner = Learner(network, Objective(network, _on(device, recipe.loss)), samples[0], device)
         share = shard(train, accelerator)
         steps = math.ceil(len(share) / accelerator.gradient_accumulation_steps)

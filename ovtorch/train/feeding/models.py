@@ -25,12 +25,9 @@ def open_model(
 ) -> nn.Module:
     """`data` is what it will be given, or one example of that. `quantized` applies to a folder."""
     if isinstance(model_or_path, str | os.PathLike):
-        folder = folder_for(model_or_path, data)
-        return (
-            from_pretrained(folder, quantized=quantized, device=device)
-            if folder
-            else load(model_or_path, device=device)
-        )
+        if folder := folder_for(model_or_path, data):
+            return from_pretrained(folder, quantized=quantized, device=device)
+        return load(model_or_path, device=device)
     if not isinstance(model_or_path, nn.Module):
         raise IRError(f"expected a module or the path of an IR, not a {type(model_or_path).__name__}.")
     return model_or_path

@@ -43,11 +43,13 @@ class TextExamples(Examples):
         return 1 if self.tasks[0].pad is None else min(batch_size, max(_TOKENS_AT_ONCE // self.longest, 1))
 
 
-def require_own_loss(model: Any, data: Any, has_loss: bool = False) -> None:
+def require_own_loss(model: Any, data: Any, *, has_loss: bool = False, has_metric: bool = False) -> None:
     """Tensors would get a loss that doesn't know that each token is the target of the one before."""
-    if (inner := pretrained_in(model)) and inner.can_generate() and has_loss == isinstance(data, TextExamples):
-        if has_loss:
-            raise IRError("a model that writes text has its own loss and metrics. Leave out loss= and metric=.")
+    if not ((inner := pretrained_in(model)) and inner.can_generate()):
+        return
+    if isinstance(data, TextExamples) and (has_loss or has_metric):
+        raise IRError("a model that writes text has its own loss and metrics. Leave out loss= and metric=.")
+    if not (isinstance(data, TextExamples) or has_loss):
         raise IRError(
             "a model that writes text reads its examples from a path, such as that of a .jsonl. For tokens of your "
             "own, use transformers' Trainer."
