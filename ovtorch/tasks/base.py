@@ -163,6 +163,7 @@ class Task:
     metric: ClassVar[str]  # the one that picks the best epoch
     lower_is_better: ClassVar[bool] = False
     proportions: ClassVar[tuple[str, ...]] = ()  # the metrics that are a share of the examples
+    floors: ClassVar[Mapping[str, float]] = {}  # the least that a metric can be, where that is above 0
     breakdown: ClassVar[str] = "class"  # what a row of `by_class` stands for
     augments_by_default: ClassVar[bool] = False
     least_batch: ClassVar[int] = BATCH_SIZE  # to which the default shrinks for little data

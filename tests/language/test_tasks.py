@@ -96,7 +96,8 @@ def test_exact_match_counts_the_answers_that_predict_gives(tmp_path):
     model = ovtorch.finetune(tuned.model, data, data, epochs=8, lr=0.02, batch_size=2, **QUIET).model
     assert not any(map(is_tuner, model.modules()))
     assert list(ovtorch.predict(model, other)) == [{"input": x, "text": "Yes sir"} for x in "efg"]
-    assert ovtorch.evaluate(model, other)["exact_match"] == pytest.approx(1 / 3)
+    scores = ovtorch.evaluate(model, other)
+    assert scores["exact_match"] == pytest.approx(1 / 3) and scores.intervals["perplexity"][0] >= 1
     assert next(ovtorch.predict(model, "e", max_new_tokens=1)) == {"input": "e", "text": "Yes", "truncated": True}
 
 

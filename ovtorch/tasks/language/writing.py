@@ -40,6 +40,7 @@ class Writing(LanguageTask):
     loss_name = "cross-entropy of the answers' tokens"
     metric = "perplexity"
     lower_is_better = True
+    floors: ClassVar[Mapping[str, float]] = {"perplexity": 1.0}
     proportions: ClassVar[tuple[str, ...]] = ("exact_match",)
 
     def for_model(self, model: Any) -> Self:

@@ -34,7 +34,8 @@ def metric_intervals(task: Task, records: Records) -> dict[str, Interval]:
             intervals[name] = _wilson(value, count)
         else:
             low, high = _around(value, samples[name], count)
-            intervals[name] = max(low, 0.0) if samples[name].min() >= 0 else low, min(high, 1.0) if is_share else high
+            low = max(low, task.floors.get(name, 0.0)) if samples[name].min() >= 0 else low
+            intervals[name] = low, min(high, 1.0) if is_share else high
     return intervals
 
 
