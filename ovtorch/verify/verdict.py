@@ -5,6 +5,7 @@ Rounding noise is no fault, even where a model amplifies it or where it tips a q
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 from typing import Any, NamedTuple
 
 import torch
@@ -80,19 +81,24 @@ def _allowing_noise(comparison: Comparison) -> Table:
 
 
 def _sensitivity(comparison: Comparison, *, until_it_moves: bool) -> tuple[float, list[OutputResult]]:
-    """The relative size of some tiny noise on the inputs, and how far it moves each output.
+    """The relative size of some tiny noise on the inputs or inside, and how far it moves each output.
 
     A small quantized model ignores most such noise, and now and then jumps. For those, the noise grows until it does.
     """
     generator, moves = torch.Generator().manual_seed(comparison.seed), []
-    for size in (_JITTER * 10**power for power in range(4 if until_it_moves else 1)):
-        moves += list(_trials(comparison, size, generator))
+    takes_floats = any(spec.dtype in (torch.float32, torch.float64) for spec in comparison.model.inputs)
+    # Token ids can't take noise, and an image's quantizer removes it where the pixels lie on its levels.
+    places = [True, False] if takes_floats and until_it_moves else [takes_floats]
+    for on_inputs, power in product(places, range(4 if until_it_moves else 1)):
+        moves += list(_trials(comparison, size := _JITTER * 10**power, generator, on_inputs=on_inputs))
         if sum(not all(result.ok for result in row) for row in moves) >= _TRIALS:
             break
     return size, [max(column, key=lambda result: result.relative_l2) for column in zip(*moves, strict=True)]
 
 
-def _trials(comparison: Comparison, size: float, generator: torch.Generator) -> Iterator[list[OutputResult]]:
+def _trials(
+    comparison: Comparison, size: float, generator: torch.Generator, *, on_inputs: bool
+) -> Iterator[list[OutputResult]]:
     def disturbed(value: Any, share: float) -> Any:
         if not (isinstance(value, Tensor) and value.dtype in (torch.float32, torch.float64)):
             return value
@@ -105,11 +111,10 @@ def _trials(comparison: Comparison, size: float, generator: torch.Generator) -> 
         # Whole numbers are positions or masks, which are exact.
         return tensor.where(tensor == tensor.round(), disturbed(tensor, size / 8))
 
-    takes_floats = any(spec.dtype in (torch.float32, torch.float64) for spec in comparison.model.inputs)
     for _ in range(_TRIALS):
-        if takes_floats:
+        if on_inputs:
             steps = [[disturbed(value, size) for value in values] for values in comparison.steps]
             moved, still = map(comparison.in_our_order, (comparison.reference.run(steps), comparison.theirs))
-        else:  # token ids can't take noise, and the reference's inner tensors can't be changed, so ours are
+        else:  # the reference's inner tensors can't be changed, so ours are
             moved, still = comparison.main.run(comparison.steps, disturb_inner), comparison.ours
         yield worst(comparison.comparer.compare(moved, still))

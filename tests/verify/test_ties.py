@@ -80,6 +80,14 @@ def test_a_quantized_model_is_judged_by_its_sensitivity_and_its_layers(tmp_path)
     assert ovtorch.check(model, against=path, layers=True).first_divergence == "fc3"
 
 
+def test_inputs_on_the_levels_of_a_quantizer_still_show_the_sensitivity(tmp_path):
+    model = ovtorch.load(path := quantized_stack(tmp_path / "a.xml"))
+    model.get_layer("fc0").register_forward_hook(lambda module, args, output: output * (1 + 1e-6))
+    pixels = torch.randint(256, (512, 256), generator=torch.Generator().manual_seed(0)) * (8 / 255) - 4
+    report = ovtorch.check(model, pixels, against=path)
+    assert report.ok and "moves the reference itself" in report.outputs[0].note
+
+
 def test_noise_that_a_float_model_amplifies_is_no_alarm(tmp_path):
     x = parameter([64])
     path = write(tmp_path / "a.xml", {"y": ops.sin(ops.multiply(x, np.float32(1e4)))}, [x])
