@@ -29,6 +29,8 @@ from ovtorch.ops.base import FactoryOp
 from ovtorch.ops.registry import Registry
 from ovtorch.program.nodes import Call, Member, Path, Program, map_leaves
 
+_LARGEST_PROBED = 2**29  # elements of a tensor
+
 
 def compile_graph(graph: Graph, options: Options) -> Blueprint:
     """`graph` stays as it is. No weight is read yet, so its file must stay open until the module is built."""
@@ -46,7 +48,10 @@ def compile_graph(graph: Graph, options: Options) -> Blueprint:
     outputs = output_specs(graph, infos)
     computed = [infos[node.inputs[0]].dtype for node in graph.results]
     casts = tuple(None if spec.dtype == dtype else spec.dtype for spec, dtype in zip(outputs, computed, strict=True))
-    detector = find_ssd(view := GraphView(graph, registry)) or find_yolo(view)
+    # Recognising a YOLO computes its last layers, which a stranger's file could make as large as it likes.
+    is_modest = all(sample.numel() <= _LARGEST_PROBED for info in infos.values() for sample in info.samples)
+    view = GraphView(graph, registry)
+    detector = find_ssd(view) or (find_yolo(view) if is_modest else None)
     return Blueprint(
         graph,
         options,

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import torch
 from torch import Tensor, nn
@@ -231,7 +231,7 @@ class Seq2SeqLM(LanguageModel):
         return self._encoder
 
     def get_decoder(self) -> nn.Module:
-        return self.base_model.get_submodule("decoder")
+        return cast(nn.Module, self.base_model).get_submodule("decoder")
 
     def _second_network(self) -> IRModule:
         """The decoder that goes on from a cache, with the first one's layers."""

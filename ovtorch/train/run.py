@@ -34,7 +34,7 @@ from ovtorch.train.memory import checkpointing, own_trained_weights
 from ovtorch.train.processes import own_accelerator
 from ovtorch.train.ranges import widen_ranges
 from ovtorch.train.recipe import Recipe
-from ovtorch.train.reporting import Reporter
+from ovtorch.train.reporting import Note, Reporter
 
 _CALIBRATION_BATCHES = 4
 _MANY_EPOCHS = 15
@@ -64,15 +64,8 @@ def run_training(
     resumed_keys = set(checkpoint["weights"]) if checkpoint and checkpoint["format"] == 1 else set()
     size, shrinkage = recipe.batch_size or BATCH_SIZE, 1.0
     if isinstance(train_data, Examples) and not (recipe.batch_size or resumed_keys):
-        size = preparation.default_batch_size(len(train_data), train_data.tasks)
-        usual = min(task.largest_batch for task in train_data.tasks)
-        shrinkage = 1 if train_data.tasks[0].head.is_map else size / usual  # each pixel is a target of its own
-        if size < usual:
-            note("batch size", f"{size}, so that the few examples make more steps")
-        if (parts := math.ceil(size / train_data.fitting(size))) > 1:
-            size, accumulation = size // parts, recipe.gradient_accumulation_steps * parts
-            note("batch size", f"{size}, with {accumulation} batches in a step, since no more texts fit in one")
-            recipe = replace(recipe, gradient_accumulation_steps=accumulation)
+        size, parts, shrinkage = _batches_for(train_data, recipe.gradient_accumulation_steps, note)
+        recipe = replace(recipe, gradient_accumulation_steps=recipe.gradient_accumulation_steps * parts)
     recipe = replace(recipe, batch_size=size)
     loader = partial(as_loader, batch_size=size, num_workers=recipe.num_workers, collate_fn=recipe.collate_fn)
     train, validation = loader(train_data, shuffle=True), None if val_data is None else loader(val_data, shuffle=False)
@@ -139,6 +132,19 @@ def run_training(
     model.zero_grad()
     model = with_shapes_of(full_size, model) if full_size else model
     return Run(model.eval(), recipe, loop.progress, stopped)
+
+
+def _batches_for(examples: Examples, accumulation: int, note: Note) -> tuple[int, int, float]:
+    """The default batch size, how many such batches make up one, and the share of the usual batch that this is."""
+    size = preparation.default_batch_size(len(examples), examples.tasks)
+    usual, parts = min(task.largest_batch for task in examples.tasks), math.ceil(size / examples.fitting(size))
+    if size < usual:
+        note("batch size", f"{size}, so that the few examples make more steps")
+    if parts > 1:
+        note(
+            "batch size", f"{size // parts}, with {accumulation * parts} batches in a step, since the examples are long"
+        )
+    return size // parts, parts, 1 if examples.tasks[0].head.is_map else size / usual  # each pixel is a target
 
 
 def _completed(recipe: Recipe, tasks: Sequence[Task], train: DataLoader[Any], epochs: int, lr: float) -> Recipe:

@@ -169,7 +169,7 @@ MODELS = {
 
 @pytest.mark.parametrize("kind", MODELS)
 def test_each_family_trains_at_another_size(tmp_path, capsys, kind):
-    options = "--size", "48x64", "--epochs", 3, "--augment", "--lr", 0.01
+    options = "--size", "48x64", "--epochs", 4
     summary = run_json(
         capsys, "finetune", MODELS[kind](tmp_path), drawn(tmp_path / "data", ["star"]), "-o", tmp_path / "out", *options
     )

@@ -35,6 +35,8 @@ def find_yolo(view: GraphView) -> Yolo | None:
     output, image = graph.results[0].inputs[0], graph.parameters[0].outputs[0].shape
     if len(graph.port(output).shape) != 3 or len(image) != 4:
         return None
+    if any(node.bodies for node in graph):  # a loop might never end
+        return None
     branches, expectation = last_branches(view, output)
     if len(branches) < 2 or not any((graph.port(branch.output).shape[1] or 0) % 4 == 0 for branch in branches):
         return None
@@ -91,11 +93,8 @@ def _blank_backbone(view: GraphView, branches: Sequence[Branch]) -> dict[Value, 
         return {}
     backbone = graph.upstream(branch.output.node for branch in branches) & view.activations
     layers = (node for node in map(graph.nodes.__getitem__, backbone) if node.type in CONVOLUTIONS)
-    shapes |= {
-        weight: [size or 1 for size in graph.port(weight).shape]
-        for node in layers
-        if (weight := node.inputs[1]).node in view.constant
-    }
+    weights = (node.inputs[1] for node in layers if node.inputs[1].node in view.constant)
+    shapes |= {weight: [size or 1 for size in graph.port(weight).shape] for weight in weights}
     if all(port.shape[axis] for axis in axes):
         declared = {value: graph.port(value).shape for node_id in backbone for value in graph.nodes[node_id].values}
         known = {value: shape for value, shape in declared.items() if shape and None not in shape[1:]}
@@ -123,10 +122,8 @@ def _readings(branches: Sequence[Branch], shapes: Mapping[Value, torch.Size], he
 
 def _with_output(yolo: Yolo, shapes: Mapping[Value, torch.Size], output: torch.Size) -> Yolo | None:
     """The head that gives an output of this shape, with a column for each cell or a list of the best."""
-    cells, offsets = (
-        sum(shapes[level.boxes.output][2:].numel() for level in yolo.levels),
-        yolo.keypoints * yolo.keypoint_values,
-    )
+    cells = sum(shapes[level.boxes.output][2:].numel() for level in yolo.levels)
+    offsets = yolo.keypoints * yolo.keypoint_values
     if output[1:] == (4 + yolo.classes + offsets, cells):
         return yolo
     top = max(output[1], _USUAL_TOP) if output[1] == cells else output[1]

@@ -19,6 +19,7 @@ from ovtorch.graph.query import GraphView
 from ovtorch.graph.sidecars import ULTRALYTICS, recorded
 from ovtorch.ir.errors import IRError
 from ovtorch.ir.graph import Graph, Value
+from ovtorch.ir.types import Shape
 from ovtorch.ops.registry import Registry
 
 Origins = Sequence[int | None]
@@ -59,25 +60,25 @@ def with_exact_decoding(graph: Graph, yolo: Yolo) -> Graph:
     return _with_decoding(graph.copy(), view.registry, yolo, constants_around(view, yolo.expectation))
 
 
-def resize_yolo(graph: Graph, registry: Registry, yolo: Yolo, resize: Callable[[Graph], Graph]) -> Graph:
-    """`resize` gets the graph up to the branches. The anchors and strides behind those are made anew."""
+def resize_yolo(graph: Graph, registry: Registry, yolo: Yolo, shape: Shape, resize: Callable[[Graph], Graph]) -> Graph:
+    """`resize` gives the graph up to the branches this input. The anchors and strides behind those are made anew."""
+    size, step = [shape[axis] for axis in image_axes(shape)], yolo.levels[-1].stride
+    if any(side % step for side in size if side):
+        raise IRError(f"this detector needs a height and a width that are multiples of {step}, not {size}.")
     backbone = graph.copy()
     del backbone.nodes[graph.results[0].id]
     for branch in yolo.branches:
         backbone.add(("Result", "v0"), f"branch_{branch.layer}", [branch.output], outputs=[])
     backbone = resize(backbone.pruned())
-    shape = backbone.parameters[0].outputs[0].shape
-    size, step = [shape[axis] for axis in image_axes(shape)], yolo.levels[-1].stride
-    if any(side % step for side in size if side):
-        raise IRError(f"this detector needs a height and a width that are multiples of {step}, not {size}.")
 
     # The old decoding goes beside the new backbone, so that its names and its expectation can be taken over.
     for result in backbone.results:
         del backbone.nodes[result.id]
     decoding = graph.upstream([graph.results[0].id]) - graph.upstream(branch.output.node for branch in yolo.branches)
-    shared = graph.upstream(node_id for node_id in decoding if node_id in GraphView(graph, registry).constant)
+    view = GraphView(graph, registry)
+    shared = graph.upstream(decoding & view.constant)
     backbone.nodes |= {i: graph.nodes[i].copy() for i in sorted(decoding | shared) if i not in backbone.nodes}
-    graph = _with_decoding(backbone, registry, yolo, constants_around(GraphView(graph, registry), yolo.expectation))
+    graph = _with_decoding(backbone, registry, yolo, constants_around(view, yolo.expectation))
     return _recording(graph, batch=shape[0] or 1, **({"imgsz": size} if all(size) else {}))
 
 

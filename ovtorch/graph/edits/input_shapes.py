@@ -26,9 +26,10 @@ _TAKE_ANY_SIZE = ("Result", "Convolution", "GroupConvolution", "StringTensorUnpa
 def set_input_shapes(graph: Graph, registry: Registry, shapes: Mapping[str, Any]) -> Graph:
     """A graph whose named inputs have these shapes."""
     graph = graph.pruned()
-    if yolo := find_yolo(GraphView(graph, registry)):
-        return resize_yolo(graph, registry, yolo, lambda backbone: set_input_shapes(backbone, registry, shapes))
     wanted = {(node := _input(graph, name)).id: _bounds(node, name, shape) for name, shape in shapes.items()}
+    if wanted and (yolo := find_yolo(GraphView(graph, registry))):
+        new = tuple(axis.size for axis in wanted[graph.parameters[0].id])
+        return resize_yolo(graph, registry, yolo, new, lambda backbone: set_input_shapes(backbone, registry, shapes))
     with suppress(IRError):  # rows that can't be kept apart are resized like any other axis
         graph = _with_batch_size(graph, registry, wanted)
     old = {node.id: axes for node in graph.parameters if (axes := parse_bounds(node.attrs["shape"])) is not None}
