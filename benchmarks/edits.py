@@ -4,6 +4,7 @@ The runtime runs both files in turn on one thread, with its int8 kernels. Each f
 processor time. The published IRs are read from $OVTORCH_TEST_DATA.
 """
 
+import copy
 import os
 import statistics
 import tempfile
@@ -19,6 +20,7 @@ from ovtorch.layers.quantized import QuantizedConv2d
 from ovtorch.nn.dry_run import as_list
 from tests.converting.support import sliced
 from tests.oracle import core, kernel_types
+from tests.quantized import quantize
 
 SECONDS = 0.5
 
@@ -59,8 +61,23 @@ def latency_ratio(new: Path, old: Path, inputs: list[Tensor]) -> float:
     return statistics.median(durations[0]) / statistics.median(durations[1])
 
 
+def with_two_layers_fewer(scratch: Path) -> float:
+    """For the sample text encoder, made four layers deep and quantized."""
+    deep, ids = ovtorch.load("models/text_encoder.xml"), torch.randint(256, (8, 64))
+    deep.layers.extend([copy.deepcopy(layer) for layer in deep.layers])
+    for parameter in deep.layers[2:].parameters():
+        parameter.data += 0.01 * torch.randn_like(parameter)  # equal weights would be stored once
+    ovtorch.save(deep, scratch / "deep.xml")
+    inputs = [ids, torch.ones_like(ids)]
+    model = ovtorch.load(path := quantize(scratch / "deep.xml", scratch / "int8.xml", [inputs]))
+    del model.layers[2:]
+    ovtorch.save(model, saved := scratch / "edited.xml")
+    return latency_ratio(saved, path, inputs)
+
+
 def main(scratch: Path) -> None:
     torch.manual_seed(0)
+    print(f"an encoder with two of its four layers: {with_two_layers_fewer(scratch):.2f}", flush=True)
     published = Path(os.environ["OVTORCH_TEST_DATA"], "real-irs", "runnable").glob("*int8*.xml")
     for path in [Path("models/digits_int8.xml"), *sorted(x for x in published if "text-detection" not in x.name)]:
         inputs = example_inputs(ovtorch.load(path))

@@ -23,7 +23,7 @@ from tests.data.readers.box_samples import write_coco, write_voc, write_yolo
 from tests.detection.samples import DETECTOR, SHAPES, SSD, drawn, noise, yolo
 from tests.graphs import assert_matches_runtime
 from tests.oracle import core
-from tests.train.samples import class_folders, run_command, run_json, with_rt_info
+from tests.train.samples import DIGITS, class_folders, run_command, run_json, with_rt_info
 
 KNOWN = ("circle", "square")
 
@@ -276,3 +276,10 @@ def test_an_unknown_head_trains_at_the_cut_that_the_error_names(test_data, tmp_p
     assert ovtorch.load(tuned).outputs == whole.outputs
     assert loss(ovtorch.load(tuned, outputs=cut)(images[:1]), None) < loss(part(images[:1]), None)
     assert_matches_runtime(ovtorch.load(tuned), tuned, [images[:1]], 1e-4)
+
+
+def test_a_classifier_names_the_boxes_before_any_fault_of_their_images(tmp_path):
+    image = np.zeros((20, 40, 3), np.uint8)
+    data = write_yolo(tmp_path, dict.fromkeys(("train", "val"), ((image, [(0, 4, 2, 20, 10)]),)))
+    with pytest.raises(ovtorch.IRError, match="for detection"):
+        ovtorch.finetune(DIGITS, data)

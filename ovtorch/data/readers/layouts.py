@@ -46,7 +46,9 @@ def read_data(
     if columns and next(iter(parts.values())).targets[0].lines is None:
         raise IRError(f"{str(path)!r} has no table to take the columns {some(columns)} from. Leave out --columns.")
     parts = with_same_columns(parts)
-    return parts if is_archive else without_leaks(parts)
+    # A model that is no detector refuses boxes, and that says more than any complaint about their images.
+    is_refused = bool(inputs) and not prefer and next(iter(parts.values())).targets[0].kind == "boxes"
+    return parts if is_archive or is_refused else without_leaks(parts)
 
 
 def _could_be_image(spec: TensorSpec) -> bool:
