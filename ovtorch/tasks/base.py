@@ -193,6 +193,10 @@ class Task:
         """With what only running the model can tell."""
         return self
 
+    def with_image(self, image: ImageFormat | None) -> Self:
+        """For images in this format, if the data has shown that the assumed one was wrong."""
+        return self
+
     def head_options(self) -> dict[str, Any]:
         """For `replace_head`, if there are `new_outputs`."""
         return {}

@@ -19,6 +19,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 import ovtorch
+from ovtorch.train.feeding.data import DataOptions, training_data
 from tests.data.readers.box_samples import write_coco, write_voc, write_yolo
 from tests.detection.samples import DETECTOR, SHAPES, SSD, drawn, noise, yolo
 from tests.graphs import assert_matches_runtime
@@ -283,3 +284,20 @@ def test_a_classifier_names_the_boxes_before_any_fault_of_their_images(tmp_path)
     data = write_yolo(tmp_path, dict.fromkeys(("train", "val"), ((image, [(0, 4, 2, 20, 10)]),)))
     with pytest.raises(ovtorch.IRError, match="for detection"):
         ovtorch.finetune(DIGITS, data)
+
+
+def test_mosaics_use_the_format_that_the_data_has_settled(tmp_path, known):
+    model = ovtorch.load(DETECTOR)
+    model.stem[0][0].weight.data /= 255  # it now takes plain pixels, and doesn't say so
+    model.metadata.clear()
+    data = write_yolo(
+        tmp_path, {"train": known["val"] * 2, "val": [(known["val"][0][0][::-1].copy(), known["val"][0][1])]}, KNOWN
+    )
+    found = training_data(model, data, DataOptions(), validation=None, test=None, seed=0)
+    assert found.image.scale == found.parts["train"].tasks[0].image.scale == (1,)
+
+
+def test_data_without_a_validation_part_holds_some_out(tmp_path):
+    data = drawn(tmp_path, ["circle", "star"], (112, 96), train=20)
+    result = ovtorch.finetune(DETECTOR, data, epochs=3, progress=False)
+    assert result.held_out["loss"] < result.baseline["val_loss"] and "all data" in result.choices

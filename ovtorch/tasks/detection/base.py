@@ -88,6 +88,9 @@ class Detection(Task):
         assert self.head.detector
         return self.new_outputs or self.head.detector.classes
 
+    def with_image(self, image: ImageFormat | None) -> Self:
+        return replace(self, image=image)
+
     def head_options(self) -> dict[str, Any]:
         return {"labels": self.labels or None}
 
@@ -199,8 +202,10 @@ class Detection(Task):
         return [Plot("Precision and recall, as map50 counts hits", "recall", "precision", curves)] if curves else []
 
     def is_comparable(self, other: Task) -> bool:
-        if not (super().is_comparable(other) and isinstance(other, Detection) and self.labels and other.labels):
-            return super().is_comparable(other) and isinstance(other, Detection) and other.classes == self.classes
+        if not (super().is_comparable(other) and isinstance(other, Detection)):
+            return False
+        if not (self.labels and other.labels):
+            return other.classes == self.classes
         pairs = zip(self.places, other.places, strict=True)
         return all(plain(self.label(ours)) == plain(other.label(theirs)) for ours, theirs in pairs)
 

@@ -141,7 +141,9 @@ def training_data(
         parts = {"train": whole.subset(np.setdiff1d(np.arange(len(whole)), held)), "validation": whole.subset(held)}
         data = replace(data, parts={**data.parts, **parts}, held_out=True)
     image = settle_image_format(model, data.parts["train"])
-    data = replace(data, image=image, parts={split: replace(part, image=image) for split, part in data.parts.items()})
+    tasks = [task.with_image(image) for task in data.tasks]
+    parts = {split: replace(part, image=image, tasks=tasks) for split, part in data.parts.items()}
+    data = replace(data, tasks=tasks, image=image, parts=parts)
     counts = {split: len(part) for split, part in data.parts.items()}
     summary = f"{counts['train']} examples to train on and {counts['validation']} "
     summary += "held out for validation" if data.held_out else "for validation"
