@@ -147,7 +147,7 @@ def test_an_int8_file_stays_int8_with_ranges_for_the_new_data(tmp_path, int8, ca
 @pytest.mark.slow
 def test_a_float_file_is_quantized_up_to_its_branches(tmp_path, capsys):
     summary = run_json(
-        capsys, "finetune", DETECTOR, SHAPES, "-o", tmp_path / "out", "--precision", "int8", "--epochs", 10
+        capsys, "finetune", DETECTOR, SHAPES, "-o", tmp_path / "out", "--precision", "int8", "--epochs", 20
     )
     assert summary["int8"]["int8"]["map50"] > summary["int8"]["float"]["map50"] - 0.05 > 0.7
     info = run_json(capsys, "info", tmp_path / "out")
