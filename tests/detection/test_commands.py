@@ -114,7 +114,7 @@ def test_eval_compares_and_writes_its_page(tmp_path, known, capsys):
 
 @pytest.mark.slow
 def test_the_sample_learns_a_new_class_and_its_folder_says_so(tmp_path, capsys):
-    summary = run_json(capsys, "finetune", DETECTOR, SHAPES, "-o", tuned := tmp_path / "tuned", "--epochs", 20)
+    summary = run_json(capsys, "finetune", DETECTOR, SHAPES, "-o", tuned := tmp_path / "tuned", "--epochs", 30)
     assert summary["matches_runtime"] and summary["before"]["map50"] < 0.75 and summary["after"]["map50"] > 0.9
     assert yaml.safe_load((tuned / "metadata.yaml").read_text())["names"] == {0: "circle", 1: "square", 2: "star"}
     assert ovtorch.evaluate(tuned, SHAPES, runtime=True)["map50"] == pytest.approx(summary["after"]["map50"], abs=0.01)
@@ -136,7 +136,7 @@ def int8(tmp_path_factory, known):
 
 @pytest.mark.slow
 def test_an_int8_file_stays_int8_with_ranges_for_the_new_data(tmp_path, int8, capsys):
-    summary = run_json(capsys, "finetune", int8, SHAPES, "-o", tuned := tmp_path / "tuned.xml", "--epochs", 20)
+    summary = run_json(capsys, "finetune", int8, SHAPES, "-o", tuned := tmp_path / "tuned.xml", "--epochs", 30)
     assert summary["matches_runtime"] and ovtorch.evaluate(tuned, SHAPES, runtime=True)["map50"] > 0.9
     before, after = (run_json(capsys, "info", path) for path in (int8, tuned))
     assert "BatchNormInference" not in after["ops"]
