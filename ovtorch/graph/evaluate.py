@@ -10,6 +10,7 @@ from torch import Tensor
 from ovtorch.graph.query import GraphView
 from ovtorch.ir.errors import IRError, gist
 from ovtorch.ir.graph import Graph, Node, Value
+from ovtorch.ir.types import Shape
 from ovtorch.ops.base import signature, to_host
 from ovtorch.ops.control import ControlFlow
 from ovtorch.ops.registry import Registry
@@ -73,6 +74,13 @@ def evaluate_value(graph: Graph, value: Value, registry: Registry) -> Tensor:
     part = replace(graph, nodes={node_id: graph.nodes[node_id] for node_id in graph.upstream([value.node])}).copy()
     part.add(("Result", "v0"), "weight", [value], outputs=[])
     return evaluate_graph(GraphView(part, registry))[0].to("cpu", torch.float32, copy=True)
+
+
+def common_shape(runs: Sequence[Tensor]) -> Shape:
+    """The shape of these tensors, with None where they differ."""
+    if len({tensor.ndim for tensor in runs}) > 1:
+        return ()
+    return tuple(sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*(x.shape for x in runs), strict=True))
 
 
 def _outline(tensor: Tensor) -> str:

@@ -36,7 +36,7 @@ class Head:
         is_auxiliary: it only explains another output's answer, or gives its length.
         batch_axis: 0, unless it is a sequence with its steps first.
         last_width: the outputs of its last layer with weights.
-        detector: the same, if its family is known.
+        detector: the model's head, if it is a detector of a known family.
         cut: the names of the last convolutions before it.
         threshold: the score from which the user wants objects reported.
         alphabet: the symbols that the user gives for its classes, if it reads text.

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ovtorch.graph.evaluate import evaluate
+from ovtorch.graph.evaluate import common_shape, evaluate
 from ovtorch.graph.query import GraphView
 from ovtorch.ir.constant import TensorConstant
 from ovtorch.ir.graph import Graph, Node, Port, Value
@@ -43,7 +43,7 @@ class Writer:
         """Declare the outputs of a layer, whose inputs may have changed."""
         operands = zip(*(self.samples[value] for value in node.inputs), strict=True)
         outputs = list(zip(*(evaluate(self._view, node, each) for each in operands), strict=True))
-        node.outputs = [Port(ElementType.of(runs[0].dtype), _common_shape(runs)) for runs in outputs]
+        node.outputs = [Port(ElementType.of(runs[0].dtype), common_shape(runs)) for runs in outputs]
         self.samples.update(zip(node.values, outputs, strict=True))
         return node.values
 
@@ -68,7 +68,3 @@ class Writer:
         self.graph.producer(value).name = f"Constant_{value.node}_edit"
         self.samples[value] = [tensor] * self._count
         return value
-
-
-def _common_shape(runs: Sequence[Tensor]) -> tuple[int | None, ...]:
-    return tuple(sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*(x.shape for x in runs), strict=True))

@@ -8,13 +8,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ovtorch.graph.evaluate import EvaluationError, evaluate
+from ovtorch.graph.evaluate import EvaluationError, common_shape, evaluate
 from ovtorch.graph.query import GraphView
 from ovtorch.ir.constant import TensorConstant
 from ovtorch.ir.errors import IRError
 from ovtorch.ir.graph import Graph, Node, Port, PortLink, Value
 from ovtorch.ir.opsets import OpKey
-from ovtorch.ir.types import Bounds, ElementType, Shape, format_shape, parse_bounds
+from ovtorch.ir.types import Bounds, ElementType, format_shape, parse_bounds
 from ovtorch.ops.registry import STRUCTURAL, Registry
 
 Runs = list[Tensor]
@@ -144,13 +144,6 @@ def seeded() -> Iterator[None]:
     with torch.random.fork_rng(devices=[]), torch.no_grad(), torch.device("cpu"), torch.autocast("cpu", enabled=False):
         torch.default_generator.manual_seed(0)
         yield
-
-
-def common_shape(runs: Runs) -> Shape:
-    """The shape of these tensors, with None where they differ."""
-    if len({tensor.ndim for tensor in runs}) > 1:
-        return ()
-    return tuple(sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*(x.shape for x in runs), strict=True))
 
 
 def can_probe(graph: Graph, registry: Registry) -> bool:

@@ -95,8 +95,10 @@ class Network(nn.Module):
         with ExitStack() as hooks:
             for task in self.tasks:
                 head, owner = self._owners[task.head.index]
-                for place, node_id in enumerate(task.taps(head) if owner else ()):
-                    if owner and (layer := module_of(owner, blueprint_of(owner).graph.nodes[node_id])):
+                if not owner:
+                    continue
+                for place, node_id in enumerate(task.taps(head)):
+                    if layer := module_of(owner, blueprint_of(owner).graph.nodes[node_id]):
                         hooks.enter_context(layer.register_forward_hook(partial(self._keep, head.index, place)))
             yield
 
