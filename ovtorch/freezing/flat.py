@@ -32,8 +32,7 @@ class Flat(Rewriter):
     def __init__(self, model: IRModule, values: Sequence[Any]) -> None:
         self.arguments = [replace(var) for var in program_of(model)[0].inputs]
         self.device, self.dtype = anchor_of(model).device, anchor_of(model).dtype
-        calls: list[Call] = []
-        results = [_as_variable(result, calls) for result in _inline(model, self.arguments, calls)]
+        calls, results = inlined(model, self.arguments)
         super().__init__(calls, results)
         known = dict(zip(self.arguments, values, strict=True))
         self.examples = {var: _outline(value) for var, value in known.items()}
@@ -43,6 +42,9 @@ class Flat(Rewriter):
 
     def is_a(self, node: Call, *kinds: Any) -> bool:
         return super().is_a(node, *kinds) or (type(node.target) in kinds and is_plain(node.target))
+
+    def example_of(self, arg: Any) -> Any:
+        return evaluated(arg, self.examples)
 
     def attrs(self, node: Call) -> Any:
         return node.target.attrs if isinstance(node.target, Op) else super().attrs(node)
@@ -54,7 +56,7 @@ def callee(call: Call | None) -> Any:
 
 
 def execute(call: Call, known: Values) -> None:
-    value = _value(call, known)
+    value = evaluated(call, known)
     known.update(zip(call.outputs, value if call.unpacks else [value], strict=False))
 
 
@@ -69,21 +71,27 @@ def stepping(calls: Sequence[Call], known: Values) -> Iterator[Call]:
                 known.pop(var, None)
 
 
-def _value(arg: Any, known: Values) -> Any:
+def evaluated(arg: Any, known: Values) -> Any:
     match arg:
         case Var():
             return known[arg]
         case Call():
-            return arg.target(*_value(arg.args, known), **arg.kwargs)
+            return arg.target(*evaluated(arg.args, known), **arg.kwargs)
         case slice():
-            return slice(*_value((arg.start, arg.stop, arg.step), known))
+            return slice(*evaluated((arg.start, arg.stop, arg.step), known))
         case list() | tuple():
             items: list[Any] = []
             for item in arg:
-                value = _value(item, known)
+                value = evaluated(item, known)
                 items += value if isinstance(item, Call) and item.target is starred else [value]
             return items if isinstance(arg, list) else tuple(items)
     return arg
+
+
+def inlined(block: Block, arguments: Sequence[Var]) -> tuple[list[Call], list[Var]]:
+    """The calls of a block and of those in it, and its results."""
+    calls: list[Call] = []
+    return calls, [_as_variable(result, calls) for result in _inline(block, arguments, calls)]
 
 
 def _inline(block: Block, args: Sequence[Any], calls: list[Call]) -> list[Any]:

@@ -1,7 +1,10 @@
 """`optimize`: a frozen copy of a model, for inference."""
 
+import ctypes
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,9 +13,15 @@ from torch import Tensor, nn
 
 from ovtorch.freezing.decoding import simplify_decoding
 from ovtorch.freezing.flat import Flat, execute, stepping
-from ovtorch.freezing.kernel_choice import KernelChooser
+from ovtorch.freezing.grids import find_grids
+from ovtorch.freezing.moves import simplify_padding
+from ovtorch.freezing.native_choice import NativeChooser
+from ovtorch.freezing.portable_choice import PortableChooser
+from ovtorch.freezing.segments import in_segments
 from ovtorch.ir.errors import IRError
-from ovtorch.kernels.devices import without_tf32
+from ovtorch.kernels.devices import has_matrix_units, without_tf32
+from ovtorch.kernels.native.kernel import NativeKernel
+from ovtorch.kernels.native.library import native_library
 from ovtorch.layers.quantizers import ActivationQuantizer
 from ovtorch.nn.dry_run import as_list, dry_run
 from ovtorch.nn.frozen import FrozenModule
@@ -53,14 +62,24 @@ def optimize(model: nn.Module, example_inputs: Sequence[Any] | Mapping[str, Any]
         flat = Flat(eager, values)
         fuse(flat)
         simplify_decoding(flat)
-        if device.type == "cpu":
-            KernelChooser(flat).run()
-        calls = tuple(_checked(flat, values))
+        calls = _for_cpu(flat, values) if device.type == "cpu" else tuple(_checked(flat, values))
         eager.reset_state()
         frozen = FrozenModule(eager, Program(tuple(flat.arguments), calls, tuple(flat.results), True), values)
         _compare(eager, expected, as_list(frozen(*values)))
         frozen.reset_state()
     return frozen
+
+
+def _for_cpu(flat: Flat, values: Sequence[Any]) -> tuple[Call, ...]:
+    simplify_padding(flat)
+    grids = find_grids(flat)
+    # oneDNN multiplies bf16 on Intel's matrix units, which the native kernels don't use.
+    is_native = flat.dtype == torch.float32 or (flat.dtype == torch.bfloat16 and not has_matrix_units())
+    if is_native and (library := native_library()):
+        NativeChooser(flat, grids, library).run()
+        return tuple(in_segments(flat, list(_checked(flat, values, library)), grids, library))
+    PortableChooser(flat, grids, flat.dtype).run()
+    return tuple(_checked(flat, values))
 
 
 def _admitted(model: IRModule, example_inputs: Any) -> list[Any]:
@@ -70,7 +89,7 @@ def _admitted(model: IRModule, example_inputs: Any) -> list[Any]:
     return admit(model, [example_inputs] if is_one else list(example_inputs))
 
 
-def _checked(flat: Flat, values: Sequence[Any]) -> Iterator[Call]:
+def _checked(flat: Flat, values: Sequence[Any], library: ctypes.CDLL | None = None) -> Iterator[Call]:
     """The calls, but those that a kernel replaced wherever it fails or disagrees with them on the example."""
     known = dict(zip(flat.arguments, values, strict=True))
     plan = [(call, flat.replaced.get(call, [call])) for call in flat]
@@ -79,7 +98,9 @@ def _checked(flat: Flat, values: Sequence[Any]) -> Iterator[Call]:
         trial = {var: known[var] for var in call.reads}
         for _ in originals:
             execute(next(steps), known)
-        if call not in flat.replaced or _agrees(call, originals, trial, known):
+        is_native = isinstance(call.target, NativeKernel)
+        tried = replace(call, target=partial(call.target.run, library)) if is_native else call
+        if call not in flat.replaced or _agrees(tried, originals, trial, known):
             yield call
         else:
             warnings.warn(f"The kernel for {call.nodes[0].label} failed its check, and is not used.", stacklevel=3)

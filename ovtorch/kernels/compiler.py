@@ -18,7 +18,7 @@ _FLAGS = ("-march=native", "-std=c++17", "-O3", "-fno-math-errno", "-fopenmp", "
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """A C++ file, with the argument types of its functions that take any. Those return nothing."""
+    """A C++ file, with the argument types of its functions that take any. They return an int, or nothing."""
 
     path: Path
     flags: tuple[str, ...]
@@ -38,15 +38,15 @@ def _library(source: Source, compiler: str) -> ctypes.CDLL | None:
         logging.getLogger("ovtorch").info("Using torch's kernels only: %s", getattr(error, "stderr", error))
         return None
     for name, signature in source.signatures.items():
-        function = getattr(library, name)
-        function.argtypes, function.restype = signature, None
+        getattr(library, name).argtypes = signature
     return library
 
 
 def _built(source: Path, command: list[str]) -> Path:
     # The compiler's macros tell its version and this CPU's instructions, so machines can share the folder.
     macros = _run([*command, "-dM", "-E", "-x", "c++", os.devnull])
-    digest = hashlib.sha256(repr((command, sorted(macros.splitlines()), source.read_bytes())).encode()).hexdigest()
+    texts = [path.read_bytes() for path in (source, *sorted(source.parent.glob("*.h")))]
+    digest = hashlib.sha256(repr((command, sorted(macros.splitlines()), texts)).encode()).hexdigest()
     path = Path(torch.hub.get_dir()).with_name("ovtorch") / f"{source.stem}-{digest[:16]}.so"
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -14,6 +14,11 @@ def dtype_on(device: torch.device, dtype: torch.dtype) -> torch.dtype:
     return torch.float32 if dtype == torch.float64 and device.type in _WITHOUT_FLOAT64 else dtype
 
 
+def has_matrix_units() -> bool:
+    """Whether the CPU has Intel's AMX."""
+    return bool(torch.cpu.get_capabilities().get("amx_bf16"))
+
+
 @contextmanager
 def without_tf32() -> Iterator[None]:
     """True float32 on CUDA, for comparing results. TF32, which is cuDNN's default, is off by about 1e-3."""

@@ -119,12 +119,13 @@ class FrozenModule(IRModule):
         return FrozenModule._compute
 
     def _compute(self, *values: Any) -> Any:
-        if torch.is_grad_enabled() and any(getattr(value, "requires_grad", False) for value in values):
-            _refuse("differentiated (an input requires a gradient)")
-        with torch.no_grad():
-            replays = self._replay and self._replay.fits(values)
-            results = self._replay(values) if self._replay and replays else self._run(self, *values)
-            results = [self._handed_over(result) if isinstance(result, Tensor) else result for result in results]
+        if torch.is_grad_enabled():
+            if any(getattr(value, "requires_grad", False) for value in values):
+                _refuse("differentiated (an input requires a gradient)")
+            with torch.no_grad():
+                return self._compute(*values)
+        results = self._replay(values) if self._replay and self._replay.fits(values) else self._run(self, *values)
+        results = [self._handed_over(result) if isinstance(result, Tensor) else result for result in results]
         return results[0] if len(results) == 1 else results
 
     def _handed_over(self, result: Tensor) -> Tensor:

@@ -1,7 +1,6 @@
 """The last layers of detectors, which decode boxes and list the best. Their outputs carry no gradient."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
@@ -20,7 +19,6 @@ class DetectionOutput(Op):
     """Rows of (image, label, score, x1, y1, x2, y2) by image, label and falling score, ended by an image of -1."""
 
     selects_boxes = discontinuous = True
-    suppress: Callable[[Tensor, Tensor, Tensor, float], Tensor] = staticmethod(suppress)  # `optimize` has a faster one
 
     @dataclass(frozen=True)
     class Attributes:
@@ -68,7 +66,7 @@ class DetectionOutput(Op):
         if objectness is not None:
             scores = scores.masked_fill(objectness[:, None, 1::2] < attrs.objectness_score, 0)
         boxes = self._decode(priors, count, [deltas] if first_deltas is None else [first_deltas, deltas])
-        picks = self.suppress(boxes, scores, self._candidates(scores, priors), attrs.nms_threshold)
+        picks = suppress(boxes, scores, self._candidates(scores, priors), attrs.nms_threshold)
         picks = picks[:, picks[2].argsort(stable=True)]  # between equal scores, the earlier prior stays
         picks = picks[:, best_per_image(picks, scores[*picks], keep)]
         picks = picks[:, order_by(picks[0], picks[1])]

@@ -1,8 +1,9 @@
 """Resizing: torch's kernels where they sample the same positions, and otherwise one axis at a time."""
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -51,12 +52,7 @@ def resize(x: Tensor, how: Resampling, targets: list[int] | list[float], dims: l
     """Pad `x`, then resize `dims` to `targets`, which are sizes or scales."""
     zeros = (0,) * x.ndim
     x = Pads((how.pads_begin + zeros)[: x.ndim], (how.pads_end + zeros)[: x.ndim]).apply(x)
-    dims = list(range(x.ndim)) if dims is None else [dim % x.ndim for dim in dims]
-    wanted = dict(zip(dims, targets, strict=False))
-    axes = [_axis(dim, x.shape[dim], wanted[dim], how) for dim in range(x.ndim) if dim in wanted]
-    # Once any axis shrinks, the runtime scales the filter of every axis, also of those that grow.
-    antialias = how.mode == "linear" and how.antialias and any(axis.ratio < 1 for axis in axes)
-    axes = [axis for axis in axes if not surely(axis.size == axis.new_size) or (antialias and axis.scale is not None)]
+    axes, antialias = _changing_axes(x.shape, how, targets, dims)
     if not axes:
         return x
     if not antialias and (fused := _resize_with_torch(x, how, axes)) is not None:
@@ -71,6 +67,18 @@ def resize(x: Tensor, how: Resampling, targets: list[int] | list[float], dims: l
         if how.is_pillow:  # Pillow stores the image between its passes
             result = as_float(round_like(result, x))
     return round_like(result, x)
+
+
+def _changing_axes(
+    shape: Sequence[int], how: Resampling, targets: list[int] | list[float], dims: list[int] | None
+) -> tuple[list[Axis], bool]:
+    """And whether they are filtered."""
+    dims = list(range(len(shape))) if dims is None else [dim % len(shape) for dim in dims]
+    wanted = dict(zip(dims, targets, strict=False))
+    axes = [_axis(dim, size, wanted[dim], how) for dim, size in enumerate(shape) if dim in wanted]
+    # Once any axis shrinks, the runtime scales the filter of every axis, also of those that grow.
+    antialias = how.mode == "linear" and how.antialias and any(axis.ratio < 1 for axis in axes)
+    return [a for a in axes if not surely(a.size == a.new_size) or (antialias and a.scale is not None)], antialias
 
 
 def _axis(dim: int, size: int, target: float, how: Resampling) -> Axis:
@@ -172,24 +180,60 @@ def _blend(x: Tensor, axis: Axis, indices: Tensor, weights: Tensor) -> Tensor:
     return (taps * weights.to(x.dtype).view(*weights.shape, *[1] * (x.ndim - axis.dim - 1))).sum(axis.dim)
 
 
+Request = tuple[Resampling, list[int] | list[float], list[int] | None]
+"""The arguments of `resize` after the tensor."""
+
+
+class Resizing(Op):
+    request: Callable[..., Request]  # from the tensor's rank, and the arguments of `forward` after it
+
+    def image_taps(self, shape: Sequence[int], *args: Any) -> list[tuple[Tensor, Tensor]] | None:
+        """For the rows and the columns of an image, the inputs of each output and their weights: both [size, taps].
+
+        None if the layer pads, or resizes other axes.
+        """
+        how, targets, dims = self.request(len(shape), *args)
+        changing, antialias = _changing_axes(shape, how, targets, dims)
+        if len(shape) != 4 or any(how.pads_begin + how.pads_end) or any(a.dim < 2 or a.new_size < 1 for a in changing):
+            return None
+        found, cpu = [], torch.device("cpu")
+        for dim in (2, 3):
+            axis = next((each for each in changing if each.dim == dim), None)
+            if axis and how.mode != "nearest":
+                indices, weights = _taps(how, axis, antialias, cpu)
+            else:
+                indices = (
+                    _nearest(_positions(how, axis, cpu), how, axis) if axis else torch.arange(shape[dim], device=cpu)
+                )
+                indices, weights = indices[None], torch.ones_like(indices[None], dtype=torch.float32)
+            found.append((indices.T, weights.T))
+        return found
+
+
 @register_op("Interpolate", versions="v11")
-class Interpolate(Op):
+class Interpolate(Resizing):
     Attributes = Resampling
 
     def forward(self, x: Tensor, scales_or_sizes: HostFloats, axes: HostInts | None = None) -> Tensor:
-        return resize(x, self.attrs, scales_or_sizes, axes)
+        return resize(x, *self.request(x.ndim, scales_or_sizes, axes))
+
+    def request(self, rank: int, scales_or_sizes: list[float], axes: list[int] | None = None) -> Request:
+        return self.attrs, scales_or_sizes, axes
 
 
 @register_op("Interpolate", versions="v4")
-class InterpolateBySizesOrScales(Op):
+class InterpolateBySizesOrScales(Resizing):
     Attributes = Resampling
 
     def forward(self, x: Tensor, sizes: HostInts, scales: HostFloats, axes: HostInts | None = None) -> Tensor:
-        return resize(x, self.attrs, sizes if self.attrs.shape_calculation_mode == "sizes" else scales, axes)
+        return resize(x, *self.request(x.ndim, sizes, scales, axes))
+
+    def request(self, rank: int, sizes: list[int], scales: list[float], axes: list[int] | None = None) -> Request:
+        return self.attrs, sizes if self.attrs.shape_calculation_mode == "sizes" else scales, axes
 
 
 @register_op("Interpolate", versions="v0")
-class InterpolateFixedAxes(Op):
+class InterpolateFixedAxes(Resizing):
     @dataclass(frozen=True)
     class Attributes:
         axes: tuple[int, ...]
@@ -200,11 +244,14 @@ class InterpolateFixedAxes(Op):
         pads_end: tuple[int, ...] = ()
 
     def forward(self, x: Tensor, sizes: HostInts) -> Tensor:
+        return resize(x, *self.request(x.ndim, sizes))
+
+    def request(self, rank: int, sizes: list[int]) -> Request:
         attrs, axes = self.attrs, sorted(self.attrs.axes)
-        antialias = attrs.antialias and x.ndim >= 5  # below that, the runtime takes `linear` for `linear_onnx`
+        antialias = attrs.antialias and rank >= 5  # below that, the runtime takes `linear` for `linear_onnx`
         how = Resampling(attrs.mode, "sizes", "asymmetric", "simple", antialias, attrs.pads_begin, attrs.pads_end)
         if attrs.align_corners:
             how = replace(how, coordinate_transformation_mode="align_corners")
-        elif "linear" in attrs.mode and not any(attrs.pads_begin + attrs.pads_end) and (x.ndim, axes) != (4, [2, 3]):
+        elif "linear" in attrs.mode and not any(attrs.pads_begin + attrs.pads_end) and (rank, axes) != (4, [2, 3]):
             how = replace(how, coordinate_transformation_mode="half_pixel")
-        return resize(x, how, sizes, axes)
+        return how, sizes, axes

@@ -9,13 +9,14 @@ from torch import nn
 
 import ovtorch
 from ovtorch.data.synthetic import example_inputs
-from ovtorch.freezing import kernel_choice as layers
-from ovtorch.kernels.frozen import integer, native, portable
-from ovtorch.kernels.frozen.base import Kernel
-from ovtorch.kernels.frozen.native import native_library
+from ovtorch.freezing import portable_choice
+from ovtorch.kernels.frozen import integer, portable
+from ovtorch.kernels.native.library import native_library
+from ovtorch.kernels.native.linear import PackedLinear
 from tests import quantized, stateful, zoo
+from tests.freezing.frozen import assert_same, kernels
 from tests.graphs import ops, parameter, weight, write
-from tests.oracle import as_list, relative_l2
+from tests.oracle import as_list
 
 MODELS = Path(__file__).parents[2] / "models"
 QUICK = ("bert", "gpt2", "llama", "t5", "resnet", "mobilenet_v2")
@@ -27,7 +28,7 @@ pytestmark = pytest.mark.filterwarnings("error:The (kernel|optimized output)")
 def toolchain(request, monkeypatch):
     if request.param == "no compiler":
         monkeypatch.setenv("CXX", "/no/such/compiler")
-        monkeypatch.setattr(layers, "_WORTH_ONEDNN", 1 << 14)
+        monkeypatch.setattr(portable_choice, "_WORTH_ONEDNN", 1 << 14)
     elif native_library() is None:
         pytest.skip("there is no C++ compiler with OpenMP")
     return request.param
@@ -36,18 +37,6 @@ def toolchain(request, monkeypatch):
 @pytest.fixture
 def digits():
     return ovtorch.load(MODELS / "digits.xml"), quantized.seeded(5, 1, 8, 8).abs()
-
-
-def assert_same(fast, model, inputs, tolerance=1e-4):
-    with torch.no_grad():
-        pairs = zip(as_list(fast(*inputs)), as_list(model(*inputs)), strict=True)
-    for actual, expected in pairs:
-        assert actual.dtype == expected.dtype and actual.is_contiguous()
-        assert relative_l2(actual.double(), expected.double()) <= tolerance
-
-
-def kernels(fast):
-    return {type(member) for member in vars(fast).values() if isinstance(member, Kernel)}
 
 
 @pytest.mark.parametrize(
@@ -97,14 +86,13 @@ def test_a_decoder_keeps_a_state_of_its_own_and_reorders_beams(toolchain):
 
 
 @pytest.mark.parametrize("mode", ["packed", "trainable"])
-def test_an_int8_graph_uses_the_integer_kernel(digits, mode, toolchain, monkeypatch):
-    monkeypatch.setattr(layers, "_WORTH_INTEGERS", 0)
+def test_an_int8_graph_uses_the_integer_kernel(digits, mode, toolchain):
     model, x = ovtorch.load(MODELS / "digits_int8.xml", quantized=mode), digits[1]
     fast = ovtorch.optimize(model, [x])
     if toolchain == "compiler":
-        assert (integer.IntegerDense in kernels(fast)) == (native_library().largest_code() >= 127)
+        assert any(getattr(each, "grid", None) for each in kernels(fast)) == (native_library().largest_code() >= 127)
     else:
-        assert (integer.OneDnnInteger in kernels(fast)) == integer.onednn_is_exact(64)
+        assert (integer.OneDnnInteger in map(type, kernels(fast))) == integer.onednn_is_exact(64)
     assert_same(fast, model, [x[:3]], 1e-2)
 
 
@@ -115,17 +103,18 @@ def test_packed_weights_stay_packed(tmp_path, element_type, transposed, toolchai
     matrix = quantized.scaled((64, 64), element_type, zero_point=element_type[0] == "u")
     model = ovtorch.load(write(tmp_path, ops.matmul(x, matrix, False, not transposed), [x]))
     fast = ovtorch.optimize(model, [quantized.seeded(1, 64)])
-    assert transposed or (native.PackedLinear in kernels(fast)) == (toolchain == "compiler")
+    assert transposed or (PackedLinear in map(type, kernels(fast))) == (toolchain == "compiler")
     for rows in (1, 9):
         assert_same(fast, model, [quantized.seeded(rows, 64)], 1e-5)
 
 
-def test_bf16_uses_torchs_int4_kernel(tmp_path):
+def test_bf16_uses_torchs_int4_kernel_without_a_compiler(tmp_path, monkeypatch):
+    monkeypatch.setenv("CXX", "/no/such/compiler")
     x = parameter([-1, 64])
     matrix = quantized.scaled((32, 64), "u4", zero_point=True)
     model = ovtorch.load(write(tmp_path, ops.matmul(x, matrix, False, True), [x]), dtype=torch.bfloat16)
     fast = ovtorch.optimize(model, [quantized.seeded(1, 64)])
-    assert kernels(fast) == {portable.Int4Linear}
+    assert [type(each) for each in kernels(fast)] == [portable.Int4Linear]
     assert_same(fast, model, [quantized.seeded(3, 64)], 2e-2)
 
 

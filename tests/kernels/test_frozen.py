@@ -1,6 +1,9 @@
 import math
 import os
 import platform
+from dataclasses import replace
+from functools import partial
+from itertools import combinations, product
 
 import pytest
 import torch
@@ -8,10 +11,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.nn import functional as F
 
-from ovtorch.kernels import suppression
-from ovtorch.kernels.frozen import integer, native, portable
-from ovtorch.kernels.frozen.base import Codes, Stage, Window, run_stages
-from ovtorch.kernels.frozen.native import native_library
+from ovtorch.kernels.frozen import integer, portable
+from ovtorch.kernels.frozen.base import SAVED, Codes, Grid, Stage, Weight, Window, run_stages
+from ovtorch.kernels.native import convolution, linear, norms, pooling
+from ovtorch.kernels.native.kernel import Pointwise
+from ovtorch.kernels.native.library import native_library
+from ovtorch.kernels.native.plan import Buffer, _arrange
 
 seeded = settings(max_examples=60, derandomize=True, deadline=None, database=None)
 
@@ -21,7 +26,7 @@ NARROWER = ["-mno-avx512vnni", "-mno-avx512f", "-mno-avx"] if platform.machine()
 
 @pytest.fixture(scope="module", params=["", *(pytest.param(flag, marks=pytest.mark.slow) for flag in NARROWER)])
 def library(request):
-    """ModuleFingerprint for this CPU, and as for older ones."""
+    """Built for this CPU, and as for older ones."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CXX", f"{os.environ.get('CXX', 'c++')} {request.param}")
         return native_library() or pytest.skip("there is no C++ compiler with OpenMP")
@@ -37,51 +42,113 @@ def threads(request):
 
 def some_stages(*shape):
     each = torch.randn(shape)
-    steps = [("add", None), ("prelu", each), ("mul", each), ("clamp_min", -each.abs()), ("hardswish", each)]
-    return [Stage(*step) for step in (*steps, ("clamp_max", torch.tensor(2.0)), ("add", each))]
+    steps = [("add", 0), ("prelu", each), ("save", None), ("mul", each), ("clamp_min", -each.abs())]
+    steps += [("hardswish", None), ("clamp_max", torch.tensor(2.0)), ("sub_from", SAVED), ("add", each)]
+    return [Stage(*step) for step in steps]
 
 
 def assert_close(actual, expected):
     torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-4, equal_nan=True)
 
 
+def assert_computes(library, kernel, x, plain):
+    """In C++ and in torch, with a residual, with one that broadcasts, and with a gate."""
+    calls = [kernel, partial(kernel.run, library)] if hasattr(kernel, "run") else [kernel]
+    gate = torch.randn(*plain.shape[:2], *[1] * (plain.ndim - 2))
+    for other, call in product((torch.randn_like(plain), torch.randn_like(plain[:1]), gate), calls):
+        assert_close(call(x, other), run_stages(kernel.stages, plain.clone(), [other]))
+
+
+def convolved(x, weight, bias, window):
+    convolve = F.conv2d if x.ndim == 4 else F.conv1d
+    return convolve(window.padded(x), weight, bias, window.stride, 0, window.dilation, window.groups)
+
+
 @st.composite
-def windows(draw, dims, groups=1):
+def windows(draw, dims, groups=1, borders=("constant", "constant", "reflect", "replicate")):
     def each(low, high, count=dims):
         return tuple(draw(st.integers(low, high)) for _ in range(count))
 
-    pads, kernel, dilation = each(0, 3, 2 * dims), each(1, 4), each(1, 2)
-    sizes = [(k - 1) * d + extra for k, d, extra in zip(kernel, dilation, each(1, 14), strict=True)]
-    return Window(kernel, each(1, 3), dilation, lambda _: pads, groups), sizes
+    pads, kernel, dilation, border = each(0, 3, 2 * dims), each(1, 4), each(1, 2), draw(st.sampled_from(borders))
+    extras = each(4 if border == "reflect" else 1, 20)
+    sizes = [(k - 1) * d + extra for k, d, extra in zip(kernel, dilation, extras, strict=True)]
+    return Window(kernel, each(1, 3), dilation, lambda _: pads, groups, border), sizes
+
+
+# Groups, and the inputs and outputs of each.
+CHANNELS = [(1, 3, 7), (1, 8, 1), (1, 70, 81), (3, 5, 18), (8, 4, 4), (6, 1, 2), (8, 1, 1), (21, 1, 1), (80, 1, 1)]
+
+
+def convolution_of(library, stages, weight, bias, window, grid=None):
+    if weight.values.shape[:2] == (window.groups, 1):
+        return convolution.Depthwise(stages, weight, bias, window, grid)
+    return convolution.Convolution(library, stages, weight, bias, window, grid)
 
 
 @seeded
-@given(st.data(), st.integers(1, 2), st.sampled_from([(1, 3, 7), (1, 70, 81), (3, 5, 18), (21, 1, 1), (80, 1, 1)]))
+@given(st.data(), st.integers(1, 2), st.sampled_from(CHANNELS))
 def test_convolutions_agree_with_torch(library, data, dims, channels):
     torch.manual_seed(0)
     groups, inputs, outputs = channels
     window, sizes = data.draw(windows(dims, groups))
     x, bias = torch.randn(2, groups * inputs, *sizes), torch.randn(groups * outputs)
     weight = torch.randn(groups * outputs, inputs, *window.kernel) / math.sqrt(inputs)
-    convolve = (F.conv1d, F.conv2d)[dims - 1]
-    plain = convolve(F.pad(x, window.pads(sizes)), weight, bias, window.stride, 0, window.dilation, groups)
-    stages = some_stages(groups * outputs, *[1] * dims)
-    kernels = [native.Dense(library, stages, weight, bias, window)]
+    plain, stages = convolved(x, weight, bias, window), some_stages(groups * outputs, *[1] * dims)
+    assert_computes(library, convolution_of(library, stages, Weight(weight), bias, window), x, plain)
     if dims == 2 and portable.has_onednn(torch.float32):
-        kernels.append(portable.OneDnnConv2d(stages, weight, bias, window, x))
-    for kernel in kernels:
-        for other in (torch.randn_like(plain), torch.randn_like(plain[:1])):
-            assert_close(kernel(x, other), run_stages(stages, plain, other, owned=False))
+        assert_computes(library, portable.OneDnnConv2d(stages, weight, bias, window, x), x, plain)
+
+
+@pytest.mark.parametrize("border", ["constant", "reflect"])
+@pytest.mark.parametrize(("size", "pad"), [((12, 12), 1), ((13, 9), 1), ((5, 211), 0), ((31, 4), 2)])
+def test_winograd_is_as_precise_as_rounding(library, size, pad, border):
+    torch.manual_seed(0)
+    x, weight, bias = torch.randn(2, 35, *size), torch.randn(70, 35, 3, 3) / 18, torch.randn(70)
+    window = Window((3, 3), (1, 1), (1, 1), lambda _: [pad] * 4, 1, border)
+    kernel = convolution.Convolution(library, (), Weight(weight), bias, window)
+    exact = convolved(x.double(), weight.double(), bias.double(), window)
+    assert (kernel.run(library, x) - exact).norm() < 5e-7 * exact.norm()
+    assert [form.winograd for form in kernel._packed] == [True]
+
+
+@pytest.mark.parametrize("bad", [math.nan, math.inf])
+@pytest.mark.parametrize("channels", [(1, 8, 2), (1, 32, 32), (8, 4, 4), (8, 1, 1)])
+def test_a_nan_or_infinity_reaches_only_what_depends_on_it(library, channels, bad):
+    groups, inputs, outputs = channels
+    x, weight = torch.randn(1, groups * inputs, 16, 16), torch.randn(groups * outputs, inputs, 3, 3)
+    x[0, 1, 7, 6] = bad
+    window = Window((3, 3), (1, 1), (1, 1), lambda _: [1] * 4, groups)
+    assert_close(
+        convolution_of(library, (), Weight(weight), None, window).run(library, x), convolved(x, weight, None, window)
+    )
 
 
 @seeded
-@given(st.integers(0, 200), st.sampled_from([1, 7, 300, 700]), st.integers(1, 150))
+@given(st.data(), st.sampled_from([1, 5, 40]))
+def test_transposed_convolutions_agree_with_torch(library, data, outputs):
+    kernel, stride, padding = (data.draw(st.tuples(*[st.integers(*ends)] * 2)) for ends in ((1, 5), (1, 3), (0, 2)))
+    geometry = stride, padding, tuple(data.draw(st.integers(0, each - 1)) for each in stride)
+    x, weight, bias = torch.randn(2, 6, 5, 7), torch.randn(6, outputs, *kernel), torch.randn(outputs)
+    stages = some_stages(outputs, 1, 1)[1:]
+    actual = convolution.TransposedConvolution(library, stages, weight, bias, *geometry).run(library, x)
+    assert_close(actual, run_stages(stages, F.conv_transpose2d(x, weight, bias, *geometry)))
+
+
+@seeded
+@given(st.integers(1, 200), st.sampled_from([1, 7, 300, 700]), st.integers(1, 150))
 def test_linear_layers_agree_with_torch(library, rows, inputs, outputs):
     torch.manual_seed(0)
     x, weight = torch.randn(inputs, rows).T, torch.randn(outputs, inputs) / math.sqrt(inputs)
-    stages, other = some_stages(outputs), torch.randn(rows, outputs)
-    expected = run_stages(stages, F.linear(x, weight), other)
-    assert_close(native.Dense(library, stages, weight, None, None)(x, other), expected)
+    assert_computes(library, linear.Linear(library, some_stages(outputs), Weight(weight), None), x, F.linear(x, weight))
+
+
+@pytest.mark.parametrize("inputs", [3, 40])
+def test_bf16_is_rounded_only_once(library, inputs):
+    x, weight = torch.randn(2, inputs, 9, 9).bfloat16(), torch.randn(20, inputs, 3, 3).bfloat16()
+    window = Window((3, 3), (1, 1), (1, 1), lambda _: [1] * 4)
+    actual = convolution.Convolution(library, [Stage("silu")], Weight(weight), None, window).run(library, x)
+    expected = F.silu(convolved(x.float(), weight.float(), None, window))
+    torch.testing.assert_close(actual.float(), expected, rtol=2**-8, atol=1e-4)
 
 
 @seeded
@@ -91,70 +158,95 @@ def test_packed_weights_give_the_product_of_their_floats(library, rows, bits, gr
     codes = torch.randint(2**bits, (outputs, *grids), dtype=torch.uint8)
     scale, zero_point = torch.randn(outputs, grids[0]) / 2**bits, torch.randint(2**bits, (outputs, grids[0])).float()
     x, floats = torch.randn(rows, math.prod(grids)), ((codes - zero_point[..., None]) * scale[..., None]).flatten(1)
-    kernel = native.PackedLinear(library, (), Codes(codes, scale, zero_point, bits), None)
-    assert_close(kernel(x), F.linear(x, floats))
+    kernel = linear.PackedLinear(library, some_stages(outputs), Codes(codes, scale, zero_point, bits), None)
+    assert_computes(library, kernel, x, F.linear(x, floats))
 
 
 @seeded
-@given(windows(2), st.sampled_from([1, 16, 75]))
+@given(windows(2, borders=["constant"]), st.sampled_from([1, 16, 75]))
 def test_max_pool_agrees_with_torch_and_keeps_nan(library, drawn, channels):
     window, sizes = drawn
+    kernel = tuple(2 * size + 2 for size in window.kernel)  # larger than any padding
+    window, sizes = replace(window, kernel=kernel, dilation=(1, 1)), [size + 9 for size in sizes]
     x = torch.randn(2, channels, *sizes)
     x[0, 0, 0, 0] = math.nan
-    padded = F.pad(x, window.pads(sizes), value=-math.inf)
-    expected = F.max_pool2d(padded, window.kernel, window.stride, 0, window.dilation)
-    assert_close(native.MaxPool(library, (), channels, window)(x), expected)
+    expected = F.max_pool2d(window.padded(x, -math.inf), window.kernel, window.stride, 0, window.dilation)
+    assert_close(pooling.MaxPool((), channels, window, None).run(library, x), expected)
 
 
-@seeded
-@given(st.integers(0, 300), st.floats(0, 1))
-def test_suppression_keeps_the_same_boxes(library, count, threshold):
-    torch.manual_seed(count)
-    corners, scores = torch.rand(2, 1, count, 2), torch.rand(2, 3, count)
-    boxes = torch.cat([corners, corners + torch.rand_like(corners) - 0.1], -1)
-    picks = suppression.candidates(scores, scores > 0.2)
-    expected = suppression.suppress(boxes, scores, picks, threshold)
-    assert torch.equal(native.suppressor(library)(boxes, scores, picks, threshold), expected)
+@pytest.mark.parametrize("shape", [(2, 6, 1, 1), (2, 6, 70, 41), (1, 90, 9, 30)])
+def test_norms_keep_their_precision_beside_a_large_mean(library, shape):
+    x = torch.randn(shape) + 100
+    kernels = [norms.GroupNorm((), groups, 1e-5) for groups in (1, 3, None)] + [norms.Mean((), keeps_axes=True)]
+    kernels += [
+        norms.RowNorm((), norm, axis, 1e-5)
+        for norm in ("standardize", "root_mean_square", "softmax")
+        for axis in (1, -1)
+    ]
+    for kernel in kernels:
+        torch.testing.assert_close(kernel.run(library, x), kernel.layer(x.double()).float(), rtol=1e-4, atol=1e-3)
 
 
-def test_rounding_goes_to_even_and_leaves_its_input(library):
-    x = torch.tensor([[0.5, 1.5, 2.5, -0.5, 254.5, math.nan]])
-    kernel = native.Pointwise(library, [Stage("round", torch.tensor(0.0))], 6, on_images=False)
-    assert_close(kernel(x), x.round())
-    assert_close(kernel(x[:, :4]), x[:, :4].round())
-    assert x[0, 0] == 0.5
+@pytest.mark.parametrize("op", ["hardswish", "sigmoid", "silu", "tanh", "gelu", "gelu_tanh", "mish", "elu", "round"])
+def test_activations_are_as_precise_as_rounding(library, op):
+    sizes = torch.cat([torch.logspace(-20, 6, 500), torch.linspace(0, 20, 2001), torch.tensor([87.5, 88.5, math.nan])])
+    x, stages = torch.cat([sizes, -sizes]), [Stage(op, torch.tensor(0.7) if op == "elu" else None)]
+    exact = run_stages(stages, x.double())
+    atol = 4e-7 if "gelu" in op else 1e-35  # torch's own GELU is no closer
+    torch.testing.assert_close(
+        Pointwise(stages, -1).run(library, x).double(), exact, rtol=1e-6, atol=atol, equal_nan=True
+    )
 
 
-@pytest.mark.parametrize(
-    "x", [torch.zeros(1, 2, 5, 5), torch.zeros(3, 5, 5), torch.zeros(1, 3, 2, 5), torch.zeros(1, 3, 5, 5).half()]
-)
-def test_a_native_kernel_refuses_what_does_not_fit(library, x):
+@pytest.mark.parametrize("shape", [(1, 2, 5, 5), (3, 5, 5), (1, 3, 2, 5)])
+def test_a_native_kernel_has_no_plan_for_what_does_not_fit(library, shape):
     window = Window((3, 3), (1, 1), (1, 1), lambda _: (0, 0, 0, 0))
-    with pytest.raises(RuntimeError, match=r"expected|larger"):
-        native.Dense(library, (), torch.zeros(4, 3, 3, 3), None, window)(x)
+    with pytest.raises(RuntimeError, match="no plan"):
+        convolution.Convolution(library, (), Weight(torch.zeros(4, 3, 3, 3)), None, window).run(
+            library, torch.zeros(shape)
+        )
 
 
 @seeded
-@given(st.data(), st.integers(0, 2), st.sampled_from([(1, 4, 7), (1, 300, 81), (3, 8, 18)]), st.integers(0, 255))
+@given(
+    st.data(), st.integers(0, 2), st.sampled_from([*CHANNELS, (1, 300, 81)]), st.sampled_from([0, 7, 128, 255, 30.4])
+)
 def test_the_integer_kernels_agree_with_floats(library, data, dims, channels, zero_point):
     torch.manual_seed(0)
     groups, inputs, outputs = channels if dims else (1, *channels[1:])
     window, sizes = data.draw(windows(dims, groups)) if dims else (None, [])
-    largest, scale, bias = library.largest_code(), torch.rand(groups * outputs) / 2000, torch.randn(groups * outputs)
-    codes = torch.randint(-largest, max(largest, 1), (len(bias), inputs, *(window.kernel if dims else ()))).char()
-    x, grid = (torch.randint(256, (2, groups * inputs, *sizes)) - zero_point) * 0.01, integer.Grid(0.01, zero_point)
-    weight = codes * scale.view(-1, *[1] * (dims + 1))
+    largest, scale, bias = (
+        library.largest_code() or 64,
+        torch.rand(groups * outputs) / 2000,
+        torch.randn(groups * outputs),
+    )
+    weight = Weight(
+        torch.randint(-largest, largest, (len(bias), inputs, *(window.kernel if dims else ()))).char(), scale
+    )
+    x, grid = (
+        (torch.randint(256, (2, groups * inputs, *sizes)) - zero_point) * 0.01,
+        Grid((0.01,), (-0.01 * zero_point,)),
+    )
+    stages = some_stages(len(bias), *[1] * dims)
     if dims:
-        convolve = (F.conv1d, F.conv2d)[dims - 1]
-        plain = convolve(F.pad(x, window.pads(sizes)), weight, bias, window.stride, 0, window.dilation, groups)
+        kernels, plain = (
+            [convolution_of(library, stages, weight, bias, window, grid)],
+            convolved(x, weight.floats(), bias, window),
+        )
     else:
-        plain = F.linear(x, weight, bias)
-    stages, kernels = some_stages(len(bias), *[1] * dims), []
-    if integer.IntegerDense.takes(library, codes):
-        kernels.append(integer.IntegerDense(library, stages, (codes, scale), bias, window, grid))
-    if dims != 1 and integer.onednn_is_exact(largest):
-        kernels.append(integer.OneDnnInteger(stages, (codes, scale), bias, window, grid, x))
-    assert kernels or not largest
+        kernels, plain = [linear.Linear(library, stages, weight, bias, grid=grid)], F.linear(x, weight.floats(), bias)
+    assert kernels[0].grid or not library.largest_code()
+    if dims != 1 and grid.has_zero and integer.onednn_is_exact(largest):
+        kernels.append(integer.OneDnnInteger(stages, weight, bias, window, grid, x))
     for kernel in kernels:
-        for other in (torch.randn_like(plain), torch.randn_like(plain[:1])):
-            assert_close(kernel(x, other), run_stages(stages, plain, other, owned=False))
+        assert_computes(library, kernel, x, plain)
+
+
+@given(st.lists(st.tuples(st.integers(1, 500), st.integers(0, 9), st.integers(0, 4))))
+def test_buffers_that_live_together_never_overlap(drawn):
+    buffers = [Buffer(size, steps=(first, first + length)) for size, first, length in drawn]
+    size = _arrange(buffers)
+    assert all(buffer.offset + buffer.size + 64 <= size for buffer in buffers)
+    for a, b in combinations(buffers, 2):
+        if max(a.steps[0], b.steps[0]) <= min(a.steps[1], b.steps[1]):
+            assert a.offset + a.size <= b.offset or b.offset + b.size <= a.offset

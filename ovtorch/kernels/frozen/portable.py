@@ -8,6 +8,7 @@ from torch.nn import functional as F
 
 from ovtorch.kernels.frozen.base import Codes, Kernel, Stage, Window, run_stages
 
+_POST_OPS = {"silu": "swish", "hardswish": "hardswish", "sigmoid": "sigmoid", "tanh": "tanh"}
 _INT4_GRIDS = (32, 64, 128, 256)
 
 
@@ -20,12 +21,17 @@ def has_onednn(dtype: torch.dtype) -> bool:
 
 def split_pads(window: Window, x: Tensor) -> tuple[Tensor, list[int]]:
     """`x` with any uneven padding applied, and the padding that is left to the convolution."""
-    left, right, top, bottom = pads = window.pads(x.shape[2:])
-    return (x, [top, left]) if left == right >= 0 and top == bottom >= 0 else (F.pad(x, pads), [0, 0])
+    left, right, top, bottom = window.pads(x.shape[2:])
+    is_even = window.border == "constant" and left == right >= 0 and top == bottom >= 0
+    return (x, [top, left]) if is_even else (window.padded(x), [0, 0])
+
+
+def _as_post_op(stage: Stage) -> str:
+    return "relu" if stage.equals("clamp_min", 0) else _POST_OPS.get(stage.op, "none")
 
 
 class OneDnnConv2d(Kernel):
-    """oneDNN takes a residual and a ReLU into the convolution. Other stages follow in place."""
+    """oneDNN takes an activation, or a residual and a ReLU, into the convolution. Other stages follow in place."""
 
     def __init__(self, stages: Sequence[Stage], weight: Tensor, bias: Tensor | None, window: Window, x: Tensor) -> None:
         super().__init__(stages)
@@ -33,21 +39,22 @@ class OneDnnConv2d(Kernel):
         self.geometry = list(window.stride), list(window.dilation), window.groups
         x, padding = split_pads(window, x)
         self.weight = torch.ops.mkldnn._reorder_convolution_weight(weight.clone(), padding, *self.geometry, x.shape)
-        self.adds = any(stage.op == "add" and stage.operand is None for stage in stages[:1])
-        rectifies = any(stage.equals("clamp_min", 0) for stage in stages[self.adds :][:1])
-        self.activation, self.rest = "relu" if rectifies else "none", self.stages[self.adds + rectifies :]
+        self.adds = any(stage.op == "add" and stage.other == 0 for stage in stages[:1])
+        self.activation = next(map(_as_post_op, stages[self.adds :]), "none")
+        self.activation = self.activation if self.activation == "relu" or not self.adds else "none"
+        self.rest = self.stages[self.adds + (self.activation != "none") :]
 
-    def __call__(self, x: Tensor, other: Tensor | None = None) -> Tensor:
+    def __call__(self, x: Tensor, *others: Tensor) -> Tensor:
         convolve, args = torch.ops.mkldnn._convolution_pointwise, self._arguments(x)
         if not self.adds:
-            return run_stages(self.rest, convolve.default(*args, self.activation, [], ""), other)
+            return run_stages(self.rest, convolve.default(*args, self.activation, [], ""), others)
         # torch 2.11 can't tell the layout of a residual with one pixel.
-        if other is None or other.shape != self._output_shape(x) or other.shape[2:] == (1, 1):
-            return super().__call__(x, other)
-        other = other.contiguous(memory_format=torch.channels_last)
+        if others[0].shape != self._output_shape(x) or others[0].shape[2:] == (1, 1):
+            return super().__call__(x, *others)
+        other = others[0].contiguous(memory_format=torch.channels_last)
         activation = None if self.activation == "none" else self.activation
         y = convolve.binary(args[0], other, *args[1:], "add", None, activation, [], "")
-        return run_stages(self.rest, y, None)
+        return run_stages(self.rest, y, others)
 
     def layer(self, x: Tensor) -> Tensor:
         return torch.ops.mkldnn._convolution_pointwise.default(*self._arguments(x), "none", [], "")

@@ -1,0 +1,183 @@
+"""Choosing a native kernel for each layer that has one."""
+
+import copy
+import ctypes
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ovtorch.freezing.choice import Chooser
+from ovtorch.freezing.flat import Flat, callee
+from ovtorch.freezing.moves import op_type, parts_of, rearranges
+from ovtorch.freezing.recurrence import choose_recurrent
+from ovtorch.freezing.stages import TailFinder
+from ovtorch.freezing.weights import as_codes, as_int8, floats_of
+from ovtorch.kernels.frozen.base import Grid, Stage, Weight, Window
+from ovtorch.kernels.native import convolution, linear, norms, pooling
+from ovtorch.kernels.native.detections import Detections
+from ovtorch.kernels.native.kernel import NativeKernel, Pointwise
+from ovtorch.ops.detection import DetectionOutput
+from ovtorch.ops.interpolate import Resizing
+from ovtorch.ops.normalization import MVN
+from ovtorch.ops.pooling import AvgPool, MaxPool, PoolWindow
+from ovtorch.program.nodes import Call, Var, leaves
+
+_NARROWEST_SOFTMAX = 8  # shorter rows leave most of a vector empty
+
+
+class NativeChooser(Chooser):
+    def __init__(self, flat: Flat, grids: dict[Var, Grid], library: ctypes.CDLL) -> None:
+        super().__init__(flat, grids, torch.float32)
+        self.library = library
+
+    def rules(self) -> Sequence[Callable[[Call, Var], None]]:
+        weighted = self._convolution, self._transposed_convolution, self._linear
+        others = self._pool, self._mean, self._resize, self._norm, self._recurrent, self._detections
+        return *weighted, *others, self._pointwise
+
+    def _convolution(self, call: Call, x: Var) -> None:
+        if not (found := self.convolution(call, x)):
+            return
+        (window, calls, x), layer, tail = found, call.target, self.tail(call, 1)
+        weight = (x in self.grids and as_int8(layer)) or Weight(floats_of(layer).clone())
+        operands = tail.stages, weight, layer.bias, window, self.grids.get(x)
+        if 1 < window.groups == layer.in_channels == layer.out_channels:
+            self.put(convolution.Depthwise(*operands), calls, tail, x)
+        else:
+            self.put(convolution.Convolution(self.library, *operands), calls, tail, x)
+
+    def _transposed_convolution(self, call: Call, x: Var) -> None:
+        layer = callee(call)
+        if not isinstance(layer, nn.ConvTranspose2d) or (layer.groups, *layer.dilation) != (1, 1, 1):
+            return
+        if self.flat.examples[x].ndim == 4 and len(call.args) == 1:
+            tail, geometry = self.tail(call, 1, takes_others=False), (layer.stride, layer.padding, layer.output_padding)
+            kernel = convolution.TransposedConvolution(
+                self.library, tail.stages, floats_of(layer), layer.bias, *geometry
+            )
+            self.put(kernel, [call], tail, x)
+
+    def _linear(self, call: Call, x: Var) -> None:
+        if not isinstance(layer := callee(call), nn.Linear) or not layer.weight.numel():
+            return
+        tail, int8 = self.tail(call, -1), as_int8(layer) if x in self.grids else None
+        if not int8 and (codes := as_codes(layer)) and linear.PackedLinear.takes(codes):
+            self.put(linear.PackedLinear(self.library, tail.stages, codes, layer.bias), [call], tail, x)
+            return
+        weight = int8 or Weight(floats_of(layer))
+        kernel = linear.Linear(self.library, tail.stages, weight, layer.bias, self.flat.dtype, self.grids.get(x))
+        self.put(kernel, [call], tail, x)
+
+    def _pool(self, call: Call, x: Var) -> None:
+        pool, example = callee(call), self.flat.examples[x]
+        if call.outputs[1:] or example.ndim != 4:
+            return
+        if isinstance(pool, MaxPool | AvgPool):
+            attrs = pool.attrs
+        elif type(pool) is nn.MaxPool2d and isinstance(pool.kernel_size, tuple):
+            geometry: Any = (pool.stride, pool.dilation, pool.padding, pool.padding, "explicit", pool.kernel_size)
+            attrs = replace(PoolWindow(*geometry), rounding_type="ceil_torch" if pool.ceil_mode else "floor")
+        else:
+            return
+        forward, tail = copy.deepcopy(pool).forward, self.tail(call, 1)
+        window = Window(
+            attrs.kernel,
+            attrs.strides,
+            attrs.dilations,
+            lambda sizes: attrs.with_overhang(attrs.pads(sizes, attrs.kernel), sizes).flat,
+        )
+        compute = (lambda x: forward(x)[0]) if isinstance(pool, MaxPool) else forward
+        operands = tail.stages, example.size(1), window, compute
+        if isinstance(pool, AvgPool):
+            kernel = pooling.AvgPool(*operands, lambda sizes: attrs.counts(attrs.pads(sizes, attrs.kernel)))
+            self.put(kernel, [call], tail, x)
+        elif pooling.MaxPool.takes(window.axes(example.shape[2:])):
+            self.put(pooling.MaxPool(*operands), [call], tail, x)
+
+    def _mean(self, call: Call, x: Var) -> None:
+        rank = self.flat.examples[x].ndim
+        if rank != 4 or call.reads != [x]:
+            return
+        if call.target is Tensor.mean and _axes(call.args[1], rank) == [2, 3]:
+            keeps_axes = bool(call.kwargs)
+        elif op_type(call) == "AdaptiveAvgPool" and list(leaves(call.args[1])) == [1, 1]:
+            keeps_axes = True
+        else:
+            return
+        tail = self.tail(call, 1)
+        self.put(norms.Mean(tail.stages, keeps_axes=keeps_axes), [call], tail, x)
+
+    def _resize(self, call: Call, x: Var) -> None:
+        if not isinstance(op := callee(call), Resizing) or call.args[0] is not x:
+            return
+        settings = call.args[1:]
+        if op.image_taps(self.flat.examples[x].shape, *self.flat.example_of(settings)):
+            op, tail = copy.deepcopy(op), self.tail(call, 1)
+            self.put(pooling.Resize(tail.stages, op.forward, op.image_taps), [call], tail, x, settings)
+
+    def _norm(self, call: Call, x: Var) -> None:
+        norm, example = callee(call), self.flat.examples[x]
+        make: Callable[[Sequence[Stage]], NativeKernel]
+        if call.reads != [x]:
+            return
+        match norm:
+            case nn.LayerNorm(normalized_shape=[_]):
+                axis, make = -1, partial(norms.RowNorm, norm="standardize", eps=norm.eps)
+            case nn.RMSNorm(normalized_shape=[_], eps=float(eps)):
+                axis, make = -1, partial(norms.RowNorm, norm="root_mean_square", eps=eps)
+            case nn.GroupNorm() | nn.InstanceNorm2d(track_running_stats=False) if example.ndim == 4:
+                axis, make = 1, partial(norms.GroupNorm, groups=getattr(norm, "num_groups", None), eps=norm.eps)
+            case MVN(attrs=MVN.Attributes(normalize_variance=True, eps_mode="inside_sqrt", eps=eps)) if call.args[1:]:
+                if len(axes := _axes(call.args[1], example.ndim)) == 1:
+                    axis, make = axes[0], partial(norms.RowNorm, norm="standardize", axis=axes[0], eps=eps)
+                elif axes == [2, 3] and example.ndim == 4:
+                    axis, make = 1, partial(norms.GroupNorm, groups=None, eps=eps)
+                else:
+                    return
+            case None if call.target is Tensor.softmax and self._comes_from_kernel(x):
+                axis, make = call.args[1], partial(norms.RowNorm, norm="softmax", axis=call.args[1])
+                if example.size(axis) < _NARROWEST_SOFTMAX:
+                    return
+            case _:
+                return
+        shape, tail = [-1, *[1] * (example.ndim - 1 - axis % example.ndim)], self.tail(call, axis)
+        affine = {"mul": getattr(norm, "weight", None), "add": getattr(norm, "bias", None)}
+        stages = [Stage(op, t.detach().float().view(shape).clone()) for op, t in affine.items() if t is not None]
+        self.put(make([*stages, *tail.stages]), [call], tail, x)
+
+    def _pointwise(self, call: Call, _: Var) -> None:
+        """Elementwise calls after any other layer, where they spare passes or let two runs of kernels meet."""
+        example = self.flat.examples[call.outputs[0]]
+        inputs = (x for x in call.args if isinstance(x, Var) and self._holds_floats(x))
+        x = next((x for x in inputs if self.flat.examples[x].shape == getattr(example, "shape", None)), None)
+        if x is None:
+            return
+        axes = (1, -1) if example.ndim > 2 else (-1,)
+        tails = {axis: TailFinder(self.flat, example, axis, self.dtype).starting_with(call, x) for axis in axes}
+        axis, tail = max(tails.items(), key=lambda found: (len(found[1].calls), -len(found[1].others)))
+        if not tail.calls:
+            return
+        feeds = any(isinstance(reader.target, NativeKernel) for reader in self.flat.readers[tail.calls[-1].outputs[0]])
+        if feeds or self._comes_from_kernel(x) or any(stage.op == "round" for stage in tail.stages):
+            self.put(Pointwise(tail.stages, axis), [], tail, x)
+
+    def _comes_from_kernel(self, x: Var) -> bool:
+        while (maker := self.flat.producer(x)) and (parts_of(maker) or rearranges(maker)):
+            x = (parts_of(maker) or maker.args)[0]
+        return maker is not None and isinstance(maker.target, NativeKernel)
+
+    def _recurrent(self, call: Call, _: Var) -> None:
+        if self.flat.dtype == torch.float32:
+            choose_recurrent(self.flat, call, self.library)
+
+    def _detections(self, call: Call, _: Var) -> None:
+        if type(op := callee(call)) is DetectionOutput and len(call.args) == 3 and Detections.takes(op.attrs):
+            self.flat.replace([call], replace(call, target=Detections(self.library, op.attrs, copy.deepcopy(op))))
+
+
+def _axes(given: Any, rank: int) -> list[int]:
+    return sorted({axis % rank for axis in leaves(given)})
