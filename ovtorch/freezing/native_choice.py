@@ -55,7 +55,8 @@ class NativeChooser(Chooser):
         if not isinstance(layer, nn.ConvTranspose2d) or (layer.groups, *layer.dilation) != (1, 1, 1):
             return
         if self.flat.examples[x].ndim == 4 and len(call.args) == 1:
-            tail, geometry = self.tail(call, 1, takes_others=False), (layer.stride, layer.padding, layer.output_padding)
+            geometry: Any = layer.stride, layer.padding, layer.output_padding
+            tail = self.tail(call, 1, takes_others=False)
             kernel = convolution.TransposedConvolution(
                 self.library, tail.stages, floats_of(layer), layer.bias, *geometry
             )

@@ -19,7 +19,8 @@ from ovtorch.program.nodes import Call, Var
 
 
 def choose_recurrent(flat: Flat, call: Call, library: ctypes.CDLL) -> None:
-    op, kernel = callee(call), None
+    op = callee(call)
+    kernel: Kernel | None = None
     if isinstance(op, TensorIterator):
         kernel = _Iterated.of(library, call, flat)
     elif directions := _directions(library, call):

@@ -178,7 +178,7 @@ class Segment:
         return self  # it holds no state of the model's
 
     def _in_torch(self, args: Sequence[Any]) -> list[Any]:
-        known, made = dict(zip(self.arguments, args, strict=True)), {}
+        known, made = dict(zip(self.arguments, args, strict=True)), Values()
         for each in stepping(self.calls, known):
             try:
                 execute(each, known)

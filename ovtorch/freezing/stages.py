@@ -94,7 +94,7 @@ class TailFinder:
         stages, others = list(tail.stages), list(tail.others)
         for op, operand in steps:
             if operand is None or operand is saved:
-                stages.append(Stage(op, operand and SAVED))
+                stages.append(Stage(op, None if operand is None else SAVED))
             elif isinstance(operand, int | float) or (isinstance(operand, Tensor) and self._is_per_channel(operand)):
                 stages.append(Stage(op, torch.as_tensor(operand, dtype=self.dtype).detach().clone()))
             elif call.target in _ARITHMETIC and operand is not value and self._may_read(operand):

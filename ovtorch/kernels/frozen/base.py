@@ -34,7 +34,12 @@ STAGES: dict[str, Callable[[Tensor, Any], Tensor]] = {
     "save": lambda x, _: x,
     "from_integers": lambda x, _: x.view(torch.int32).float(),
 }
-_OUT_OF_PLACE = {"add": torch.add, "sub": torch.sub, "mul": torch.mul, "div": torch.div}
+_OUT_OF_PLACE: dict[str, Callable[..., Tensor]] = STAGES | {
+    "add": torch.add,
+    "sub": torch.sub,
+    "mul": torch.mul,
+    "div": torch.div,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +80,7 @@ def run_stages(stages: Sequence[Stage], x: Tensor, others: Sequence[Tensor] = ()
         if stage.op == "save":
             operands[SAVED] = x.clone()
         may_grow = operand is not None and (operand.ndim > x.ndim or operand.numel() > 1) and operand.shape != x.shape
-        x = ((may_grow and _OUT_OF_PLACE.get(stage.op)) or STAGES[stage.op])(x, operand)
+        x = (_OUT_OF_PLACE if may_grow else STAGES)[stage.op](x, operand)
     return x
 
 

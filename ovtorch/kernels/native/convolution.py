@@ -4,6 +4,7 @@ import ctypes
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -279,7 +280,7 @@ class TransposedConvolution(NativeKernel):
         grid = planner.grid_of(y)
         if grid and not grid.is_uniform:
             grid = Grid(grid.step * self.phases, grid.low * self.phases)
-        phases = self.convolution.plan(planner, lambda *form: planner.new(*form, grid), x.movedim(-1, 1))
+        phases = self.convolution.plan(planner, partial(planner.new, grid=grid), x.movedim(-1, 1))
         phases = phases.movedim(1, -1).unflatten(-1, (*self.stride, -1))
         (down, across), (top, left) = self.stride, self.padding
         for i in range(min(down, y.size(1))):

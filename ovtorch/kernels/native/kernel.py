@@ -39,7 +39,7 @@ class NativeKernel(Kernel):
         return results[0] if results else self(*args)
 
     def plan(self, planner: Planner, allocate: Allocate, *args: Any) -> Tensor:
-        (x, *settings), others = args[: self.arity], args[self.arity :]
+        (x, *settings), others = args[: self.arity], list(args[self.arity :])
         if not -x.ndim <= self.axis < x.ndim or any(other.ndim > x.ndim for other in others):
             raise Unplannable
         if self.axis % x.ndim != 1 or x.ndim != 4:

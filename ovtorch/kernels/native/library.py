@@ -42,7 +42,7 @@ Epilogue = _struct(
 Tiling = _struct("Tiling", "rows groups channels vectors most_rows unit by_panel")
 Window = _struct("Window", "x h w border width padding", x=Operand, h=c_int64 * 6, w=c_int64 * 6)
 Sampling = _struct("Sampling", "input output taps indices weights")
-Dimension = c_int64 * 3
+Dimension: Any = c_int64 * 3
 
 _PARTS = {"x": Operand, "window": Window, "tiling": Tiling, "epilogue": Epilogue, "eps": c_double}
 Pointwise = _struct("Pointwise", "x tiling epilogue", **_PARTS)

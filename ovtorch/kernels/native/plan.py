@@ -220,7 +220,7 @@ class Planned:
     def __call__(self, *args: Any) -> list[Any] | None:
         """None if torch has to compute this call."""
         plan = self.plan(args)
-        return plan and plan.run([x for x in args if isinstance(x, Tensor)], self.workspace)
+        return plan.run([x for x in args if isinstance(x, Tensor)], self.workspace) if plan else None
 
     def plan(self, args: Sequence[Any]) -> Plan | None:
         key = tuple([(x.shape, x.stride(), x.dtype, x.is_cpu) if isinstance(x, Tensor) else repr(x) for x in args])

@@ -129,7 +129,7 @@ class Resize(NativeKernel):
             c.Sampling(size, *indices.shape, planner.hold(indices.contiguous()), planner.hold(weights.contiguous()))
             for size, (indices, weights) in zip(x.shape[1:3], taps, strict=True)
         )
-        ending = layout.epilogue(planner, x, y, [*layout.decoding(planner, x), *stages], others)
+        ending = layout.epilogue(planner, x, y, [*layout.decoding(planner, x), *stages], others, spreads_nan=True)
         tiling = layout.tiling(planner, y.numel() // y.size(-1), y.size(-1))
         parameters = c.Resize(layout.rows(planner, x), tiling, ending, h, w)
         planner.add("resize", parameters, layout.work_of(planner, y, 4 * h.taps * w.taps + 8))
