@@ -1,6 +1,6 @@
-"""`finetune` from Python: what restored BatchNorm is worth, and a text encoder with a new head.
+"""`finetune` from Python: what restored BatchNorm is worth, a text encoder with a new head, and a decoder.
 
-Usage: python -m benchmarks.finetune {resnet,transformer}
+Usage: python -m benchmarks.finetune {resnet,transformer,decoder}
 """
 
 import ast
@@ -106,8 +106,24 @@ def transformer(scratch: Path) -> None:
         print(f"MiniLM, {len(train[1])} examples, {title}: {before:.3f} -> {after:.3f} ({result.choices['schedule']})")
 
 
+def decoder(scratch: Path) -> None:
+    """distilgpt2 learns to go on with docstrings."""
+    from transformers import AutoTokenizer
+
+    texts = [text for name in ("asyncio", "email", "importlib", "unittest") for text in docstrings(name)]
+    tokens = torch.tensor(
+        AutoTokenizer.from_pretrained(pretrained.MODELS["distilgpt2"].repository).encode("\n".join(texts))
+    )
+    rows = tokens.unfold(0, 65, 64)[:200]
+    train, test = (((part[:, :-1], torch.ones_like(part[:, 1:])), part[:, 1:]) for part in (rows[::2], rows[1::4]))
+    result = ovtorch.finetune(
+        ovtorch.load(pretrained.ir_path("distilgpt2")), train, test, epochs=2, batch_size=4, progress=False
+    )
+    print(f"distilgpt2, loss {result.baseline['val_loss']:.3f} -> {result.history[-1]['val_loss']:.3f}", result.choices)
+
+
 if __name__ == "__main__":
-    _benchmarks = {benchmark.__name__: benchmark for benchmark in (resnet, transformer)}
+    _benchmarks = {benchmark.__name__: benchmark for benchmark in (resnet, transformer, decoder)}
     if not sys.argv[1:] or sys.argv[1] not in _benchmarks:
         sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as _scratch:

@@ -1,52 +1,43 @@
-"""Times ovtorch against the OpenVINO runtime and the original models: `python -m benchmarks.speed`.
+"""Times inference against the OpenVINO runtime: `python -m benchmarks.speed`.
 
-The contenders take turns, after a check that their outputs agree. OVTORCH_TEST_DATA adds the published IRs.
+The contenders take turns, after a check that their outputs agree. OVTORCH_TEST_DATA adds every published IR in it.
 """
 
 import argparse
 import json
-import time
-from collections.abc import Callable
+import os
+import warnings
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import accumulate
 from pathlib import Path
-from statistics import geometric_mean, median
+from statistics import geometric_mean
 from typing import Any
+from unittest.mock import patch
 
 import openvino as ov
 import torch
 import torch._inductor.config
-from torch import nn
 
 import ovtorch
-from benchmarks.speed_cases import MAIN, TOKENS, Case, Inputs, cases
-from tests import oracle, pretrained
+from benchmarks.speed_cases import Case, Inputs, cases
+from benchmarks.timing import print_table, race, timed
+from ovtorch.nn.introspection import blueprint_of
+from tests import oracle
 
 Row = dict[str, Any]
-Timed = Callable[[], float]
 
-OURS, ORIGINALS = ("optimized", "eager"), ("original", "compiled")
-PAUSE = 0.03  # seconds for the last contender's threads to stop spinning
-TURN = 0.15  # seconds for which a contender is timed in each round
-
-
-def timed(call: Callable[[], Any]) -> tuple[Any, float]:
-    start = time.perf_counter()
-    return call(), time.perf_counter() - start
-
-
-def race(contenders: dict[str, Timed], rounds: int) -> dict[str, float]:
-    """Milliseconds: the median over rounds of the median within a turn."""
-    turns: dict[str, list[float]] = {name: [] for name in contenders}
-    for _ in range(rounds):
-        for name, contender in contenders.items():
-            time.sleep(PAUSE)
-            end, times = time.perf_counter() + TURN, [contender()]
-            while time.perf_counter() < end:
-                times.append(contender())
-            turns[name].append(median(times))
-    return {name: 1e3 * median(times) for name, times in turns.items()}
+COLUMNS = {
+    "optimized": "`optimize`",
+    "eager": "the module from `load`",
+    "defaults": "the runtime with its defaults, which are bf16 where the CPU has it",
+    "bf16": "`optimize` of the model in bf16",
+    "portable": "`optimize` without a C++ compiler: oneDNN with its fusions",
+    "inductor": "torch.compile of the module, with freezing",
+    "original": "the PyTorch model that was converted",
+}
+USUAL = ("optimized", "eager", "defaults", "bf16")
+IN_BF16 = ("defaults", "bf16")
 
 
 class Runtime:
@@ -68,123 +59,86 @@ def run_calls(model: Any, calls: list[Inputs]) -> tuple[Any, float]:
     return oracle.as_list(results[-1][0])[0], sum(seconds) / len(seconds)
 
 
-def infer(case: Case, rounds: int, compiles: bool) -> Row:
-    path, calls = case.path(), case.inputs()
-    eager, load_seconds = timed(lambda: ovtorch.load(path))
-    optimized, optimize_seconds = timed(lambda: ovtorch.optimize(eager, calls[0]))
-    runtime, compile_seconds = timed(
-        lambda: Runtime(path, {} if case.is_quantized else {"INFERENCE_PRECISION_HINT": "f32"})
+def contender(name: str, case: Case, example: Inputs) -> Any:
+    path = case.path()
+    if name == "defaults":
+        return Runtime(path, {})
+    if name == "original":
+        return case.original and case.original()
+    model = ovtorch.load(path, dtype=torch.bfloat16 if name == "bf16" else None)
+    if name == "inductor":
+        torch.compiler.reset()
+        return torch.compile(model)
+    with patch.dict(os.environ, {"CXX": "false"} if name == "portable" else {}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "ovtorch could not build")
+        return model if name == "eager" else ovtorch.optimize(model, example)
+
+
+def require_agreement(case: Case, models: dict[str, Any], calls: list[Inputs]) -> None:
+    """Quantizers amplify rounding, so there the measure is how far the runtime is from its own exact mode."""
+    view = blueprint_of(ovtorch.load(case.path())).view
+    if any(view.op_class(node).selects_boxes or node.type == "TopK" for node in view.order) and case.group == "int8":
+        return  # a changed level reorders the boxes
+    expected = run_calls(Runtime(case.path(), oracle.EXACT), calls)[0].copy()
+    exact = {name: model for name, model in models.items() if name not in IN_BF16}
+    errors = {name: float(oracle.relative_l2(run_calls(model, calls)[0], expected)) for name, model in exact.items()}
+    if max(errors.values()) > max(1e-3, 2 * errors["runtime"]):
+        raise SystemExit(f"The outputs of {case.name} disagree: {errors}")
+
+
+@torch.no_grad()
+def measure(case: Case, columns: Sequence[str], rounds: int) -> Row:
+    calls = case.inputs()
+    if len(calls) > 1:  # the eager decoder takes too long
+        columns = [name for name in columns if name not in ("eager", "inductor")]
+    built = {name: timed(partial(contender, name, case, calls[0])) for name in columns}
+    models = {"runtime": Runtime(case.path(), {"INFERENCE_PRECISION_HINT": "f32"})}
+    models |= {name: model for name, (model, _) in built.items() if model is not None}
+    first = {name: timed(partial(run_calls, model, calls))[1] for name, model in models.items()}
+    for model in models.values():
+        getattr(model, "reset_state", int)()
+    require_agreement(case, models, calls)
+    ms, ratios = race(
+        {name: lambda m=model: run_calls(m, calls)[1] for name, model in models.items()}, "runtime", rounds
     )
-    models = {"runtime": runtime, "optimized": optimized, "eager": eager}
-    if case.original:
-        models["original"] = case.original()
-    if compiles and case.name in MAIN:
-        models["compiled"] = torch.compile(models["original"])
-    with torch.no_grad():
-        expected = run_calls(Runtime(path, oracle.EXACT), calls)[0].copy()
-        errors = {
-            name: float(oracle.relative_l2(run_calls(model, calls)[0], expected)) for name, model in models.items()
-        }
-        # Quantizers amplify rounding, so there the measure is how far the runtime's defaults are from its exact mode.
-        if max(errors.values()) > max(1e-3, 2 * errors["runtime"]):
-            raise SystemExit(f"The outputs of {case.name} disagree: {errors}")
-        if len(calls) > 1:
-            del models["eager"]  # it unpacks every weight for every token
-        times = race({name: lambda m=model: run_calls(m, calls)[1] for name, model in models.items()}, rounds)
-    seconds = {"load": load_seconds, "optimize": optimize_seconds, "runtime": compile_seconds}
-    return {"name": case.name, "group": case.group, "ms": times, "seconds": seconds, "errors": errors}
+    setup = {name: seconds + first[name] for name, (_, seconds) in built.items() if name in first}
+    return {"name": case.name, "group": case.group, "ms": ms, "ratios": ratios, "setup": setup}
 
 
-def train(case: Case, rounds: int) -> Row:
-    """Forward, backward and SGD. The original is in eval mode, so that both compute the same function."""
-    inputs = pretrained.inputs(case.name, MAIN[case.name], TOKENS)
-    models = {"eager": ovtorch.load(case.path()).train(), "original": pretrained.original(case.name)}
-
-    def step(model: nn.Module) -> None:
-        oracle.as_list(model(*inputs))[0].square().mean().backward()
-        torch.optim.SGD(model.parameters(), lr=1e-9).step()
-        model.zero_grad()
-
-    memory = {name: peak_megabytes(model, partial(step, model)) for name, model in models.items()}
-    times = race({name: lambda m=model: timed(partial(step, m))[1] for name, model in models.items()}, rounds)
-    return {"name": case.name, "ms": times, "megabytes": memory}
-
-
-def peak_megabytes(model: nn.Module, step: Callable[[], None]) -> float:
-    """The model's tensors, and the most that torch's allocator holds beside them."""
-    with torch.profiler.profile(profile_memory=True) as profile:
-        step()
-    events = [event for event in profile.profiler.kineto_results.events() if event.name() == "[memory]"]
-    peak = max(accumulate(event.nbytes() for event in sorted(events, key=lambda event: event.start_ns())))
-    return (peak + sum(tensor.nbytes for tensor in (*model.parameters(), *model.buffers()))) / 1e6
-
-
-def ratio(row: Row, name: str, base: str, measure: str = "ms") -> float:
-    return row[measure][name] / row[measure][base]
-
-
-def print_table(header: list[str], rows: list[list[Any]]) -> None:
-    cells = [[f"{cell:.2f}" if isinstance(cell, float) else cell for cell in row] for row in rows]
-    print(*(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *cells)), "", sep="\n")
-
-
-def report(inference: list[Row], training: list[Row]) -> None:
-    names = (*OURS, *ORIGINALS)
+def report(rows: list[Row], columns: Sequence[str]) -> None:
+    slow = [name for name in ("optimized", "inductor") if name in columns]
     print_table(
-        ["model", "runtime, ms", *names, "load, s", "optimize, s", "runtime's compile, s"],
+        ["model", "runtime, ms", *columns, *(f"{name}: load and first call, s" for name in slow)],
         [
             [
                 row["name"],
-                row["ms"]["runtime"],
-                *(ratio(row, n, "runtime") if n in row["ms"] else "" for n in names),
-                *row["seconds"].values(),
+                row["ms"],
+                *(row["ratios"].get(n, "") for n in columns),
+                *(row["setup"].get(n, "") for n in slow),
             ]
-            for row in inference
+            for row in rows
         ],
     )
-    print_table(
-        ["training step", "original, ms", "ovtorch", "original, MB", "ovtorch"],
-        [
-            [
-                row["name"],
-                *(
-                    cell
-                    for m in ("ms", "megabytes")
-                    for cell in (row[m]["original"], ratio(row, "eager", "original", m))
-                ),
-            ]
-            for row in training
-        ],
-    )
-    main, small, packed = (
-        [row for row in inference if row["group"] == group] for group in ("main", "small", "quantized")
-    )
-    targets = [
-        ("optimized / runtime", [ratio(row, "optimized", "runtime") for row in main], 1.1),
-        ("eager / original", [ratio(row, "eager", "original") for row in main], 0.8),
-        ("training step / original", [ratio(row, "eager", "original") for row in training], 0.8),
-        ("training memory / original", [ratio(row, "eager", "original", "megabytes") for row in training], 1.0),
-        ("small CNNs, optimized / runtime", [ratio(row, "optimized", "runtime") for row in small], 1.5),
-        *((f"{row['name']}, optimized / runtime", [ratio(row, "optimized", "runtime")], 2.0) for row in packed),
-    ]
-    print_table(["geometric mean", "measured", "goal"], [[n, geometric_mean(r), goal] for n, r, goal in targets if r])
+    means = []
+    for group in dict.fromkeys(row["group"] for row in rows):
+        ratios = [row["ratios"] for row in rows if row["group"] == group]
+        cells = (geometric_mean(r[name] for r in ratios) if all(name in r for r in ratios) else "" for name in columns)
+        means.append([f"{group} ({len(ratios)})", *cells])
+    print_table(["geometric mean", *columns], means)
 
 
-def draw(inference: list[Row], path: Path) -> None:
+def draw(rows: list[Row], path: Path) -> None:
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(8, 1 + 0.5 * len(inference)), layout="constrained")
+    rows = [row for row in rows if row["group"] != "trivial"]
+    figure = Figure(figsize=(8, 1 + 0.25 * len(rows)), layout="constrained")
     axes = figure.subplots()
-    for index, name in enumerate((*OURS, *ORIGINALS)):
-        bars = {
-            at + 0.2 * index - 0.3: ratio(row, name, "runtime") for at, row in enumerate(inference) if name in row["ms"]
-        }
-        if bars:
-            label = f"ovtorch, {name}" if name in OURS else name
-            axes.bar_label(axes.barh(list(bars), list(bars.values()), 0.2, label=label), fmt=" %.2f", fontsize=7)
+    for name, marker in (("optimized", "o"), ("eager", "x")):
+        axes.scatter([row["ratios"].get(name, torch.nan) for row in rows], range(len(rows)), marker=marker, label=name)
     axes.axvline(1, color="black", linewidth=0.8)
-    axes.set_yticks(range(len(inference)), [row["name"] for row in inference], fontsize=8)
-    axes.set_xlabel("time of a call, relative to the OpenVINO runtime")
+    axes.set_yticks(range(len(rows)), [row["name"] for row in rows], fontsize=8)
+    axes.set(xscale="log", xlabel="time of a call, relative to the OpenVINO runtime in f32")
+    axes.xaxis.set_major_formatter("{x:g}")
     axes.invert_yaxis()
     axes.legend()
     figure.savefig(path, dpi=100)
@@ -195,9 +149,11 @@ def main() -> None:
     parser.add_argument(
         "--models", nargs="+", default=[""], metavar="TEXT", help="only those whose name has such a text"
     )
+    parser.add_argument(
+        "--columns", nargs="+", default=USUAL, choices=COLUMNS, help="; ".join(map(": ".join, COLUMNS.items()))
+    )
     parser.add_argument("--rounds", type=int, default=7, help="turns for each contender")
-    parser.add_argument("--compile", action="store_true", help="also time torch.compile of the three main originals")
-    parser.add_argument("--chart", type=Path, help="draw the inference times into this image")
+    parser.add_argument("--chart", type=Path, help="draw the times into this image")
     parser.add_argument("--json", type=Path, help="write all measurements to this file")
     options = parser.parse_args()
     chosen = [case for case in cases() if any(text in case.name for text in options.models)]
@@ -205,16 +161,15 @@ def main() -> None:
         parser.error(f"choose at least one round, and models among: {', '.join(case.name for case in cases())}")
     print(f"torch {torch.__version__}, OpenVINO {ov.get_version()}, {torch.get_num_threads()} threads\n")
     torch._inductor.config.freezing = True  # as an option of torch.compile, it would come too late for the tracer
-    inference, training = [], []
+    rows: list[Row] = []
     with suppress(KeyboardInterrupt):  # report what there is
         for case in chosen:
-            inference.append(infer(case, options.rounds, options.compile))
-            training += [train(case, options.rounds)] if case.name in MAIN else []
+            rows.append(measure(case, options.columns, options.rounds))
             if options.json:
-                options.json.write_text(json.dumps({"inference": inference, "training": training}, indent=1))
-    report(inference, training)
+                options.json.write_text(json.dumps(rows, indent=1))
+    report(rows, options.columns)
     if options.chart:
-        draw(inference, options.chart)
+        draw(rows, options.chart)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 import ovtorch
+from ovtorch.data.synthetic import example_inputs
 from tests import pretrained, quantized, stateful, zoo
 from tests.conversion import cached_ir, convert, positional
 
@@ -20,13 +21,6 @@ Inputs = tuple[Tensor, ...]
 TOKENS = 64
 PROMPT, GENERATED = 32, 32
 MAIN = {"resnet50": 4, "minilm": 16, "distilgpt2": 2}  # with the batch size of a training step
-SMALL = (
-    "landmarks-regression-retail-0009-fp32-v10",
-    "face-reidentification-retail-0095-fp16-v11",
-    "face-detection-retail-0004-fp16-v10",
-    "face-detection-adas-0001-fp16-v11",
-)
-LARGE = ("road-segmentation-adas-0001-fp32-v11", "fast-neural-style-candy9-onnx-fp16-v10")
 
 
 @dataclass(frozen=True)
@@ -37,30 +31,43 @@ class Case:
     inputs: Callable[[], list[Inputs]]  # of successive calls; the first of several is a prompt, which is not timed
     original: Callable[[], nn.Module] | None = None
 
-    @property
-    def is_quantized(self) -> bool:
-        return self.group == "quantized"
-
 
 def cases() -> Iterator[Case]:
     for name in MAIN:
         yield Case(name, "main", partial(pretrained.ir_path, name), _one(name), partial(pretrained.original, name))
-    yield Case("dinov2-small", "other", _dinov2_path, _one("resnet50"), _dinov2)
     if folder := os.environ.get("OVTORCH_TEST_DATA"):
-        for name in (*SMALL, *LARGE):
-            path = Path(folder, "real-irs", "runnable", f"{name}.xml")
-            yield Case(name, "small" if name in SMALL else "other", path.absolute, partial(_pixels, path))
-    yield Case("resnet50-int8", "quantized", _int8_path, _one("resnet50"))
-    yield Case("smollm2-int4-decoding", "quantized", _int4_path, lambda: stateful.steps(1, (PROMPT, *[1] * GENERATED)))
+        paths = sorted([*Path(folder).glob("real-irs/runnable/*.xml"), *Path(folder).glob("detection/*/*.xml")])
+        for path in sorted(paths, key=_group):
+            name = path.stem if path.parent.name == "runnable" else path.parent.name
+            yield Case(name, _group(path), path.absolute, partial(_examples, path))
+    yield Case("dinov2-small", "other", _dinov2_path, _one("resnet50"), _dinov2)
+    yield Case("bilstm", "other", _bilstm_path, lambda: [(quantized.seeded(1, 40, 512),)])
+    yield Case("resnet50-int8", "other", _int8_path, _one("resnet50"))
+    yield Case("smollm2-int4-decoding", "other", _int4_path, lambda: stateful.steps(1, (PROMPT, *[1] * GENERATED)))
+
+
+def _group(path: Path) -> str:
+    """A trivial file computes next to nothing, so it only times the call."""
+    text = path.read_text()
+    return "int8" if '"FakeQuantize"' in text else "float" if "Convolution" in text or "MatMul" in text else "trivial"
 
 
 def _one(name: str) -> Callable[[], list[Inputs]]:
     return lambda: [pretrained.inputs(name, 1, TOKENS)]
 
 
-def _pixels(path: Path) -> list[Inputs]:
-    generator = torch.Generator().manual_seed(0)
-    return [tuple(torch.rand(spec.shape, generator=generator) * 255 for spec in ovtorch.load(path).inputs)]
+def _examples(path: Path) -> list[Inputs]:
+    return [tuple(example_inputs(ovtorch.load(path)))]
+
+
+def _bilstm_path() -> Path:
+    """The two recurrent layers of a text recogniser."""
+
+    def make() -> Any:
+        model = nn.LSTM(512, 256, 2, batch_first=True, bidirectional=True).eval()
+        return ov.convert_model(model, example_input=torch.zeros(1, 40, 512), input=[1, 40, 512])
+
+    return cached_ir("bilstm", "2 x 256", make)
 
 
 def _dinov2() -> nn.Module:

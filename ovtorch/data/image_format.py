@@ -163,10 +163,16 @@ class ImageFormat:
 
     def tensor(self, pixels: np.ndarray) -> Tensor:
         """Pixels as `load_image` gives them, as one float32 input without the batch axis."""
+        return self.placed(self.resized(pixels), self.placement(*pixels.shape[:2]))
+
+    def resized(self, pixels: np.ndarray) -> np.ndarray:
+        """The first half of that: the part of the input that the image covers, still as pixels."""
         if pixels.shape[-1] == 3 and (self.channels == 1 or self.color == "gray"):
             pixels = _grey(pixels)
-        placement = self.placement(*pixels.shape[:2])
-        piece = resample(pixels, placement, self.resizer, self.interpolation)
+        return resample(pixels, self.placement(*pixels.shape[:2]), self.resizer, self.interpolation)
+
+    def placed(self, piece: np.ndarray, placement: Placement) -> Tensor:
+        """The second half."""
         left, top, right, bottom = placement.target
         planes = np.full((self.channels, *placement.input_size), self.pad_value, np.float32)
         planes[:, top:bottom, left:right] = piece.transpose(2, 0, 1)[:: -1 if self.color == "BGR" else 1]

@@ -172,8 +172,7 @@ class NativeChooser(Chooser):
         return maker is not None and isinstance(maker.target, NativeKernel)
 
     def _recurrent(self, call: Call, _: Var) -> None:
-        if self.flat.dtype == torch.float32:
-            choose_recurrent(self.flat, call, self.library)
+        choose_recurrent(self.flat, call, self.library)
 
     def _detections(self, call: Call, _: Var) -> None:
         if type(op := callee(call)) is DetectionOutput and len(call.args) == 3 and Detections.takes(op.attrs):

@@ -50,7 +50,15 @@ def optimize(model: nn.Module, example_inputs: Sequence[Any] | Mapping[str, Any]
     Raises:
         IRError: the model or the inputs are not of that kind.
     """
-    eager = unwrap(model)
+    frozen, complaints = freeze(model, example_inputs)
+    for complaint in complaints:
+        warnings.warn(complaint, stacklevel=2)
+    return frozen
+
+
+def freeze(model: nn.Module, example_inputs: Any) -> tuple[IRModule, list[str]]:
+    """The same, with what its checks have found."""
+    eager, complaints = unwrap(model), list[str]()
     require_editable(eager)
     device = anchor_of(eager).device
     if device.type == "meta":
@@ -62,24 +70,26 @@ def optimize(model: nn.Module, example_inputs: Sequence[Any] | Mapping[str, Any]
         flat = Flat(eager, values)
         fuse(flat)
         simplify_decoding(flat)
-        calls = _for_cpu(flat, values) if device.type == "cpu" else tuple(_checked(flat, values))
+        calls = (
+            _for_cpu(flat, values, complaints) if device.type == "cpu" else tuple(_checked(flat, values, complaints))
+        )
         eager.reset_state()
         frozen = FrozenModule(eager, Program(tuple(flat.arguments), calls, tuple(flat.results), True), values)
-        _compare(eager, expected, as_list(frozen(*values)))
+        complaints += _differences(eager, expected, as_list(frozen(*values)))
         frozen.reset_state()
-    return frozen
+    return frozen, complaints
 
 
-def _for_cpu(flat: Flat, values: Sequence[Any]) -> tuple[Call, ...]:
+def _for_cpu(flat: Flat, values: Sequence[Any], complaints: list[str]) -> tuple[Call, ...]:
     simplify_padding(flat)
     grids = find_grids(flat)
     # oneDNN multiplies bf16 on Intel's matrix units, which the native kernels don't use.
     is_native = flat.dtype == torch.float32 or (flat.dtype == torch.bfloat16 and not has_matrix_units())
     if is_native and (library := native_library()):
         NativeChooser(flat, grids, library).run()
-        return tuple(in_segments(flat, list(_checked(flat, values, library)), grids, library))
+        return tuple(in_segments(flat, list(_checked(flat, values, complaints, library)), grids, library))
     PortableChooser(flat, grids, flat.dtype).run()
-    return tuple(_checked(flat, values))
+    return tuple(_checked(flat, values, complaints))
 
 
 def _admitted(model: IRModule, example_inputs: Any) -> list[Any]:
@@ -89,7 +99,9 @@ def _admitted(model: IRModule, example_inputs: Any) -> list[Any]:
     return admit(model, [example_inputs] if is_one else list(example_inputs))
 
 
-def _checked(flat: Flat, values: Sequence[Any], library: ctypes.CDLL | None = None) -> Iterator[Call]:
+def _checked(
+    flat: Flat, values: Sequence[Any], complaints: list[str], library: ctypes.CDLL | None = None
+) -> Iterator[Call]:
     """The calls, but those that a kernel replaced wherever it fails or disagrees with them on the example."""
     known = dict(zip(flat.arguments, values, strict=True))
     plan = [(call, flat.replaced.get(call, [call])) for call in flat]
@@ -103,7 +115,7 @@ def _checked(flat: Flat, values: Sequence[Any], library: ctypes.CDLL | None = No
         if call not in flat.replaced or _agrees(tried, originals, trial, known):
             yield call
         else:
-            warnings.warn(f"The kernel for {call.nodes[0].label} failed its check, and is not used.", stacklevel=3)
+            complaints.append(f"The kernel for {call.nodes[0].label} failed its check, and is not used.")
             yield from originals
 
 
@@ -117,7 +129,7 @@ def _agrees(call: Call, originals: list[Call], trial: dict[Any, Any], known: dic
     return all(_is_close(trial[var], known[var], tolerance) for var in call.outputs)
 
 
-def _compare(model: IRModule, expected: list[Any], actual: list[Any]) -> None:
+def _differences(model: IRModule, expected: list[Any], actual: list[Any]) -> Iterator[str]:
     """A warning is enough, since every kernel has passed: the model amplifies rounding, or a hook changes it."""
     view = blueprint_of(model).view
     ops = {view.op_class(node) for node in view.graph.walk()}
@@ -125,7 +137,7 @@ def _compare(model: IRModule, expected: list[Any], actual: list[Any]) -> None:
         return  # any rounding error may give quite another output
     for spec, wanted, found in zip(model.outputs, expected, actual, strict=True):
         if isinstance(wanted, Tensor) and not _is_close(found, wanted, _MODEL_TOLERANCE):
-            warnings.warn(f"The optimized output {spec.name!r} differs from the model's on the example.", stacklevel=3)
+            yield f"The optimized output {spec.name!r} differs from the model's on the example."
 
 
 def _is_close(actual: Tensor, expected: Tensor, tolerance: float) -> bool:

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from ovtorch.freezing.flat import Flat, callee, inlined
@@ -40,12 +39,13 @@ def _directions(library: ctypes.CDLL, call: Call, *, backwards: bool = False) ->
         return None
     is_sequence = op.op_type.endswith("Sequence")
     weights = call.args[1 + _states(op) + is_sequence :]
-    if len(weights) != 3 or not all(isinstance(x, Tensor) and x.dtype == torch.float32 for x in weights):
+    if len(weights) != 3 or not all(isinstance(x, Tensor) for x in weights):
         return None
     cell: Cell = "lstm" if isinstance(op, LSTM) else "rnn"
     if isinstance(op, GRU):
         cell = "gru_linear_before_reset" if op.attrs.linear_before_reset else "gru"
-    each = zip(*(x.detach() for x in weights), strict=True) if is_sequence else [[x.detach() for x in weights]]
+    floats = [x.detach().float() for x in weights]
+    each = zip(*floats, strict=True) if is_sequence else [floats]
     backwards |= is_sequence and op.attrs.direction == "reverse"
     return [Direction(library, cell, *own, backwards=backwards or index == 1) for index, own in enumerate(each)]
 

@@ -50,8 +50,9 @@ def as_int8(layer: nn.Module) -> Weight | None:
     scale = torch.where(scale == 0, 1.0, scale).reshape(-1).expand(len(weight)).contiguous()
     positions = weight.flatten(1) / scale[:, None]
     codes = positions.round().clamp(-128, 127)
+    slack = 0.3 if layer.weight.dtype == torch.bfloat16 else 1e-3  # bf16 rounds a weight by a quarter of a step
     return (
         Weight(codes.to(torch.int8).view(weight.shape), scale.clone())
-        if (positions - codes).abs().max() < 1e-3
+        if (positions - codes).abs().max() < slack
         else None
     )

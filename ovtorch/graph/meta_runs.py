@@ -101,8 +101,14 @@ def _most_elements(view: GraphView, node: Node, samples: Sequence[Tensor]) -> fl
     if node.type in ("MaxPool", "AvgPool"):
         window = (*op.attrs.kernel, *op.attrs.pads_begin, *op.attrs.pads_end, *getattr(op.attrs, "dilations", ()))
         return math.prod(shapes[0]) * math.prod(1 + abs(number) for number in window)
-    if node.type in ("Concat", "Gather"):
-        return (sum if node.type == "Concat" else math.prod)(map(math.prod, shapes))
+    sizes = list(map(math.prod, shapes))
+    if node.type in ("Concat", "MVN", "Softmax"):
+        return sum(sizes)
+    if node.type == "Gather" and shapes[0] and len(samples) == 3 and samples[2].numel() == 1 and not samples[2].is_meta:
+        return max(sizes[0], sizes[0] // shapes[0][~int(samples[2]) % len(shapes[0])] * sizes[1])
+    if node.type == "ScaledDotProductAttention" and len(samples) in (3, 4, 5) and min(map(len, shapes[:3])) >= 3:
+        batch = math.prod(map(max, zip_longest(*(shape[2:] for shape in shapes[:4]), fillvalue=1)))
+        return batch * max(size for shape in shapes[:4] for size in shape[:2] or [1]) ** 2
     return math.inf
 
 

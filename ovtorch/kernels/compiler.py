@@ -2,11 +2,11 @@
 
 import ctypes
 import hashlib
-import logging
 import os
 import shlex
 import subprocess
 import tempfile
+import warnings
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -23,6 +23,7 @@ class Source:
     path: Path
     flags: tuple[str, ...]
     signatures: dict[str, tuple[type, ...]]
+    loss: str  # what users lose without it, as a sentence
 
     def library(self) -> ctypes.CDLL | None:
         """None where there is no C++ compiler with OpenMP. `CXX` names the compiler."""
@@ -35,11 +36,20 @@ def _library(source: Source, compiler: str) -> ctypes.CDLL | None:
         program, *flags = shlex.split(compiler)
         library = ctypes.CDLL(str(_built(source.path, [program, *_FLAGS, *source.flags, *flags])))
     except (OSError, ValueError, subprocess.CalledProcessError) as error:
-        logging.getLogger("ovtorch").info("Using torch's kernels only: %s", getattr(error, "stderr", error))
+        warnings.warn(
+            f"ovtorch could not build its C++ kernels with {compiler!r}: {_cause(error)}. {source.loss} Install a C++ "
+            "compiler that has OpenMP, such as g++, or name one in the variable CXX.",
+            stacklevel=3,
+        )
         return None
     for name, signature in source.signatures.items():
         getattr(library, name).argtypes = signature
     return library
+
+
+def _cause(error: Exception) -> str:
+    lines = getattr(error, "stderr", b"").decode(errors="replace").splitlines()
+    return next((line for line in lines if "error" in line), str(getattr(error, "strerror", None) or "it failed"))
 
 
 def _built(source: Path, command: list[str]) -> Path:

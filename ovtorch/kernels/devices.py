@@ -14,6 +14,11 @@ def dtype_on(device: torch.device, dtype: torch.dtype) -> torch.dtype:
     return torch.float32 if dtype == torch.float64 and device.type in _WITHOUT_FLOAT64 else dtype
 
 
+def multiplies_bf16() -> bool:
+    """Whether this x86 CPU has instructions for it."""
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16")) and torch.backends.mkldnn.is_available()
+
+
 def has_matrix_units() -> bool:
     """Whether the CPU has Intel's AMX."""
     return bool(torch.cpu.get_capabilities().get("amx_bf16"))

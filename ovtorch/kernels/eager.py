@@ -45,9 +45,14 @@ class _OneDnnLinear(torch.autograd.Function):
         (x, weight), (for_x, for_weight, for_bias) = ctx.saved_tensors, ctx.needs_input_grad
         return (
             linear(grad, weight.T, None) if for_x else None,
-            grad.T @ x if for_weight else None,
+            _weight_gradient(grad, x) if for_weight else None,
             grad.sum(0) if for_bias else None,
         )
+
+
+def _weight_gradient(grad: Tensor, x: Tensor) -> Tensor:
+    is_plain = not torch.is_grad_enabled() and is_untraced(grad, x) and torch._C._has_storage(grad)
+    return _multiply(grad.T.contiguous(), x.T, None) if _IS_AMD and is_plain else grad.T @ x
 
 
 def _suits_onednn(x: Tensor, weight: Tensor, bias: Tensor | None) -> bool:

@@ -1,11 +1,17 @@
-"""Giving freed memory back to the system."""
+"""When freed memory goes back to the system. Only glibc can be told."""
 
 import ctypes
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 
-_TRIM = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linux" else None  # only glibc has it
+_LIBC = ctypes.CDLL(None) if sys.platform == "linux" else None
+_GLIBC = _LIBC if hasattr(_LIBC, "malloc_trim") else None
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -3, -4  # of mallopt(3)
+# Setting any of them stops glibc from raising the thresholds by itself. This is where it would have got to.
+_USUAL = {_TRIM_THRESHOLD: 64 << 20, _MMAP_THRESHOLD: 32 << 20, _MMAP_MAX: 65536}
 
 
 def release_freed_memory() -> None:
@@ -13,5 +19,21 @@ def release_freed_memory() -> None:
 
     In a checkpointed decoder, those gaps grow with each layer as if its activations had been kept.
     """
-    if _TRIM and not torch.compiler.is_compiling():
-        _TRIM(0)
+    if _GLIBC and not torch.compiler.is_compiling():
+        _GLIBC.malloc_trim(0)
+
+
+@contextmanager
+def keeping_freed_memory() -> Iterator[None]:
+    """For work that repeats. Each step would otherwise give its pages back, and fault them in again."""
+    if not _GLIBC:
+        yield
+        return
+    _GLIBC.mallopt(_MMAP_MAX, 0)
+    _GLIBC.mallopt(_TRIM_THRESHOLD, -1)
+    try:
+        yield
+    finally:
+        for parameter, value in _USUAL.items():
+            _GLIBC.mallopt(parameter, value)
+        release_freed_memory()

@@ -21,6 +21,7 @@ _SOURCE = Source(
     Path(__file__).with_suffix(".cpp"),
     ("-ffp-contract=off", "-fno-trapping-math"),
     dict.fromkeys(("forward", "backward"), (c_void_p,) * 5),
+    "Training an int8 model takes about twice as long without them.",
 )
 
 

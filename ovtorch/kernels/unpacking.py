@@ -19,6 +19,7 @@ _SOURCE = Source(
     Path(__file__).with_suffix(".cpp"),
     ("-ffp-contract=fast",),
     {"decode": (c_void_p,) * 2, "multiply": (c_void_p, c_int64, c_int64, c_void_p, c_void_p)},
+    "Packed int4 and int8 weights are then unpacked in every call, which takes several times as long.",
 )
 
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from ovtorch.kernels.devices import has_matrix_units
 from ovtorch.kernels.eager import is_untraced
 from ovtorch.ops.base import HostFloat
 from ovtorch.ops.padding import surely
@@ -79,9 +80,20 @@ def masked_attention(
     query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, is_causal: bool = False, scale: float | None = None
 ) -> Tensor:
     """Torch's attention, with the right gradient also for a query that sees no key."""
+    if _is_slow_in_bf16(query):
+        with torch.autocast("cpu", enabled=False):
+            mask = mask.float() if mask is not None and mask.is_floating_point() else mask
+            result = masked_attention(query.float(), key.float(), value.float(), mask, is_causal, scale)
+        return result.to(torch.get_autocast_dtype("cpu"))
     if mask is not None and _misleads_backward(mask, query, key, value):
         return torch.ops.aten._scaled_dot_product_attention_math(query, key, value, mask, scale=scale)[0]
     return F.scaled_dot_product_attention(query, key, value, mask, is_causal=is_causal, scale=scale)
+
+
+def _is_slow_in_bf16(query: Tensor) -> bool:
+    """Without matrix units, the fused kernel's backward pass takes five times as long as in f32."""
+    learns = torch.is_autocast_enabled("cpu") and query.is_cpu and query.requires_grad and query.element_size() <= 4
+    return learns and is_untraced(query) and not has_matrix_units()
 
 
 def _misleads_backward(mask: Tensor, *operands: Tensor) -> bool:

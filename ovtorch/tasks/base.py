@@ -171,6 +171,7 @@ class Task:
     relearns: ClassVar[bool] = False  # the whole network moves far, so even an int8 one gets BatchNorm and new ranges
     smoothing: ClassVar[float] = 0.0
     suits_batchnorm: ClassVar[bool] = True
+    trains_in_bf16: ClassVar[bool] = False  # its scores have been measured to hold
     told_by_tensors: ClassVar[bool] = True  # if not, its targets look like another task's, and it must be named
 
     # Recognising the task. Each gives None if this isn't it.

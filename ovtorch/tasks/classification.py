@@ -77,6 +77,7 @@ class Classification(ClassIndices):
     augmentation = Augmentation(shift=0.08, zoom=0.1, degrees=5)
     least_batch = 12
     smoothing = 0.1
+    trains_in_bf16 = True
 
     @classmethod
     def from_model(cls, head: Head, image: ImageFormat | None, *, asked: bool) -> Self | None:
@@ -125,11 +126,11 @@ class Classification(ClassIndices):
     def score(self, records: Records) -> dict[str, float]:
         predicted, actual = _counted(records)
         hits = (predicted == actual).sum() / max(len(actual), 1)
-        return {"accuracy": float(hits), "f1": float(_f1(predicted, actual, "macro"))}
+        return {"accuracy": float(hits), "f1": float(_f1(predicted, actual).nanmean().nan_to_num())}
 
     def by_class(self, records: Records) -> list[dict[str, Any]]:
         predicted, actual = _counted(records)
-        f1 = _f1(predicted, actual, None).tolist()
+        f1 = _f1(predicted, actual).tolist()
         return [
             {
                 "label": self.label(index),
@@ -236,6 +237,7 @@ class TokenClassification(ClassIndices):
     name = "token-classification"
     wants = "an array with a class for each token"
     metric = "accuracy"
+    trains_in_bf16 = True
 
     @classmethod
     def from_model(cls, head: Head, image: ImageFormat | None, *, asked: bool) -> Self | None:
@@ -327,11 +329,10 @@ def _counted(records: Records) -> tuple[Tensor, Tensor]:
     return records["predicted"][kept], records["actual"][kept]
 
 
-def _f1(predicted: Tensor, actual: Tensor, average: Any) -> Tensor:
-    from torchmetrics.functional.classification import multiclass_f1_score  # importing it takes seconds
-
-    count = max([1, *torch.cat([predicted, actual]).unique().tolist()]) + 1
-    return multiclass_f1_score(predicted, actual, count, average, validate_args=False)
+def _f1(predicted: Tensor, actual: Tensor) -> Tensor:
+    """For each class; NaN if it is neither there nor predicted. Importing torchmetrics would take seconds of a run."""
+    mentions = torch.cat([predicted, actual]).bincount()
+    return 2 * actual[predicted == actual].bincount(minlength=len(mentions)) / mentions
 
 
 def _token_accuracy(records: Records) -> dict[str, float]:

@@ -1,7 +1,7 @@
 """What a training step runs: a network together with its objective."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Self
 
 import torch
@@ -26,7 +26,7 @@ class Learner(nn.Module):
         super().__init__()
         self.network, self.objective, self.device = network, objective, device
         self.augmentation: Augmentation | None = None
-        self.smooths_labels = False
+        self.smooths_labels = self.uses_bf16 = False
         self.ranges = MovingRanges(network.model if any(task.relearns for task in network.tasks) else nn.Module())
         self._norms = [module for module in network.modules() if isinstance(module, nn.modules.batchnorm._BatchNorm)]
         self._few_rows = max(1, sample.rows // 4)
@@ -42,7 +42,8 @@ class Learner(nn.Module):
         is_remainder = self.training and batch.rows <= self._few_rows  # its statistics would be poor
         for norm in self._norms if is_remainder else ():
             norm.eval()
-        forward = self.network(batch)
+        with torch.autocast("cpu", torch.bfloat16) if self.uses_bf16 else nullcontext():
+            forward = self.network(batch)
         if is_remainder:
             self.train()
         with torch.autocast(self.device.type, enabled=False):
@@ -65,10 +66,13 @@ class Learner(nn.Module):
             for name, buffer in module.named_buffers(recurse=False)
         }
 
-    def require_gradient(self, sample: Batch) -> None:
+    def trial_loss(self, sample: Batch) -> Tensor:
         # In eval mode no statistics move, but neither are activations checkpointed.
         self.train(bool(getattr(pretrained_in(self.network.model), "is_activation_checkpointing", False)))
-        if not self(sample).requires_grad:
+        return self(sample).sum()
+
+    def require_gradient(self, sample: Batch) -> None:
+        if not self.trial_loss(sample).requires_grad:
             raise missing_gradient(self.network.model, sample, [task.head.index for task in self.network.tasks])
 
     def augmented(self, batch: Batch, progress: float) -> Batch:

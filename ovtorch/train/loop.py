@@ -91,6 +91,8 @@ class Loop:
             note("augmentation", str(learner.augmentation))
         if learner.ranges:
             note("quantization", f"the ranges of {counted(len(learner.ranges), 'activation')} follow the data")
+        if learner.uses_bf16:
+            note("precision", "bf16 in the steps, since this CPU has it; weights, losses and scores stay float32")
         if self.recipe.mixed_precision == "fp16" and not self.accelerator.native_amp:
             note("precision", "float32, since fp16 needs an accelerator; a CPU can use bf16")
         place = learner.device.type + (f" in {processes} processes" if processes > 1 else "")
@@ -107,7 +109,8 @@ class Loop:
         try:
             with self.reporter.bar(self._step_number(), steps):
                 while not (ending := self._ending()):
-                    self._train_epoch(interrupt)
+                    with self.learner.ranges.observing():
+                        self._train_epoch(interrupt)
                     self._finish_epoch()
         except (KeyboardInterrupt, RuntimeError) as error:  # the signal ends a DataLoader's workers too
             if isinstance(error, RuntimeError) and not interrupt.is_set():
@@ -195,10 +198,11 @@ class Loop:
     def _diverged(self, what: str) -> IRError:
         folder = self.recipe.checkpoint_dir
         kept = folder and (folder / FILE_NAME).exists()
+        is_mixed = self.accelerator.native_amp or self.learner.uses_bf16
         return IRError(
             f"{what} in epoch {len(self.progress.history) + 1}, at step {self._step_number() + 1}. Look for NaN or "
             "infinity in the data, check that the inputs are scaled as the model expects, or try a lower lr, such as "
-            f"{self.lr / 10:.1g}{', or no mixed precision' if self.accelerator.native_amp else ''}."
+            f"{self.lr / 10:.1g}{', or no mixed precision' if is_mixed else ''}."
             + (f" The last good checkpoint is in {str(folder)!r}; it can be resumed with another lr." if kept else "")
         )
 
@@ -229,7 +233,8 @@ class Loop:
         share = share if is_shared_out(self.validation) else islice(share, index, None, count)
         batches = ((place, Batch.of(batch, self.model).to(learner.device)) for place, batch in share)
         keeps_state = hasattr(metric, "compute")  # a Metric of torchmetrics
-        tallies = tally(learner.network, learner.objective, batches, metric.update if keeps_state else metric)
+        with learner.network.optimizing(len(self.validation) * (self.validation.batch_size or 1) // count):
+            tallies = tally(learner.network, learner.objective, batches, metric.update if keeps_state else metric)
         scores = Evaluation.of(learner.network.tasks, tallies if self.is_sharded else gather_object(tallies)).summary()
         if keeps_state:
             scores["metric"] = float(metric.compute())

@@ -1,12 +1,13 @@
-"""What keeps a language model's run within memory."""
+"""How a run uses memory."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import torch
 from torch import nn
 
+from ovtorch.kernels.heap import keeping_freed_memory
 from ovtorch.tasks.language.folders import pretrained_in
 from ovtorch.train.feeding.texts import TextExamples
 from ovtorch.train.reporting import Note
@@ -33,6 +34,11 @@ def checkpointing(model: nn.Module, data: Any, batch_size: int, device: torch.de
         yield
     finally:
         inner.activation_checkpointing_disable()
+
+
+def reusing_memory(data: Any, device: torch.device) -> AbstractContextManager[None]:
+    """Not for texts, whose batches differ in size and would leave ever more gaps."""
+    return keeping_freed_memory() if device.type == "cpu" and not isinstance(data, TextExamples) else nullcontext()
 
 
 def _bytes_per_token(model: Any) -> int:

@@ -32,7 +32,7 @@ from ovtorch.tasks.language.folders import pretrained_in
 from ovtorch.train.adapters import has_adapters
 from ovtorch.train.batchnorm import folded_convolutions, restore_batchnorm
 from ovtorch.train.feeding.batches import Batch
-from ovtorch.train.feeding.network import Network, fixed_batch, loaded_in
+from ovtorch.train.feeding.network import Network, call_inputs, fixed_batch, loaded_in
 from ovtorch.train.memory import shared_weights
 from ovtorch.train.reporting import Note
 
@@ -170,7 +170,12 @@ def with_batchnorm(network: Network, inner: IRModule, batches: Iterable[Batch], 
         hook = inner.register_forward_pre_hook(lambda _, args, named: inputs.append(named or args), with_kwargs=True)
         hooks.enter_context(hook)
         for batch in batches:
-            network(batch)
+            if inner is model and not (
+                batch.kwargs or fixed_batch(inner) or any(task.tiling for task in network.tasks)
+            ):
+                inputs.append(call_inputs(inner, network.tasks, batch.args) if network.tasks else batch.args)
+            else:
+                network(batch)
     restored = restore_batchnorm(inner, inputs)
     count = sum(map(is_restored, blueprint_of(restored).graph))
     note("BatchNorm", f"restored behind {count} convolutions; saving folds it in again")

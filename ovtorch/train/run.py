@@ -30,7 +30,8 @@ from ovtorch.train.feeding.whole_images import on_patches, with_shapes_of
 from ovtorch.train.identity import Identity
 from ovtorch.train.learner import Learner, channel_axis
 from ovtorch.train.loop import Loop, shard
-from ovtorch.train.memory import checkpointing, own_trained_weights
+from ovtorch.train.memory import checkpointing, own_trained_weights, reusing_memory
+from ovtorch.train.precision import suits_bf16
 from ovtorch.train.processes import own_accelerator
 from ovtorch.train.ranges import widen_ranges
 from ovtorch.train.recipe import Recipe
@@ -68,9 +69,14 @@ def run_training(
         recipe = replace(recipe, gradient_accumulation_steps=recipe.gradient_accumulation_steps * parts)
     recipe = replace(recipe, batch_size=size)
     loader = partial(as_loader, batch_size=size, num_workers=recipe.num_workers, collate_fn=recipe.collate_fn)
+    if not recipe.num_workers:
+        train_data, val_data = (
+            data.decoding_once() if isinstance(data, Examples) else data for data in (train_data, val_data)
+        )
     train, validation = loader(train_data, shuffle=True), None if val_data is None else loader(val_data, shuffle=False)
     with (
         own_randomness(device),
+        reusing_memory(train_data, device),
         own_accelerator(device, recipe.mixed_precision, recipe.gradient_accumulation_steps) as accelerator,
         torch.inference_mode(False),
         torch.enable_grad(),
@@ -116,10 +122,11 @@ def run_training(
         with (
             learner.channels_last(),
             network.tapping(),
-            learner.ranges.observing(),
             checkpointing(network.model, train.dataset, size, device, note),
         ):
-            learner.require_gradient(samples[0])
+            learner.require_gradient(samples[0].few_examples() if tasks and not recipe.loss else samples[0])
+            is_open = recipe.mixed_precision is None and not (shards or recipe.loss)
+            learner.uses_bf16 = is_open and suits_bf16(learner, samples[0])
             del samples
             loop = Loop(learner, share, validation, recipe, identity, accelerator, reporter)
             loop.announce()

@@ -17,6 +17,7 @@ native_library = Source(
     Path(__file__).with_name("cpp") / "kernels.cpp",
     ("-O2", "-ffp-contract=fast", "-fno-strict-aliasing"),
     {"run": (c_void_p, c_void_p, c_int), "detect": (*[c_void_p] * 4, c_int, c_void_p)},
+    "Optimized models take up to twice as long without them, and int8 and int4 ones three times or more.",
 ).library
 
 

@@ -49,7 +49,7 @@ class Direction:
         with planner.loop(x.size(1)):
             now, output = (planner.in_turn(t.transpose(0, 1), backwards=self.backwards) for t in (projected, history))
             getattr(self, f"_{self.cell}")(planner, now, *state)
-            layout.copy(planner, state[0], output)
+            layout.move(planner, state[0], output)
 
     def _rnn(self, planner: Planner, x: Tensor, hidden: Tensor) -> None:
         layout.pointwise(planner, self.recurrence.plan(planner, planner.new, hidden, x), hidden, [_TANH])
@@ -85,18 +85,21 @@ def _blend(planner: Planner, update: Tensor, candidate: Tensor, hidden: Tensor) 
 def sequence_kernel(library: ctypes.CDLL, directions: Sequence[Direction]) -> Callable[..., list[Any] | None]:
     """From x [batch, steps, inputs] and states [batch, directions, size] to the history and the last states.
 
-    The history is [batch, directions, steps, size]. None says that torch has to compute the call.
+    The history is [batch, directions, steps, size]. It computes in f32. None says that torch has to compute the call.
     """
 
     def trace(planner: Planner, x: Tensor, *first: Tensor) -> list[Tensor]:
         shape = (len(x), len(directions), directions[0].size)
-        if x.ndim != 3 or any((state.shape, state.dtype) != (shape, torch.float32) for state in first):
+        if x.ndim != 3 or any(state.shape != shape for state in first):
             raise Unplannable
-        history, states = planner.new((*shape[:2], x.size(1), shape[2])), [planner.new(shape) for _ in first]
+        history = planner.new((*shape[:2], x.size(1), shape[2]), dtype=x.dtype)
+        states, lasts = ([planner.new(shape, dtype=dtype) for _ in first] for dtype in (torch.float32, x.dtype))
         for given, state in zip(first, states, strict=True):
-            layout.copy(planner, given, state)
+            layout.move(planner, given, state)
         for index, direction in enumerate(directions):
             direction.plan(planner, x, history[:, index], [state[:, index] for state in states])
-        return [history, *states]
+        for state, last in zip(states, lasts, strict=True):
+            layout.move(planner, state, last)
+        return [history, *lasts]
 
     return Planned(library, torch.float32, trace, Workspace())

@@ -49,7 +49,7 @@ class Detection(Task):
     wants = "boxes in the YOLO, COCO or Pascal VOC format"
     metric = "map50_95"
     least_batch, largest_batch = 8, 8
-    augments_by_default = relearns = True
+    augments_by_default = relearns = trains_in_bf16 = True
     usual_threshold: ClassVar[float]
 
     @classmethod

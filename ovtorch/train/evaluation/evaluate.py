@@ -120,6 +120,7 @@ def scoring(
         network.tasks = tuple(tasks)
         if runtime is None:
             network = stack.enter_context(with_logits(model, sample.rows, tasks, sample))
+            stack.enter_context(network.optimizing(len(loader) * sample.rows))
         yield network, batches()
 
 

@@ -14,8 +14,10 @@ from ovtorch.kernels.devices import dtype_on
 from ovtorch.nn.module import IRModule
 from ovtorch.tasks.base import Task
 from ovtorch.train.feeding.examples import Examples
+from ovtorch.train.feeding.reading import ReadingAhead
 
 TARGET_KEYS = ("y", "labels", "label", "targets", "target")
+_FEW = 4
 _FORMS = "Pass a Dataset or DataLoader of (inputs, target) pairs, or tensors as (inputs, targets)."
 
 
@@ -49,6 +51,10 @@ class Batch(NamedTuple):
         """The inputs of so many examples. If there are fewer, the last is repeated."""
         picks = torch.arange(count).clamp(max=self.rows - 1)
         return pytree.tree_map_only(Tensor, lambda x: x[picks], self._replace(target=None))
+
+    def few_examples(self) -> "Batch":
+        """For a trial. The targets must have a row for each example, as those of tasks do."""
+        return pytree.tree_map_only(Tensor, lambda x: x[:_FEW], self)
 
     def to(self, device: torch.device) -> "Batch":
         def move(tensor: Tensor) -> Tensor:
@@ -111,14 +117,16 @@ def as_loader(
         raise IRError("collate_fn= is for a Dataset or a list of examples. Leave it out, or pass one of those.")
     if isinstance(source, DataLoader):
         return source
+    kind: Any = DataLoader
     if isinstance(source, Examples):
+        kind = ReadingAhead if source.reads_whole_files and not num_workers else DataLoader
         collate_fn = source.collate
         batch_size = 1 if source.image_sizes is not None and not source.patch else batch_size
         batch_size = batch_size if shuffle else source.fitting(batch_size)
         if shuffle and (sampler := source.tasks[0].batch_sampler(source.values_of(), batch_size)):
-            return DataLoader(source, batch_sampler=sampler, num_workers=num_workers, collate_fn=collate_fn)
-    return DataLoader(
-        source,  # type: ignore[arg-type]
+            return kind(source, batch_sampler=sampler, num_workers=num_workers, collate_fn=collate_fn)
+    return kind(
+        source,
         batch_size,
         shuffle=shuffle and not isinstance(source, IterableDataset),
         num_workers=0 if is_tensors else num_workers,

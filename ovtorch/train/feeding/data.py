@@ -3,10 +3,11 @@
 import copy
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import accumulate, permutations
+from itertools import accumulate, islice, permutations
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -45,6 +46,7 @@ from ovtorch.train.feeding.whole_images import measured, settled, shapes_at_size
 _TOO_LONG = "too long"
 _HELD_OUT, _MOST_HELD_OUT = 0.2, 5000
 _BATCH = 16
+_OPENED_AT_ONCE = 512
 _USUAL_SIZE = (224, 224)
 _LARGEST_OWN_SIDE = 512
 _WIDTH_STEP = 8  # a multiple of the usual strides
@@ -337,12 +339,17 @@ def _needs_arrays(model: IRModule) -> IRError:
 
 
 def _sizes(paths: Iterable[str]) -> set[tuple[int, int]]:
-    sizes, problems = set(), []
-    for path in paths:
+    def size_of(path: str) -> tuple[int, int] | str:
         try:
-            sizes.add(open_image(path).size[::-1])
+            return open_image(path).size[::-1]
         except IRError as error:
-            problems.append(str(error))
+            return str(error)
+
+    sizes, problems, pending = set(), [], iter(paths)
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        while found := list(pool.map(size_of, islice(pending, _OPENED_AT_ONCE))):
+            sizes |= {each for each in found if isinstance(each, tuple)}
+            problems += [each for each in found if isinstance(each, str)]
     if problems:
         raise IRError("\n".join([*problems[:10], *([f"... and {len(problems) - 10} more."] if problems[10:] else [])]))
     return sizes

@@ -12,6 +12,7 @@ from torch.utils.data import Dataset
 from ovtorch.data.image_format import ImageFormat, Placement
 from ovtorch.data.images import load_image
 from ovtorch.data.placement import Size, place
+from ovtorch.data.resized import ResizedImages
 from ovtorch.graph.interface import TensorSpec, main_input
 from ovtorch.tasks.base import Task, Values
 
@@ -26,6 +27,7 @@ class Examples(Dataset[Any]):
         rows: the examples of those that this set has.
         image_sizes: the height and width of each image, if they keep their own. They then share no batch.
         patch: the size of the random piece that stands for such an image in training.
+        resized: keeps the images between epochs.
     """
 
     sources: Sequence[Any]
@@ -37,14 +39,33 @@ class Examples(Dataset[Any]):
     names_outputs: bool
     image_sizes: np.ndarray | None = None
     patch: Size | None = None
+    resized: ResizedImages | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, index: int) -> tuple[list[Tensor], list[Tensor]]:
         row = self.rows[index]
-        inputs, placement = read_example([source[row] for source in self.sources], self.specs, self.image, self.patch)
+        inputs, placement = self._read([source[row] for source in self.sources])
         return inputs, [task.target(each[row], placement) for task, each in zip(self.tasks, self.values, strict=True)]
+
+    def _read(self, sources: Sequence[Any]) -> tuple[list[Tensor], Placement | None]:
+        if not (self.resized and self.image):
+            return read_example(sources, self.specs, self.image, self.patch)
+        piece, size = self.resized.read(sources[0])
+        placement = self.image.placement(*size)
+        return [self.image.placed(piece, placement).to(main_input(self.specs).dtype)], placement
+
+    @property
+    def reads_whole_files(self) -> bool:
+        """Whether each example is all of an image file."""
+        return bool(self.image) and not self.patch and isinstance(self.sources[0][0], str)
+
+    def decoding_once(self) -> "Examples":
+        """The same examples, for a run that reads them many times in one process."""
+        if not (self.reads_whole_files and self.image and self.image.size):
+            return self
+        return replace(self, resized=self.resized or ResizedImages(self.image))
 
     def collate(self, examples: list[Any]) -> tuple[list[Tensor], Any]:
         inputs, targets = ([list(column) for column in zip(*side, strict=True)] for side in zip(*examples, strict=True))

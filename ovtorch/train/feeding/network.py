@@ -1,7 +1,7 @@
 """A model as tasks use it: any number of examples in, and the logits of each task out."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -17,7 +17,9 @@ from ovtorch.graph.interface import main_input
 from ovtorch.ir.errors import IRError
 from ovtorch.nn.audit import has_own_layers
 from ovtorch.nn.block import module_of
+from ovtorch.nn.customization import is_plain
 from ovtorch.nn.dry_run import as_list, dry_run
+from ovtorch.nn.frozen import FrozenModule
 from ovtorch.nn.introspection import blueprint_of
 from ovtorch.nn.module import IRModule
 from ovtorch.tasks.base import Logits, Tapped, Task
@@ -25,6 +27,7 @@ from ovtorch.tasks.endings import Ending
 from ovtorch.tasks.head import Head, heads_of
 from ovtorch.tasks.language.base import LanguageTask
 from ovtorch.train.feeding.batches import Batch
+from ovtorch.train.feeding.optimizing import Optimizing
 
 
 class Forward(NamedTuple):
@@ -55,6 +58,8 @@ class Network(nn.Module):
             self._owners = [(head, model) for head in heads_of(model)]
         elif sample:
             self._owners = self._trace_heads(sample)
+        self._is_plain = is_plain(model)  # before it has any hooks of ours
+        self._optimizing: Optimizing | None = None
         self.heads = [head for head, _ in self._owners]
 
     def forward(self, batch: Batch) -> Forward:
@@ -99,16 +104,31 @@ class Network(nn.Module):
                     continue
                 for place, node_id in enumerate(task.taps(head)):
                     if layer := module_of(owner, blueprint_of(owner).graph.nodes[node_id]):
-                        hooks.enter_context(layer.register_forward_hook(partial(self._keep, head.index, place)))
+                        hooks.enter_context(layer.register_forward_hook(self._keeper(head.index, place)))
             yield
 
-    def _keep(self, index: int, place: int, _: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
-        self._tapped[index][place] = Tapped(inputs, output)
+    def _keeper(self, index: int, place: int) -> Callable[..., None]:
+        """A hook that is a plain function, so that the copy of a layer still reports here."""
+
+        def keep(_: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
+            self._tapped[index][place] = Tapped(inputs, output)
+
+        return keep
+
+    @contextmanager
+    def optimizing(self, examples: int) -> Iterator[None]:
+        """Inside the block, which only infers, a frozen copy stands in for the model if so many examples repay it."""
+        if isinstance(self.model, IRModule) and not isinstance(self.model, FrozenModule) and self._is_plain:
+            self._optimizing = Optimizing(self.model, examples)
+        try:
+            yield
+        finally:
+            self._optimizing = None
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any], rows: int) -> Forward:
         feeders = self.tasks or [head.ending for head in self.heads if head.ending]
         args = _fed(self.model, feeders, args) if isinstance(self.model, IRModule) else args
-        outputs, logits = self.run(args, kwargs), []
+        outputs, logits = self._optimizing(args, kwargs, rows) if self._optimizing else self.run(args, kwargs), []
         for task in self.tasks:
             index = task.head.index
             taps = [tap for _, tap in sorted(self._tapped.pop(index, {}).items())]

@@ -36,7 +36,7 @@ from ovtorch.train.feeding.network import Network
 from ovtorch.train.feeding.whole_images import settled
 from ovtorch.train.prediction.answers import Answer, BasePredictor
 from ovtorch.train.prediction.folder import PredictionFolder
-from ovtorch.train.prediction.sources import Source, as_items, files_at, sources_in
+from ovtorch.train.prediction.sources import Source, as_items, files_at, known_count, sources_in
 from ovtorch.train.prediction.texts import TextPredictor
 
 _PLAIN_TASK = "regression"  # it gives an output's values as they are
@@ -170,7 +170,9 @@ class Predictor(BasePredictor):
         with ExitStack() as stack:
             network = None
             for batch in self._batches(map(self._read, chain([first], sources))):
-                network = network or stack.enter_context(with_logits(self.model, len(batch), self.tasks))
+                if not network:
+                    network = stack.enter_context(with_logits(self.model, len(batch), self.tasks))
+                    stack.enter_context(network.optimizing(known_count(items)))
                 readable = (answer for answer in batch if not answer.error)
                 for _, alike in groupby(readable, lambda answer: [(x.shape, x.dtype) for x in answer.inputs]):
                     self._decide(network, list(alike))

@@ -54,6 +54,12 @@ def files_at(path: Any, skipped: Sequence[Path] = ()) -> list[str]:
     return found
 
 
+def known_count(items: Iterable[Any]) -> int:
+    """How many examples there are at least, as far as that shows without reading them."""
+    listed = items if isinstance(items, list | tuple) else ()
+    return sum(len(images_in(Path(item))) if is_path(item) and Path(item).is_dir() else 1 for item in listed)
+
+
 def is_inside(path: Any, folders: Sequence[Path]) -> bool:
     """Whether `path` leads to or into one of these folders, which are resolved."""
     real = os.path.realpath(path) + os.sep
