@@ -65,7 +65,9 @@ def finetune(
     batch_size: Annotated[int | None, _training("Of one process. By default 32, or fewer for little data.")] = None,
     weight_decay: Annotated[float, _training("AdamW's, for weights but not for biases and norms.")] = 0.01,
     gradient_accumulation_steps: Annotated[int, _training("The batches in one step.")] = 1,
-    mixed_precision: Annotated[str | None, _training("no, bf16 or fp16.")] = None,
+    mixed_precision: Annotated[
+        str | None, _training("no, bf16 or fp16. By default bf16 where the CPU has it and it pays.")
+    ] = None,
     freeze: Annotated[list[str] | None, _training("A glob of modules not to train; !GLOB thaws. Repeatable.")] = None,
     lora: Annotated[
         int | None,
@@ -79,7 +81,7 @@ def finetune(
     seed: Annotated[int, _training("For the validation split, a new head and the shuffling.")] = 0,
     checkpoint_dir: Annotated[Path | None, _training("Keep a checkpoint here, after each epoch and on Ctrl-C.")] = None,
     resume: Annotated[bool, _training("Go on from that checkpoint.", "--resume")] = False,
-    num_workers: Annotated[int, _training("The processes that read images.")] = 0,
+    num_workers: Annotated[int, _training("Processes that read images, in place of threads.")] = 0,
     device: Annotated[str | None, _training("The torch device. By default an accelerator if there is one.")] = None,
     as_json: AsJson = False,
 ) -> None:

@@ -130,7 +130,7 @@ def _agrees(call: Call, originals: list[Call], trial: dict[Any, Any], known: dic
 
 
 def _differences(model: IRModule, expected: list[Any], actual: list[Any]) -> Iterator[str]:
-    """A warning is enough, since every kernel has passed: the model amplifies rounding, or a hook changes it."""
+    """Every kernel has passed, so a difference means that the model amplifies rounding, or a hook changes it."""
     view = blueprint_of(model).view
     ops = {view.op_class(node) for node in view.graph.walk()}
     if any(op.discontinuous or op.data_dependent or not op.pure for op in ops if not issubclass(op, StateOp)):

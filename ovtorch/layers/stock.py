@@ -24,6 +24,10 @@ class Linear(nn.Linear):
 class Embedding(nn.Embedding):
     """As in the IR's Gather, a negative id counts from the end and one out of range gives zeros."""
 
+    def reset_parameters(self) -> None:
+        if not self.weight.is_meta:  # there, drawing numbers would import torch's compiler
+            super().reset_parameters()
+
     def forward(self, input: Tensor) -> Tensor:
         ids, rows = input.long(), self.num_embeddings
         outside = (ids < -rows) | (ids >= rows)

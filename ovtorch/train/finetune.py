@@ -126,14 +126,15 @@ def finetune(
         weight_decay: for weights, but not for biases and norms.
         max_grad_norm: the norm to which gradients are clipped, or None.
         gradient_accumulation_steps: the batches in one step.
-        mixed_precision: None follows `accelerate launch`, and is otherwise "no".
+        mixed_precision: None follows `accelerate launch`. Otherwise it is bf16 for large classifiers and detectors on
+            a CPU that has it, and else "no".
         freeze: globs on the names of parameters or modules, applied in order. "!glob" thaws.
         batchnorm: whether to restore BatchNorm. None decides from the model and the batch size.
         patience: stop after so many epochs without a better validation score.
         seed: for shuffling and all other randomness in the run.
         checkpoint_dir: a folder for a checkpoint, which is renewed after each epoch and when the run is stopped.
         resume: go on from that checkpoint, if there is one yet.
-        num_workers: the processes that read a Dataset.
+        num_workers: the processes that read a Dataset. Without any, threads read the images of a path.
         device: where to train. None takes an accelerator if there is one. The result is on the device of `model`.
         progress: whether to print the choices, a progress bar and the scores.
 

@@ -213,3 +213,9 @@ def test_a_forward_pass_reads_no_values_on_the_host(name):
     """Meta tensors have none, so this holds on any device."""
     model = ovtorch.load(zoo.ir_path(name)).to("meta")
     assert as_list(model(*zoo.inputs(name)))[0].is_meta
+
+
+def test_a_failed_build_names_the_cause_the_cost_and_the_remedy(digits, monkeypatch):
+    monkeypatch.setenv("CXX", "c++ -include no-such-header.h")
+    with pytest.warns(UserWarning, match=r"could not build.*(no-such-header|No such file).*three times.*CXX"):
+        assert_same(ovtorch.optimize(digits[0], [digits[1]]), digits[0], [digits[1]])

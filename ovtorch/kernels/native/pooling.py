@@ -35,7 +35,7 @@ class _Pool(Windowed):
         count = len(x) * h.output * w.output
         parameters = c.Channelwise(
             self.window_on(planner, x, h, w, 0 if is_coded else start),
-            layout.tiling(planner, count, self.outputs),
+            layout.tiling(planner, count, self.outputs, most_rows=c.BLOCK if h.kernel * w.kernel < 64 else 8),
             ending,
             c.FOLDS.index(fold),
             0,

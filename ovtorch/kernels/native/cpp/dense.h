@@ -91,8 +91,8 @@ extern "C" void winograd(const Winograd& layer, Context& context) {
     const Int rows = patches.tiling.most_rows | 1, stride = ceil_div(patches.words, LANES) | 1;
     const Int vectors = patches.tiling.vectors;
     const Runs runs(patches.window, rows);
-    Vec* inputs = scratch<Vec, 0>(16 * rows * stride);
-    SumRow* products = scratch<SumRow, 0>(16 * rows);
+    Vec* inputs = scratch<Vec>(16 * rows * stride);
+    SumRow* products = scratch<SumRow>(16 * rows);
     const char* table[BLOCK + 1];
     for (Int row = 0; row < rows; row++) table[row] = reinterpret_cast<char*>(inputs + row * stride);
     const SumRow zeros{};

@@ -97,7 +97,7 @@ extern "C" void chunk_moments(const Moments& layer, Context& context) {
 
 extern "C" void join_moments(const Moments& layer, Context& context) {
     const Int chunks = ceil_div(layer.pixels, layer.chunk), channels = layer.channels, size = layer.group_size;
-    double* sums = scratch<double, 0>(channels);
+    double* sums = scratch<double>(channels);
     context.share(layer.images, [&](Int image) {
         const float* partial = reinterpret_cast<float*>(context.at(layer.partial)) + image * chunks * 2 * channels;
         float* means = reinterpret_cast<float*>(context.at(layer.mean)) + image * channels;

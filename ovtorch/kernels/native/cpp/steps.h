@@ -51,8 +51,8 @@ struct Context {
     }
 };
 
-// Memory of this thread's own, which the next step may overwrite.
-template <class T, int WHICH>
+// Memory of this thread's own for each type, which the next step may overwrite.
+template <class T>
 static T* scratch(Int count) {
     struct alignas(64) Line {
         char bytes[64];

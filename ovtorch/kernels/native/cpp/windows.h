@@ -36,8 +36,8 @@ struct Runs {
 
     Runs(const Window& window, Int most_rows)
         : stride(ceil_div(most_rows, 8) * 8),
-          borders(scratch<char, 0>(window.width > 1 ? window.runs() * most_rows * window.width * window.x.stride : 0)) {
-        at = scratch<const char*, 0>(window.runs() * stride);
+          borders(scratch<char>(window.width > 1 ? window.runs() * most_rows * window.width * window.x.stride : 0)) {
+        at = scratch<const char*>(window.runs() * stride);
     }
 
     // The line that a row's window reaches last, for the next block.
