@@ -26,13 +26,13 @@ class Chooser:
         self.flat, self.grids, self.dtype = flat, grids, dtype
 
     def rules(self) -> Sequence[Callable[[Call, Var], None]]:
-        """Each gets every call on floats, with its first argument."""
+        """Each gets every call on floats, with the first tensor that it reads."""
         raise NotImplementedError
 
     def run(self) -> None:
         for rule in self.rules():
             for call in self.flat:
-                x = next((arg for arg in call.args if isinstance(arg, Var)), None)
+                x = next((var for var in call.reads if not var.host), None)
                 if x and call.outputs and self._holds_floats(x):
                     rule(call, x)
 

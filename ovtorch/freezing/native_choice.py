@@ -2,6 +2,7 @@
 
 import copy
 import ctypes
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -14,12 +15,15 @@ from ovtorch.freezing.choice import Chooser
 from ovtorch.freezing.flat import Flat, callee
 from ovtorch.freezing.moves import op_type, parts_of, rearranges
 from ovtorch.freezing.recurrence import choose_recurrent
-from ovtorch.freezing.stages import TailFinder
+from ovtorch.freezing.stages import Tail, TailFinder
 from ovtorch.freezing.weights import as_codes, as_int8, floats_of
+from ovtorch.kernels import eager
 from ovtorch.kernels.frozen.base import Grid, Stage, Weight, Window
 from ovtorch.kernels.native import convolution, linear, norms, pooling
+from ovtorch.kernels.native.attention import Attention
 from ovtorch.kernels.native.detections import Detections
 from ovtorch.kernels.native.kernel import NativeKernel, Pointwise
+from ovtorch.ops.attention import ScaledDotProductAttention
 from ovtorch.ops.detection import DetectionOutput
 from ovtorch.ops.interpolate import Resizing
 from ovtorch.ops.normalization import MVN
@@ -35,9 +39,9 @@ class NativeChooser(Chooser):
         self.library = library
 
     def rules(self) -> Sequence[Callable[[Call, Var], None]]:
-        weighted = self._convolution, self._transposed_convolution, self._linear
+        weighted = self._convolution, self._transposed_convolution, self._linear, self._product
         others = self._pool, self._mean, self._resize, self._norm, self._recurrent, self._detections
-        return *weighted, *others, self._pointwise
+        return *weighted, *others, self._pointwise, self._attention
 
     def _convolution(self, call: Call, x: Var) -> None:
         if not (found := self.convolution(call, x)):
@@ -72,6 +76,33 @@ class NativeChooser(Chooser):
         weight = int8 or Weight(floats_of(layer))
         kernel = linear.Linear(self.library, tail.stages, weight, layer.bias, self.flat.dtype, self.grids.get(x))
         self.put(kernel, [call], tail, x)
+
+    def _product(self, call: Call, _: Var) -> None:
+        """With a fixed matrix, where that is no linear layer."""
+        if call.target is not operator.matmul or any(isinstance(leaf, Var) for leaf in leaves(call.args[1])):
+            return
+        if (matrix := self.flat.example_of(call.args[1])).ndim == 2 and matrix.numel():
+            tail = self.tail(call, -1)
+            kernel = linear.Linear(self.library, tail.stages, Weight(matrix.detach().T), None, self.flat.dtype)
+            self.put(kernel, [call], tail, call.args[0])
+
+    def _attention(self, call: Call, _: Var) -> None:
+        op, tensors = callee(call), call.args[:3]
+        if type(op) is ScaledDotProductAttention and len(call.args) <= 5:
+            mask, scale = (*call.args[3:], None, None)[:2]
+            masks = [] if mask is None or op.attrs.causal or not self.flat.example_of(mask).ndim else [mask]
+            compute, is_causal = partial(copy.deepcopy(op).forward, scale=scale), op.attrs.causal
+        elif call.target is eager.attention and len(call.args) <= 5:
+            scale, *masks = call.args[3:]
+            compute, is_causal = lambda q, k, v, *biases: eager.attention(q, k, v, scale, *biases), False
+        else:
+            return
+        examples = self.flat.example_of([*tensors, *masks])
+        is_plain = isinstance(scale, int | float | None) and all(
+            x.dtype in (self.flat.dtype, torch.bool) and x.numel() for x in examples
+        )
+        if is_plain and Attention.takes(*examples[:3]) and all(map(self._comes_from_kernel, tensors[1:])):
+            self.put(Attention(compute, scale, is_causal=is_causal), [call], Tail(), *tensors, *masks)
 
     def _pool(self, call: Call, x: Var) -> None:
         pool, example = callee(call), self.flat.examples[x]
@@ -167,7 +198,8 @@ class NativeChooser(Chooser):
             self.put(Pointwise(tail.stages, axis), [], tail, x)
 
     def _comes_from_kernel(self, x: Var) -> bool:
-        while (maker := self.flat.producer(x)) and (parts_of(maker) or rearranges(maker)):
+        """Through views, and the first parts of concatenations, where a cache would be."""
+        while (maker := self.flat.producer(x)) and (parts_of(maker) or rearranges(maker) or maker.target is getattr):
             x = (parts_of(maker) or maker.args)[0]
         return maker is not None and isinstance(maker.target, NativeKernel)
 

@@ -120,6 +120,8 @@ def _is_like(other: Any, example: Tensor) -> bool:
 
 def _steps(call: Call, value: Var, example: Tensor) -> _Steps | None:
     """What a call does to `value`, if all of that are stages."""
+    if _squares(call, value):
+        return [("square", None)]
     if call.target in _ARITHMETIC:
         sides = zip(_ARITHMETIC[call.target], call.args, reversed(call.args), strict=True)
         return next(([(op, operand)] for op, own, operand in sides if op and own is value), None)
@@ -151,6 +153,16 @@ def _steps(call: Call, value: Var, example: Tensor) -> _Steps | None:
         case Op():
             return _ACTIVATIONS.get(module.op_type)
     return _ACTIVATIONS.get(call.target if module is None else type(module))
+
+
+def _squares(call: Call, value: Var) -> bool:
+    if call.target not in (operator.mul, operator.pow) or call.args[0] is not value:
+        return False
+    return (
+        call.args[1] is value
+        if call.target is operator.mul
+        else isinstance(call.args[1], int | float) and call.args[1] == 2
+    )
 
 
 def _quantizer_steps(

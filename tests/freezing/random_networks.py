@@ -27,7 +27,7 @@ class Network:
         image = parameter([-1, 3, -1, -1])
         values = [self.quantized(image.output(0))]
         blocks = [self.conv, self.depthwise, self.residual, self.split_and_join, self.pyramid, self.down_and_up]
-        blocks += [self.shuffle, self.padded, lambda x: self.concat([x, self.random.choice(values)])]
+        blocks += [self.shuffle, self.padded, self.focus, lambda x: self.concat([x, self.random.choice(values)])]
         blocks += [] if self.int8 else [self.gate, self.norm, self.deconvolution, self.average]
         for _ in range(self.random.randint(2, 6)):
             values.append(self.random.choice(blocks)(values[-1]))
@@ -99,6 +99,12 @@ class Network:
         mode = "nearest" if self.int8 else self.random.choice(["nearest", "linear_onnx", "cubic"])
         up = ops.interpolate(self.conv(x, stride=2), np.float32([2, 2]), mode, "scales", axes=[2, 3])
         return self.concat([up.output(0), x])
+
+    def focus(self, x):
+        starts = ([0, 0], [1, 0], [0, 1], [1, 1])
+        parts = [ops.slice(x, start, [2**31] * 2, [2, 2], [2, 3]).output(0) for start in starts]
+        small = self.conv(ops.concat(parts, 1).output(0))
+        return ops.interpolate(small, np.float32([2, 2]), "nearest", "scales", axes=[2, 3]).output(0)
 
     def shuffle(self, x):
         return ops.shuffle_channels(self.conv(x, 24), 1, self.random.choice([2, 3])).output(0)

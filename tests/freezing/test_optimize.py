@@ -14,7 +14,7 @@ from ovtorch.kernels.frozen import integer, portable
 from ovtorch.kernels.native.library import native_library
 from ovtorch.kernels.native.linear import PackedLinear
 from tests import quantized, stateful, zoo
-from tests.freezing.frozen import assert_same, kernels
+from tests.freezing.frozen import assert_planned, assert_same, kernels, segments
 from tests.graphs import ops, parameter, weight, write
 from tests.oracle import as_list
 
@@ -47,6 +47,7 @@ def test_other_sizes_than_the_example_give_the_models_outputs(name, toolchain):
     fast = ovtorch.optimize(model, zoo.inputs(name, 1, 7))
     assert kernels(fast)
     assert_same(fast, model, zoo.inputs(name, 3, 11))
+    assert_planned(fast)
 
 
 @pytest.mark.slow
@@ -83,6 +84,14 @@ def test_a_decoder_keeps_a_state_of_its_own_and_reorders_beams(toolchain):
             assert_same(*pair, step)
     fast.reset_state(), model.reset_state()
     assert_same(fast, model, steps[0])
+
+
+def test_a_growing_cache_needs_no_new_plans():
+    steps = stateful.steps(1, (4, 1, 1, 1, 1))
+    fast = ovtorch.optimize(ovtorch.load(stateful.ir_path()), steps[0])
+    for step in steps:
+        fast(*step)
+    assert all(len(segment.planned._plans) == 2 for segment in segments(fast))
 
 
 @pytest.mark.parametrize("mode", ["packed", "trainable"])

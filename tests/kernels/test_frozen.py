@@ -14,6 +14,7 @@ from torch.nn import functional as F
 from ovtorch.kernels.frozen import integer, portable
 from ovtorch.kernels.frozen.base import SAVED, Codes, Grid, Stage, Weight, Window, run_stages
 from ovtorch.kernels.native import convolution, linear, norms, pooling
+from ovtorch.kernels.native.attention import Attention
 from ovtorch.kernels.native.kernel import Pointwise
 from ovtorch.kernels.native.library import native_library
 from ovtorch.kernels.native.plan import Buffer, _arrange
@@ -187,7 +188,9 @@ def test_norms_keep_their_precision_beside_a_large_mean(library, shape):
         torch.testing.assert_close(kernel.run(library, x), kernel.layer(x.double()).float(), rtol=1e-4, atol=1e-3)
 
 
-@pytest.mark.parametrize("op", ["hardswish", "sigmoid", "silu", "tanh", "gelu", "gelu_tanh", "mish", "elu", "round"])
+@pytest.mark.parametrize(
+    "op", ["hardswish", "sigmoid", "silu", "tanh", "gelu", "gelu_tanh", "mish", "elu", "round", "square"]
+)
 def test_activations_are_as_precise_as_rounding(library, op):
     sizes = torch.cat([torch.logspace(-20, 6, 500), torch.linspace(0, 20, 2001), torch.tensor([87.5, 88.5, math.nan])])
     x, stages = torch.cat([sizes, -sizes]), [Stage(op, torch.tensor(0.7) if op == "elu" else None)]
@@ -196,6 +199,25 @@ def test_activations_are_as_precise_as_rounding(library, op):
     torch.testing.assert_close(
         Pointwise(stages, -1).run(library, x).double(), exact, rtol=1e-6, atol=atol, equal_nan=True
     )
+
+
+@seeded
+@given(
+    st.integers(1, 60),
+    st.integers(1, 150),
+    st.sampled_from([1, 24, 80]),
+    st.sampled_from([None, "causal", bool, float]),
+)
+def test_attention_agrees_with_torch(library, queries, keys, depth, kind):
+    torch.manual_seed(0)
+    query, key, value = (torch.randn(2, length, 3, depth).transpose(1, 2) for length in (queries, keys, keys))
+    seen = torch.rand(2, 1, queries, keys) < 0.7
+    seen[0, 0, 0] = False
+    masks = {bool: [seen], float: [torch.randn(1, 3, keys, queries).mT.where(seen, -math.inf)]}.get(kind, [])
+    query[1, 0, 0, 0] = math.nan
+    expected = F.scaled_dot_product_attention(query.nan_to_num(), key, value, *masks, is_causal=kind == "causal")
+    expected[1, 0, 0] = math.nan
+    assert_close(Attention(None, None, is_causal=kind == "causal").run(library, query, key, value, *masks), expected)
 
 
 @pytest.mark.parametrize("shape", [(1, 2, 5, 5), (3, 5, 5), (1, 3, 2, 5)])

@@ -24,6 +24,7 @@ STAGES: dict[str, Callable[[Tensor, Any], Tensor]] = {
     "prelu": torch._prelu_kernel,
     "elu": lambda x, alpha: F.elu_(x, float(alpha)),
     "round": lambda x, _: x.round_(),
+    "square": lambda x, _: x.square_(),
     "hardswish": lambda x, _: F.hardswish(x, inplace=True),
     "sigmoid": lambda x, _: x.sigmoid_(),
     "silu": lambda x, _: F.silu(x, inplace=True),

@@ -68,3 +68,10 @@ Detector = _struct(
     score=c_double,
     overlap=c_double,
 )
+Heads = _struct("Heads", "x batch head", x=Operand)
+Attention = _struct(
+    "Attention",
+    "query key value mask y batch heads queries keys depth width has_mask is_causal scale",
+    scale=c_double,
+    **dict.fromkeys(("query", "key", "value", "mask", "y"), Heads),
+)

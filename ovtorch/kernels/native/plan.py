@@ -20,8 +20,7 @@ from torch import Tensor
 from ovtorch.kernels.frozen.base import Grid
 from ovtorch.kernels.native import library as c
 
-FLOATS = (torch.float32, torch.bfloat16)
-
+_INPUT_TYPES = (torch.float32, torch.bfloat16, torch.bool)
 _LINE = 64  # bytes. Buffers start at a multiple, and a product may read less than that past the end of one.
 _LEAST_SHARED_WORK = 4000  # vector instructions, from which a second thread repays a barrier
 _MOST_PLANS = 128
@@ -72,7 +71,7 @@ class Planner:
 
     def given(self, x: Tensor) -> Tensor:
         """What stands for the next input."""
-        if not (type(x) in (Tensor, torch.nn.Parameter) and x.is_cpu and x.dtype in FLOATS and x.numel()):
+        if not (type(x) in (Tensor, torch.nn.Parameter) and x.is_cpu and x.dtype in _INPUT_TYPES and x.numel()):
             raise Unplannable
         self._inputs += 1
         return self._added(torch.empty_strided(x.shape, x.stride(), dtype=x.dtype, device="meta"), base=self._inputs)

@@ -12,7 +12,7 @@ static INLINE void prefetch_next_block(const char* row, Int stride) { __builtin_
 
 enum Op : Int {
     ADD, SUB, SUB_FROM, MUL, DIV, CLAMP_MIN, CLAMP_MAX, PRELU, ELU,
-    ROUND, HARDSWISH, SIGMOID, SILU, TANH, GELU, GELU_TANH, MISH, SAVE,
+    ROUND, SQUARE, HARDSWISH, SIGMOID, SILU, TANH, GELU, GELU_TANH, MISH, SAVE,
 };
 
 enum Source : Int { CONSTANT, OTHER, SAVED };
@@ -107,6 +107,7 @@ static INLINE void finish(const Epilogue& epilogue, Context& context, const Vec*
             case PRELU: WITH_CONSTANT(a > 0 ? a : a * b);
             case ELU: WITH_CONSTANT(elu(a, b));
             case ROUND: MAP((a + ROUNDER) - ROUNDER);
+            case SQUARE: MAP(a * a);
             case HARDSWISH: MAP(hardswish(a));
             case SIGMOID: MAP(sigmoid(a));
             case SILU: MAP(silu(a));
