@@ -34,10 +34,11 @@ COLUMNS = {
     "bf16": "`optimize` of the model in bf16",
     "portable": "`optimize` without a C++ compiler: oneDNN with its fusions",
     "inductor": "torch.compile of the module, with freezing",
+    "torchao": "the floats quantized anew by torchao, which must be installed, under Inductor",
     "original": "the PyTorch model that was converted",
 }
 USUAL = ("optimized", "eager", "defaults", "bf16")
-IN_BF16 = ("defaults", "bf16")
+INEXACT = ("defaults", "bf16", "torchao")
 
 
 class Runtime:
@@ -59,12 +60,26 @@ def run_calls(model: Any, calls: list[Inputs]) -> tuple[Any, float]:
     return oracle.as_list(results[-1][0])[0], sum(seconds) / len(seconds)
 
 
+def by_torchao(model: Any, example: Inputs) -> Any:
+    """It can't take a file's own ranges."""
+    from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
+    from torchao.quantization.pt2e.quantizer import x86_inductor_quantizer as x86
+
+    quantizer = x86.X86InductorQuantizer().set_global(x86.get_default_x86_inductor_quantization_config())
+    observed = prepare_pt2e(torch.export.export(model, example).module(), quantizer)
+    observed(*example)
+    torch.compiler.reset()
+    return torch.compile(convert_pt2e(observed))
+
+
 def contender(name: str, case: Case, example: Inputs) -> Any:
     path = case.path()
     if name == "defaults":
         return Runtime(path, {})
     if name == "original":
         return case.original and case.original()
+    if name == "torchao":
+        return by_torchao(ovtorch.load(path, quantized="float"), example) if case.group == "int8" else None
     model = ovtorch.load(path, dtype=torch.bfloat16 if name == "bf16" else None)
     if name == "inductor":
         torch.compiler.reset()
@@ -80,7 +95,7 @@ def require_agreement(case: Case, models: dict[str, Any], calls: list[Inputs]) -
     if any(view.op_class(node).selects_boxes or node.type == "TopK" for node in view.order) and case.group == "int8":
         return  # a changed level reorders the boxes
     expected = run_calls(Runtime(case.path(), oracle.EXACT), calls)[0].copy()
-    exact = {name: model for name, model in models.items() if name not in IN_BF16}
+    exact = {name: model for name, model in models.items() if name not in INEXACT}
     errors = {name: float(oracle.relative_l2(run_calls(model, calls)[0], expected)) for name, model in exact.items()}
     if max(errors.values()) > max(1e-3, 2 * errors["runtime"]):
         raise SystemExit(f"The outputs of {case.name} disagree: {errors}")
@@ -106,7 +121,7 @@ def measure(case: Case, columns: Sequence[str], rounds: int) -> Row:
 
 
 def report(rows: list[Row], columns: Sequence[str]) -> None:
-    slow = [name for name in ("optimized", "inductor") if name in columns]
+    slow = [name for name in ("optimized", "inductor", "torchao") if name in columns]
     print_table(
         ["model", "runtime, ms", *columns, *(f"{name}: load and first call, s" for name in slow)],
         [

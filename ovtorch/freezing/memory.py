@@ -25,6 +25,7 @@ class Memory(NamedTuple):
     homes: dict[Var, Home]
     widths: dict[Var, list[int]]  # for each concatenation of channels, those of its parts
     planar: set[Var]  # the outputs that are contiguous
+    ranks: dict[Var, int]  # of the results of kernels that count their channel axis from the front
 
 
 def memory_of(flat: Flat, calls: Sequence[Call], outputs: Collection[Var], grids: dict[Var, Grid]) -> Memory:
@@ -46,7 +47,8 @@ def memory_of(flat: Flat, calls: Sequence[Call], outputs: Collection[Var], grids
                 homes.setdefault(value, Home(whole, slice(start, start + width), examples[whole].size(1)))
     images = (var for var in outputs if not var.host and examples[var].ndim == 4)
     narrow = {var for var in images if examples[var].size(1) < _NARROW < examples[var].size(2)}
-    return Memory(coded, homes, widths, narrow | set(flat.results))
+    counting = (each.outputs[0] for each in calls if isinstance(each.target, NativeKernel) and each.target.axis != -1)
+    return Memory(coded, homes, widths, narrow | set(flat.results), {var: examples[var].ndim for var in counting})
 
 
 def _unsplit(parts: Sequence[Var], makers: dict[Var, Call]) -> Var:

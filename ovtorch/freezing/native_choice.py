@@ -23,6 +23,7 @@ from ovtorch.kernels.native import convolution, linear, norms, pooling
 from ovtorch.kernels.native.attention import Attention
 from ovtorch.kernels.native.detections import Detections
 from ovtorch.kernels.native.kernel import NativeKernel, Pointwise
+from ovtorch.kernels.native.transposed import TransposedConvolution
 from ovtorch.ops.attention import ScaledDotProductAttention
 from ovtorch.ops.detection import DetectionOutput
 from ovtorch.ops.interpolate import Resizing
@@ -61,9 +62,7 @@ class NativeChooser(Chooser):
         if self.flat.examples[x].ndim == 4 and len(call.args) == 1:
             geometry: Any = layer.stride, layer.padding, layer.output_padding
             tail = self.tail(call, 1, takes_others=False)
-            kernel = convolution.TransposedConvolution(
-                self.library, tail.stages, floats_of(layer), layer.bias, *geometry
-            )
+            kernel = TransposedConvolution(self.library, tail.stages, floats_of(layer), layer.bias, *geometry)
             self.put(kernel, [call], tail, x)
 
     def _linear(self, call: Call, x: Var) -> None:
@@ -88,6 +87,7 @@ class NativeChooser(Chooser):
 
     def _attention(self, call: Call, _: Var) -> None:
         op, tensors = callee(call), call.args[:3]
+        compute: Callable[..., Tensor]
         if type(op) is ScaledDotProductAttention and len(call.args) <= 5:
             mask, scale = (*call.args[3:], None, None)[:2]
             masks = [] if mask is None or op.attrs.causal or not self.flat.example_of(mask).ndim else [mask]
@@ -98,10 +98,10 @@ class NativeChooser(Chooser):
         else:
             return
         examples = self.flat.example_of([*tensors, *masks])
-        is_plain = isinstance(scale, int | float | None) and all(
-            x.dtype in (self.flat.dtype, torch.bool) and x.numel() for x in examples
-        )
-        if is_plain and Attention.takes(*examples[:3]) and all(map(self._comes_from_kernel, tensors[1:])):
+        is_plain = all(x.dtype in (self.flat.dtype, torch.bool) and x.numel() for x in examples)
+        if not (is_plain and isinstance(scale, int | float | None)):
+            return
+        if Attention.takes(*examples[:3]) and all(map(self._comes_from_kernel, tensors[1:])):
             self.put(Attention(compute, scale, is_causal=is_causal), [call], Tail(), *tensors, *masks)
 
     def _pool(self, call: Call, x: Var) -> None:
@@ -132,7 +132,7 @@ class NativeChooser(Chooser):
 
     def _mean(self, call: Call, x: Var) -> None:
         rank = self.flat.examples[x].ndim
-        if rank != 4 or call.reads != [x]:
+        if rank != 4 or call.reads != [x] or call.args[0] is not x:
             return
         if call.target is Tensor.mean and _axes(call.args[1], rank) == [2, 3]:
             keeps_axes = bool(call.kwargs)
@@ -154,7 +154,7 @@ class NativeChooser(Chooser):
     def _norm(self, call: Call, x: Var) -> None:
         norm, example = callee(call), self.flat.examples[x]
         make: Callable[[Sequence[Stage]], NativeKernel]
-        if call.reads != [x]:
+        if call.reads != [x] or call.args[0] is not x:
             return
         match norm:
             case nn.LayerNorm(normalized_shape=[_]):
@@ -165,7 +165,8 @@ class NativeChooser(Chooser):
                 axis, make = 1, partial(norms.GroupNorm, groups=getattr(norm, "num_groups", None), eps=norm.eps)
             case MVN(attrs=MVN.Attributes(normalize_variance=True, eps_mode="inside_sqrt", eps=eps)) if call.args[1:]:
                 if len(axes := _axes(call.args[1], example.ndim)) == 1:
-                    axis, make = axes[0], partial(norms.RowNorm, norm="standardize", axis=axes[0], eps=eps)
+                    axis = next(leaves(call.args[1]))
+                    make = partial(norms.RowNorm, norm="standardize", axis=axis, eps=eps)
                 elif axes == [2, 3] and example.ndim == 4:
                     axis, make = 1, partial(norms.GroupNorm, groups=None, eps=eps)
                 else:

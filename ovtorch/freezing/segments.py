@@ -16,14 +16,14 @@ from ovtorch.freezing.memory import Memory, memory_of
 from ovtorch.freezing.moves import parts_of
 from ovtorch.freezing.scheduling import Scheduler
 from ovtorch.kernels.frozen.base import Grid
-from ovtorch.kernels.native import layout
+from ovtorch.kernels.native import layout, operands
 from ovtorch.kernels.native.kernel import NativeKernel
 from ovtorch.kernels.native.movement import Movement
 from ovtorch.kernels.native.plan import Planned, Planner, Unplannable, Workspace
 from ovtorch.nn.module import ForwardError
 from ovtorch.program.nodes import Call, Var, map_leaves
 
-_IMAGE = layout.channels_last(4, 1)
+_IMAGE = operands.channels_last(4, 1)
 
 
 def in_segments(flat: Flat, calls: Sequence[Call], grids: dict[Var, Grid], library: ctypes.CDLL) -> Iterator[Call]:
@@ -98,6 +98,8 @@ class Segment:
             allocate = partial(self._allocate, planner, wholes, y := each.outputs[0])
             if isinstance(each.target, NativeKernel):
                 known[y] = each.target.plan(planner, allocate, *evaluated(each.args, known))
+                if known[y].ndim != self.memory.ranks.get(y, known[y].ndim):  # its constants would meet another axis
+                    raise Unplannable
                 continue
             own = {var: known[var] for var in each.reads}
             if y in wholes and [own[part].size(1) for part in parts_of(each)] != self.memory.widths[y]:
@@ -132,7 +134,7 @@ class Segment:
             or (buffer.is_joined and buffer in taken)
             or (is_planar and not x.is_contiguous())
         ):
-            layout.move(planner, x, y := planner.new(x.shape, None if is_planar else layout.memory_order(x)))
+            layout.move(planner, x, y := planner.new(x.shape, None if is_planar else operands.memory_order(x)))
             return y
         taken.add(buffer)
         return x

@@ -1,4 +1,4 @@
-"""FakeQuantize for training on the CPU: one pass each way, which keeps the layout and saves a byte for each element.
+"""FakeQuantize on the CPU: one pass each way, which keeps the layout and saves a byte for each element.
 
 `ops.quantize.fake_quantize` defines the result. Under autograd it takes about ten times as long, and so does
 `torch.fake_quantize_per_tensor_affine`. `quantize.cpp` trusts its sizes, so they are all checked here.
@@ -21,13 +21,13 @@ _SOURCE = Source(
     Path(__file__).with_suffix(".cpp"),
     ("-ffp-contract=off", "-fno-trapping-math"),
     dict.fromkeys(("forward", "backward"), (c_void_p,) * 5),
-    "Training an int8 model takes about twice as long without them.",
+    "An int8 model takes about twice as long to train or run without them.",
 )
 
 
 def fused_fake_quantize(data: Tensor, ranges: Sequence[Tensor], levels: int) -> Tensor | None:
-    """None unless `data` gets a gradient, and the four ranges are fixed, rise, and vary along one axis at most."""
-    if not (is_untraced(data, *ranges) and torch.is_grad_enabled() and _suits(data, ranges)):
+    """None unless the four ranges are fixed, rise, and vary along one axis at most."""
+    if not (is_untraced(data, *ranges) and _suits(data, ranges)):
         return None
     low, high, start, end = torch.broadcast_tensors(*ranges)
     sizes = (1,) * (data.ndim - low.ndim) + low.shape
@@ -42,7 +42,6 @@ def fused_fake_quantize(data: Tensor, ranges: Sequence[Tensor], levels: int) -> 
 def _suits(data: Tensor, ranges: Sequence[Tensor]) -> bool:
     return (
         data.is_cpu
-        and data.requires_grad
         and data.dtype in (torch.float32, torch.bfloat16)
         and data.numel() >= _LEAST_ELEMENTS
         and all(end.is_cpu and end.dtype == torch.float32 and not end.requires_grad for end in ranges)

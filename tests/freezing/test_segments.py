@@ -18,7 +18,7 @@ from tests.graphs import ops, parameter, weight, write
 from tests.ops.cases import save_case
 from tests.ops.records import all_records
 from tests.oracle import as_list
-from tests.quantized import seeded
+from tests.quantized import fake_quantize, seeded
 
 EXAMPLES = int(os.environ.get("OVTORCH_TEST_EXAMPLES", "10"))
 NATIVE_OPS = ("Interpolate", "MaxPool", "AvgPool", "DetectionOutput", "MVN", "GroupNormalization", "TensorIterator")
@@ -168,3 +168,11 @@ def test_a_published_yolo_is_one_call_that_agrees(test_data, name):
     assert len(segments(fast)) == 1 and len(fast.code.splitlines()) <= 4
     assert_same(fast, model, [x], 2e-2 if "int8" in name else 1e-5)
     assert_planned(fast)
+
+
+def test_another_rank_than_the_examples_broadcasts_as_in_the_model(tmp_path):
+    x = parameter(ov.PartialShape.dynamic())
+    model = ovtorch.load(write(tmp_path, fake_quantize(x * weight(4, 1, 1), -2, 2), [x]))
+    fast = ovtorch.optimize(model, [seeded(2, 4, 4, 4)])
+    assert segments(fast)
+    assert_same(fast, model, [seeded(4, 4, 4)])

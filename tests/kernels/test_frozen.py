@@ -18,6 +18,7 @@ from ovtorch.kernels.native.attention import Attention
 from ovtorch.kernels.native.kernel import Pointwise
 from ovtorch.kernels.native.library import native_library
 from ovtorch.kernels.native.plan import Buffer, _arrange
+from ovtorch.kernels.native.transposed import TransposedConvolution
 
 seeded = settings(max_examples=60, derandomize=True, deadline=None, database=None)
 
@@ -131,7 +132,7 @@ def test_transposed_convolutions_agree_with_torch(library, data, outputs):
     geometry = stride, padding, tuple(data.draw(st.integers(0, each - 1)) for each in stride)
     x, weight, bias = torch.randn(2, 6, 5, 7), torch.randn(6, outputs, *kernel), torch.randn(outputs)
     stages = some_stages(outputs, 1, 1)[1:]
-    actual = convolution.TransposedConvolution(library, stages, weight, bias, *geometry).run(library, x)
+    actual = TransposedConvolution(library, stages, weight, bias, *geometry).run(library, x)
     assert_close(actual, run_stages(stages, F.conv_transpose2d(x, weight, bias, *geometry)))
 
 

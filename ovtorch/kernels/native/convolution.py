@@ -3,8 +3,7 @@
 import ctypes
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -12,10 +11,10 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ovtorch.kernels.frozen.base import Axis, Grid, Stage, Weight, Window
-from ovtorch.kernels.native import layout
+from ovtorch.kernels.native import layout, operands
 from ovtorch.kernels.native import library as c
-from ovtorch.kernels.native.kernel import NativeKernel
-from ovtorch.kernels.native.plan import Planner, Unplannable
+from ovtorch.kernels.native.epilogue import epilogue
+from ovtorch.kernels.native.plan import Planner
 from ovtorch.kernels.native.weights import Product, as_words, bias_of, float_type, in_panels, multiplies_codes
 from ovtorch.kernels.native.windows import Windowed
 
@@ -76,19 +75,19 @@ class Depthwise(_Weighted):
     def emit(self, planner: Planner, x: Tensor, y: Tensor, stages: Sequence[Stage], others: Sequence[Tensor]) -> None:
         h, w = self.axes(x)
         x = layout.stored_as(planner, x, self.usable_grid(h, w))
-        may_fold = w.stride == 1 and layout.can_fold(x, y, *others)
-        fold = layout.best_fold(planner, w.output, self.outputs) if may_fold else 1
+        may_fold = w.stride == 1 and operands.can_fold(x, y, *others)
+        fold = operands.best_fold(planner, w.output, self.outputs) if may_fold else 1
         packed = self.packed(planner.library, _Form(x.dtype, fold))
         w = w._replace(output=w.output // fold, stride=w.stride * fold)
         parameters = c.Channelwise(
             self.window_on(planner, x, h, w, self.zero_of(planner, x), width=fold),
-            layout.tiling(planner, len(x) * h.output * w.output, self.outputs * fold),
-            layout.epilogue(planner, x, y, [*packed.stages, *stages], others, fold),
+            operands.tiling(planner, len(x) * h.output * w.output, self.outputs * fold),
+            epilogue(planner, x, y, [*packed.stages, *stages], others, fold),
             c.FOLDS.index("weigh" if packed.panels.is_floating_point() else "weigh_codes"),
             planner.hold(packed.panels),
             planner.hold(packed.start),
         )
-        planner.add("channelwise", parameters, layout.work_of(planner, y, 2 * h.kernel * w.kernel + _EPILOGUE_COST))
+        planner.add("channelwise", parameters, operands.work_of(planner, y, 2 * h.kernel * w.kernel + _EPILOGUE_COST))
 
     def pack(self, library: ctypes.CDLL, form: _Form) -> _Packed:
         if form.dtype is torch.uint8 and self.grid:
@@ -128,7 +127,7 @@ class Convolution(_Weighted):
         h, w = self.axes(x)
         inputs, outputs = self.inputs // self.groups, self.outputs // self.groups
         x = layout.stored_as(planner, x, self.usable_grid(h, w), float_type(planner.library, planner.dtype, inputs))
-        form = self._form(planner, x, h, w, layout.can_fold(y, *others))
+        form = self._form(planner, x, h, w, operands.can_fold(y, *others))
         packed, sizes = self.packed(planner.library, form), (h.output, w.output)
         if form.winograd:
             h, w = (axis._replace(output=math.ceil(axis.output / 2), kernel=4, stride=2) for axis in (h, w))
@@ -140,7 +139,7 @@ class Convolution(_Weighted):
         spreads_nan = self.has_gaps or form.winograd or form.fold > 1
         parameters: Any = c.Dense(
             self.window_on(planner, x, h, w, self.zero_of(planner, x), width=width),
-            layout.tiling(
+            operands.tiling(
                 planner,
                 count,
                 outputs * form.fold,
@@ -148,13 +147,13 @@ class Convolution(_Weighted):
                 most_rows=c.BLOCK // 2 if form.winograd else c.BLOCK,
                 by_panel=packed.panels.nbytes > x.numel() * x.element_size() and not form.winograd,
             ),
-            layout.epilogue(planner, x, y, [*packed.stages, *stages], others, form.fold, spreads_nan=spreads_nan),
+            epilogue(planner, x, y, [*packed.stages, *stages], others, form.fold, spreads_nan=spreads_nan),
             planner.hold(packed.panels),
             planner.hold(packed.start),
             packed.words,
             inputs * x.element_size(),
         )
-        work = count * packed.panels.numel() / planner.lanes + layout.work_of(planner, y, _EPILOGUE_COST)
+        work = count * packed.panels.numel() / planner.lanes + operands.work_of(planner, y, _EPILOGUE_COST)
         if form.winograd:
             planner.add("winograd", c.Winograd(parameters, *sizes), work)
         else:
@@ -223,73 +222,3 @@ def _with_groups_merged(weight: Tensor, groups: int, merged: int) -> Tensor:
     for index in range(merged):
         wide[:, index, :, index] = parts[:, index]
     return wide.flatten(3, 4).flatten(0, 2)
-
-
-class TransposedConvolution(NativeKernel):
-    """A convolution that computes each phase of the stride as channels of its own, which are then interleaved.
-
-    It has one group and no dilation, and its stages take no other tensors.
-    """
-
-    def __init__(
-        self,
-        library: ctypes.CDLL,
-        stages: Sequence[Stage],
-        weight: Tensor,
-        bias: Tensor | None,
-        stride: tuple[int, ...],
-        padding: tuple[int, ...],
-        output_padding: tuple[int, ...],
-    ) -> None:
-        super().__init__(stages)
-        (_, self.outputs, *self.kernel), self.weight = weight.shape, weight.float().clone()
-        self.stride, self.padding, self.output_padding = stride, padding, output_padding
-        self.bias, self.phases = bias_of(bias, self.outputs), math.prod(stride)
-        rows, columns = taps = [math.ceil(k / s) for k, s in zip(self.kernel, stride, strict=True)]
-        filled = F.pad(self.weight, [0, columns * stride[1] - self.kernel[1], 0, rows * stride[0] - self.kernel[0]])
-        filters = filled.unflatten(3, (columns, -1)).unflatten(2, (rows, -1)).flip(2, 4).permute(3, 5, 1, 0, 2, 4)
-        pads = []
-        for count, k, s, pad, extra in reversed(
-            list(zip(taps, self.kernel, stride, padding, output_padding, strict=True))
-        ):
-            pads += [count - 1, max(math.ceil((k - pad + extra) / s) - 1, 0)]
-        self.convolution = Convolution(
-            library,
-            [
-                replace(s, operand=s.values.repeat(self.phases))
-                if isinstance(s.operand, Tensor) and s.number is None
-                else s
-                for s in stages
-            ],
-            Weight(filters.flatten(0, 2)),
-            self.bias.repeat(self.phases),
-            Window((rows, columns), (1, 1), (1, 1), lambda _: pads),
-            has_gaps=filled.shape != weight.shape,
-        )
-
-    def layer(self, x: Tensor) -> Tensor:
-        return F.conv_transpose2d(x, self.weight, self.bias, self.stride, self.padding, self.output_padding)
-
-    def shape(self, given: torch.Size) -> Sequence[int]:
-        if len(given) != 4:
-            raise Unplannable
-        axes = zip(given[2:], self.kernel, self.stride, self.padding, self.output_padding, strict=True)
-        return given[0], self.outputs, *((size - 1) * s + k - 2 * pad + extra for size, k, s, pad, extra in axes)
-
-    def emit(self, planner: Planner, x: Tensor, y: Tensor, stages: Sequence[Stage], others: Sequence[Tensor]) -> None:
-        grid = planner.grid_of(y)
-        if grid and not grid.is_uniform:
-            grid = Grid(grid.step * self.phases, grid.low * self.phases)
-        phases = self.convolution.plan(planner, partial(planner.new, grid=grid), x.movedim(-1, 1))
-        phases = phases.movedim(1, -1).unflatten(-1, (*self.stride, -1))
-        (down, across), (top, left) = self.stride, self.padding
-        for i in range(min(down, y.size(1))):
-            for j in range(min(across, y.size(2))):
-                target, (row, p), (column, q) = (
-                    y[:, i::down, j::across],
-                    divmod(i + top, down),
-                    divmod(j + left, across),
-                )
-                layout.copy(
-                    planner, phases[:, row : row + target.size(1), column : column + target.size(2), p, q], target
-                )

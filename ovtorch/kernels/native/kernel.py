@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from ovtorch.kernels.frozen.base import Kernel, Stage, run_stages
-from ovtorch.kernels.native import layout
+from ovtorch.kernels.native import layout, operands
+from ovtorch.kernels.native.epilogue import varies
 from ovtorch.kernels.native.plan import Planned, Planner, Unplannable, Workspace
 
 Allocate = Callable[[Sequence[int], Sequence[int]], Tensor]
@@ -61,7 +62,7 @@ class NativeKernel(Kernel):
 
     def order(self, planner: Planner, x: Tensor, others: Sequence[Tensor]) -> list[int]:
         """The axes as the steps see them."""
-        return layout.channels_last(x.ndim, self.axis)
+        return operands.channels_last(x.ndim, self.axis)
 
     def emit(self, planner: Planner, x: Tensor, y: Tensor, stages: Sequence[Stage], others: Sequence[Tensor]) -> None:
         """Adds the steps. The tensors' axes are in that order, and all but `x` have evenly spaced rows."""
@@ -77,16 +78,16 @@ class Pointwise(NativeKernel):
     def __init__(self, stages: Sequence[Stage], axis: int) -> None:
         super().__init__(stages)
         self.axis = axis
-        self.has_channels = layout.varies(stages)
+        self.has_channels = varies(stages)
 
     def layer(self, x: Tensor) -> Tensor:
         return x.clone()
 
     def order(self, planner: Planner, x: Tensor, others: Sequence[Tensor]) -> list[int]:
         usual, grids = super().order(planner, x, others), filter(None, map(planner.grid_of, (x, *others)))
-        if self.has_channels or not all(grid.is_uniform for grid in grids) or layout.spacing(x.permute(usual)):
+        if self.has_channels or not all(grid.is_uniform for grid in grids) or operands.spacing(x.permute(usual)):
             return usual
-        return usual if any(other.shape != x.shape for other in others) else layout.memory_order(x)
+        return usual if any(other.shape != x.shape for other in others) else operands.memory_order(x)
 
     def emit(self, planner: Planner, x: Tensor, y: Tensor, stages: Sequence[Stage], others: Sequence[Tensor]) -> None:
         layout.pointwise(planner, x, y, stages, others)

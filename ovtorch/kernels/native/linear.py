@@ -10,8 +10,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ovtorch.kernels.frozen.base import Axis, Codes, Grid, Stage, Weight
-from ovtorch.kernels.native import layout
+from ovtorch.kernels.native import layout, operands
 from ovtorch.kernels.native import library as c
+from ovtorch.kernels.native.epilogue import epilogue
 from ovtorch.kernels.native.kernel import NativeKernel
 from ovtorch.kernels.native.plan import Planner, Unplannable
 from ovtorch.kernels.native.weights import (
@@ -39,7 +40,7 @@ class _Matrix(NativeKernel):
 
     def tiling(self, planner: Planner, y: Tensor) -> Any:
         count = y.numel() // self.outputs
-        return layout.tiling(planner, count, self.outputs, by_panel=self.outputs > count)
+        return operands.tiling(planner, count, self.outputs, by_panel=self.outputs > count)
 
 
 class Linear(_Matrix):
@@ -70,9 +71,9 @@ class Linear(_Matrix):
     def emit(self, planner: Planner, x: Tensor, y: Tensor, stages: Sequence[Stage], others: Sequence[Tensor]) -> None:
         x, count = layout.stored_as(planner, x, self.grid, self.dtype), y.numel() // self.outputs
         parameters = c.Dense(
-            c.Window(layout.rows(planner, x), Axis(1, 1), Axis(count, count), width=1),
+            c.Window(operands.rows(planner, x), Axis(1, 1), Axis(count, count), width=1),
             self.tiling(planner, y),
-            layout.epilogue(planner, x, y, [*self.scaling, *stages], others),
+            epilogue(planner, x, y, [*self.scaling, *stages], others),
             planner.hold(self.panels),
             planner.hold(self.start),
             self.panels.size(2),
@@ -85,7 +86,7 @@ class PackedLinear(_Matrix):
 
     def __init__(self, library: ctypes.CDLL, stages: Sequence[Stage], weight: Codes, bias: Tensor | None) -> None:
         super().__init__(stages, len(weight.codes), math.prod(weight.codes.shape[1:]), bias)
-        self.bits, self.grid_size, self.start = weight.bits, weight.codes.size(2), layout.per_channel(self.bias)
+        self.bits, self.grid_size, self.start = weight.bits, weight.codes.size(2), operands.per_channel(self.bias)
         codes = weight.codes.flatten(1)
         codes = codes[:, ::2] | codes[:, 1::2] << 4 if weight.bits == 4 else codes
         self.codes = in_panels(library, as_words(codes)[None])
@@ -103,10 +104,10 @@ class PackedLinear(_Matrix):
 
     def emit(self, planner: Planner, x: Tensor, y: Tensor, stages: Sequence[Stage], others: Sequence[Tensor]) -> None:
         parameters = c.Packed(
-            layout.rows(planner, layout.stored_as(planner, x, dtype=torch.float32)),
+            operands.rows(planner, layout.stored_as(planner, x, dtype=torch.float32)),
             self.tiling(planner, y),
-            layout.epilogue(planner, x, y, stages, others),
+            epilogue(planner, x, y, stages, others),
             *map(planner.hold, (self.codes, self.grids, self.start)),
             *(self.inputs, self.bits, self.grid_size),
         )
-        planner.add("packed", parameters, layout.work_of(planner, y, 3 * self.inputs))
+        planner.add("packed", parameters, operands.work_of(planner, y, 3 * self.inputs))

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
-from ovtorch.kernels.native import layout
+from ovtorch.kernels.native import layout, operands
 from ovtorch.kernels.native.kernel import Allocate
 from ovtorch.kernels.native.plan import Planner, Unplannable
 
@@ -43,7 +43,7 @@ class Movement(TorchFunctionMode):
         y = self.planner.new(shape, None, grid, x.dtype)
         target = y.view(x.shape)
         if self.prefers_channels_last and len(shape) == 4:
-            image = self.planner.new(shape, layout.channels_last(4, 1), grid, x.dtype)
+            image = self.planner.new(shape, operands.channels_last(4, 1), grid, x.dtype)
             with suppress(RuntimeError):  # the reshape crosses the channels' bounds
                 y, target = image, image.view(x.shape)
         layout.copy(self.planner, x, target)
@@ -54,7 +54,7 @@ class Movement(TorchFunctionMode):
         shape[axis] = sum(part.size(axis) for part in parts)
         is_image = len(shape) == 4 and axis % 4 == 1
         y = self.allocate(
-            shape, layout.channels_last(4, 1) if is_image else layout.memory_order(max(parts, key=Tensor.numel))
+            shape, operands.channels_last(4, 1) if is_image else operands.memory_order(max(parts, key=Tensor.numel))
         )
         for part, place in zip(parts, y.split([part.size(axis) for part in parts], axis), strict=True):
             if part.shape != place.shape:
@@ -70,7 +70,7 @@ class Movement(TorchFunctionMode):
         for axis, (before, after) in amounts.items():
             shape[axis] += before + after
         grid = planner.grid_of(x)
-        y = inside = planner.new(shape, layout.memory_order(x), grid if grid and grid.has_zero else None)
+        y = inside = planner.new(shape, operands.memory_order(x), grid if grid and grid.has_zero else None)
         for axis, (before, after) in amounts.items():
             x = x.narrow(axis, max(-before, 0), x.size(axis) + min(before, 0) + min(after, 0))
             inside = inside.narrow(axis, max(before, 0), x.size(axis))

@@ -8,8 +8,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ovtorch.kernels.frozen.base import Stage
-from ovtorch.kernels.native import layout
+from ovtorch.kernels.native import layout, operands
 from ovtorch.kernels.native import library as c
+from ovtorch.kernels.native.epilogue import epilogue
 from ovtorch.kernels.native.kernel import Allocate, NativeKernel, Pointwise
 from ovtorch.kernels.native.plan import Planner, Unplannable
 
@@ -30,15 +31,15 @@ class RowNorm(NativeKernel):
         return normalize(x.movedim(self.axis, -1), [x.size(self.axis)], eps=self.eps).movedim(-1, self.axis)
 
     def order(self, planner: Planner, x: Tensor, others: Sequence[Tensor]) -> list[int]:
-        usual, stored = super().order(planner, x, others), layout.memory_order(x)
-        return stored if stored[-1] == usual[-1] and not layout.spacing(x.permute(usual)) else usual
+        usual, stored = super().order(planner, x, others), operands.memory_order(x)
+        return stored if stored[-1] == usual[-1] and not operands.spacing(x.permute(usual)) else usual
 
     def emit(self, planner: Planner, x: Tensor, y: Tensor, stages: Sequence[Stage], others: Sequence[Tensor]) -> None:
         x, width = layout.stored_as(planner, x), x.size(-1)
-        tiling = layout.tiling(planner, x.numel() // width, width, most_rows=c.BLOCK if width * 24 < _CACHED else 12)
-        ending = layout.epilogue(planner, x, y, stages, others)
-        parameters = c.RowNorm(layout.rows(planner, x), tiling, ending, c.NORMS.index(self.norm), self.eps)
-        planner.add("row_norm", parameters, layout.work_of(planner, y, 24))
+        tiling = operands.tiling(planner, x.numel() // width, width, most_rows=c.BLOCK if width * 24 < _CACHED else 12)
+        ending = epilogue(planner, x, y, stages, others)
+        parameters = c.RowNorm(operands.rows(planner, x), tiling, ending, c.NORMS.index(self.norm), self.eps)
+        planner.add("row_norm", parameters, operands.work_of(planner, y, 24))
 
 
 class GroupNorm(NativeKernel):
@@ -49,6 +50,8 @@ class GroupNorm(NativeKernel):
         self.groups, self.eps = groups, eps
 
     def layer(self, x: Tensor) -> Tensor:
+        if x.ndim != 4:
+            raise RuntimeError(f"it was optimized for images, but got the shape {list(x.shape)}")
         return torch.group_norm(x, self.groups or x.size(1), eps=self.eps)
 
     def emit(self, planner: Planner, x: Tensor, y: Tensor, stages: Sequence[Stage], others: Sequence[Tensor]) -> None:
@@ -76,7 +79,7 @@ class Mean(NativeKernel):
         if x.ndim != 4:
             raise Unplannable
         mean = mean_of(planner, x.movedim(1, -1)).movedim(-1, 1)
-        stages = [*layout.decoding(planner, x), *self.stages]
+        stages = [*operands.decoding(planner, x), *self.stages]
         return Pointwise(stages, 1).plan(planner, allocate, mean if self.keeps_axes else mean.flatten(1), *others)
 
 
@@ -93,11 +96,11 @@ def _moments(planner: Planner, x: Tensor, group_size: int, eps: float | None) ->
     partial = planner.new((images, chunks, 2, channels), dtype=torch.float32)
     mean, factor = (planner.new((images, *[1] * len(sizes), channels), dtype=torch.float32) for _ in range(2))
     for step, work in (
-        ("chunk_moments", layout.work_of(planner, x, 3)),
+        ("chunk_moments", operands.work_of(planner, x, 3)),
         ("join_moments", (images - 1) * chunks * channels),
     ):
-        operands = layout.rows(planner, x), *map(planner.operand, (partial, mean, factor))
+        tensors = operands.rows(planner, x), *map(planner.operand, (partial, mean, factor))
         planner.add(
-            step, c.Moments(*operands, images, pixels, channels, chunk, group_size, eps is not None, eps or 0), work
+            step, c.Moments(*tensors, images, pixels, channels, chunk, group_size, eps is not None, eps or 0), work
         )
     return mean, factor

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from ovtorch.kernels.frozen.base import Axis, Stage, Window
-from ovtorch.kernels.native import layout
+from ovtorch.kernels.native import layout, operands
 from ovtorch.kernels.native import library as c
+from ovtorch.kernels.native.epilogue import epilogue
 from ovtorch.kernels.native.kernel import NativeKernel
 from ovtorch.kernels.native.norms import mean_of
 from ovtorch.kernels.native.plan import Planner, Unplannable
@@ -35,11 +36,11 @@ class _Pool(Windowed):
         count = len(x) * h.output * w.output
         parameters = c.Channelwise(
             self.window_on(planner, x, h, w, 0 if is_coded else start),
-            layout.tiling(planner, count, self.outputs, most_rows=c.BLOCK if h.kernel * w.kernel < 64 else 8),
+            operands.tiling(planner, count, self.outputs, most_rows=c.BLOCK if h.kernel * w.kernel < 64 else 8),
             ending,
             c.FOLDS.index(fold),
             0,
-            planner.hold(layout.per_channel(torch.full([self.outputs], start, dtype=torch.float32, device="cpu"))),
+            planner.hold(operands.per_channel(torch.full([self.outputs], start, dtype=torch.float32, device="cpu"))),
         )
         planner.add(
             "channelwise", parameters, count * math.ceil(self.outputs / planner.lanes) * (2 * h.kernel * w.kernel + 8)
@@ -59,10 +60,10 @@ class MaxPool(_Pool):
         x = layout.as_rows(planner, x)
         if h.kernel * w.kernel / (h.kernel + w.kernel * h.stride) > 2:  # the lines first, and then the columns
             lines = planner.new((len(x), h.input, w.output, self.outputs), None, planner.grid_of(x))
-            ending = layout.epilogue(planner, x, lines, layout.decoding(planner, x))
+            ending = epilogue(planner, x, lines, operands.decoding(planner, x))
             self.slide(planner, "maximum", x, (Axis(h.input, h.input), w), ending, -math.inf)
             x, w = lines, Axis(w.output, w.output)
-        ending = layout.epilogue(planner, x, y, [*layout.decoding(planner, x), *stages], others)
+        ending = epilogue(planner, x, y, [*operands.decoding(planner, x), *stages], others)
         self.slide(planner, "maximum", x, (h, w), ending, -math.inf)
 
 
@@ -82,14 +83,14 @@ class AvgPool(_Pool):
     def emit(self, planner: Planner, x: Tensor, y: Tensor, stages: Sequence[Stage], others: Sequence[Tensor]) -> None:
         h, w = self.axes(x)
         if all(axis == Axis(axis.input, 1, axis.input, axis.stride) for axis in (h, w)):
-            layout.pointwise(planner, mean_of(planner, x), y, [*layout.decoding(planner, x), *stages], others)
+            layout.pointwise(planner, mean_of(planner, x), y, [*operands.decoding(planner, x), *stages], others)
             return
         is_padded = self.pads_with_constant(h, w)
         x = layout.stored_as(planner, x) if is_padded else layout.as_rows(planner, x)
         divides = not is_padded or self.counts_padding(x.shape[1:-1])
-        stages = [*([self.division] if divides else []), *layout.decoding(planner, x), *stages]
+        stages = [*([self.division] if divides else []), *operands.decoding(planner, x), *stages]
         self.slide(
-            planner, "sum" if divides else "mean_inside", x, (h, w), layout.epilogue(planner, x, y, stages, others), 0.0
+            planner, "sum" if divides else "mean_inside", x, (h, w), epilogue(planner, x, y, stages, others), 0.0
         )
 
 
@@ -129,7 +130,7 @@ class Resize(NativeKernel):
             c.Sampling(size, *indices.shape, planner.hold(indices.contiguous()), planner.hold(weights.contiguous()))
             for size, (indices, weights) in zip(x.shape[1:3], taps, strict=True)
         )
-        ending = layout.epilogue(planner, x, y, [*layout.decoding(planner, x), *stages], others, spreads_nan=True)
-        tiling = layout.tiling(planner, y.numel() // y.size(-1), y.size(-1))
-        parameters = c.Resize(layout.rows(planner, x), tiling, ending, h, w)
-        planner.add("resize", parameters, layout.work_of(planner, y, 4 * h.taps * w.taps + 8))
+        ending = epilogue(planner, x, y, [*operands.decoding(planner, x), *stages], others, spreads_nan=True)
+        tiling = operands.tiling(planner, y.numel() // y.size(-1), y.size(-1))
+        parameters = c.Resize(operands.rows(planner, x), tiling, ending, h, w)
+        planner.add("resize", parameters, operands.work_of(planner, y, 4 * h.taps * w.taps + 8))

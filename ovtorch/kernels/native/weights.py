@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ovtorch.kernels.frozen.base import Grid, Stage, Weight
-from ovtorch.kernels.native.layout import panel_vectors, per_channel
+from ovtorch.kernels.native.operands import panel_vectors, per_channel
 
 
 def in_panels(library: ctypes.CDLL, matrices: Tensor) -> Tensor:

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from ovtorch.kernels.frozen.base import Axis, Stage, Window
-from ovtorch.kernels.native import layout
 from ovtorch.kernels.native import library as c
+from ovtorch.kernels.native import operands
 from ovtorch.kernels.native.kernel import NativeKernel
 from ovtorch.kernels.native.plan import Planner, Unplannable
 
@@ -39,8 +39,8 @@ class Windowed(NativeKernel):
     ) -> Any:
         """`padding` is what stands outside the input, as it is stored."""
         pixel = torch.as_tensor(padding, device="cpu").to(x.dtype).expand(x.size(-1))
-        address = planner.hold(layout.per_channel(pixel.repeat(width)))
-        return c.Window(layout.rows(planner, x), h, w, c.BORDERS.index(self.window.border), width, address)
+        address = planner.hold(operands.per_channel(pixel.repeat(width)))
+        return c.Window(operands.rows(planner, x), h, w, c.BORDERS.index(self.window.border), width, address)
 
     def zero_of(self, planner: Planner, x: Tensor) -> Tensor | float:
         grid = planner.grid_of(x)
