@@ -1,5 +1,6 @@
 """A layer's weights as the frozen kernels take them."""
 
+import copy
 from typing import Any
 
 import torch
@@ -40,7 +41,9 @@ def as_int8(layer: nn.Module) -> Weight | None:
     """A weight as symmetric int8 codes and a scale for each output channel, however the file writes it."""
     if not isinstance(layer, QuantizedLayer):
         return None
-    weight, parts = layer.dequantized().float(), layer.quantizer.parts()
+    if layer.weight.dtype != torch.float32:  # 16 bits would round the weight off its grid
+        layer = copy.deepcopy(layer).float()
+    weight, parts = layer.dequantized(), layer.quantizer.parts()
     levels = getattr(getattr(layer.quantizer, "rounding", None), "target", None)
     scale = (
         (parts["output_high"] - parts["output_low"]) / (levels - 1) if isinstance(levels, int) else parts.get("scale")
@@ -50,9 +53,5 @@ def as_int8(layer: nn.Module) -> Weight | None:
     scale = torch.where(scale == 0, 1.0, scale).reshape(-1).expand(len(weight)).contiguous()
     positions = weight.flatten(1) / scale[:, None]
     codes = positions.round().clamp(-128, 127)
-    slack = 0.3 if layer.weight.dtype == torch.bfloat16 else 1e-3  # bf16 rounds a weight by a quarter of a step
-    return (
-        Weight(codes.to(torch.int8).view(weight.shape), scale.clone())
-        if (positions - codes).abs().max() < slack
-        else None
-    )
+    is_exact = (positions - codes).abs().max() < 1e-3
+    return Weight(codes.to(torch.int8).view(weight.shape), scale.clone()) if is_exact else None

@@ -35,6 +35,7 @@ class FrozenModule(IRModule):
         Block.__init__(self, "FrozenModule")
         self.training, self._dtype = False, model._dtype
         self.register_buffer("_anchor", model._anchor.clone(), persistent=False)
+        vars(self)["_anchor"] = self._anchor  # each call reads it, and looking up a buffer is slow
         vars(self).update({name: getattr(model, name) for name in _SHARED}, metadata=copy.deepcopy(model.metadata))
         copies: dict[int, Any] = {}
         self._state = copy.deepcopy(model._state, copies)
@@ -56,11 +57,10 @@ class FrozenModule(IRModule):
             self._record(example)
 
     def forward(self, /, *args: Any, **kwargs: Any) -> Any:
-        device = self._anchor.device.type
-        if torch.is_autocast_enabled(device):
-            with torch.autocast(device, enabled=False):
-                return super().forward(*args, **kwargs)
-        return super().forward(*args, **kwargs)
+        if torch._C._is_any_autocast_enabled():
+            with torch.autocast(self._anchor.device.type, enabled=False):
+                return IRModule.forward(self, *args, **kwargs)
+        return IRModule.forward(self, *args, **kwargs)
 
     @property
     def code(self) -> str:
@@ -131,7 +131,7 @@ class FrozenModule(IRModule):
     def _handed_over(self, result: Tensor) -> Tensor:
         """An output is contiguous, and the caller may write to it."""
         result = result.contiguous()
-        return result.clone() if result.untyped_storage().data_ptr() in self._memory else result
+        return result.clone() if self._memory and result.untyped_storage().data_ptr() in self._memory else result
 
     def _hold(self, members: dict[int, Member], copies: dict[int, Any], counts: Counter[str], arg: Any) -> Any:
         """Objects become plain attributes, and modules their `forward`: looking up and calling a submodule is slow."""

@@ -10,6 +10,7 @@ from torch import nn
 import ovtorch
 from ovtorch.data.synthetic import example_inputs
 from ovtorch.freezing import portable_choice
+from ovtorch.kernels.devices import has_matrix_units
 from ovtorch.kernels.frozen import integer, portable
 from ovtorch.kernels.native.library import native_library
 from ovtorch.kernels.native.linear import PackedLinear
@@ -103,6 +104,12 @@ def test_an_int8_graph_uses_the_integer_kernel(digits, mode, toolchain):
     else:
         assert (integer.OneDnnInteger in map(type, kernels(fast))) == integer.onednn_is_exact(64)
     assert_same(fast, model, [x[:3]], 1e-2)
+
+
+def test_an_int8_graph_in_bf16_multiplies_as_many_integers(digits):
+    models = (ovtorch.load(MODELS / "digits_int8.xml", dtype=dtype) for dtype in (torch.float32, torch.bfloat16))
+    counts = [sum(bool(getattr(each, "grid", 0)) for each in kernels(ovtorch.optimize(m, [digits[1]]))) for m in models]
+    assert counts[0] == counts[1] or has_matrix_units()
 
 
 @pytest.mark.parametrize("element_type", ["u4", "i4", "u8", "i8"])

@@ -11,6 +11,7 @@ import pytest
 import torch
 
 import ovtorch
+from ovtorch.kernels.devices import has_matrix_units
 from ovtorch.kernels.native.library import native_library
 from tests.freezing.frozen import assert_planned, assert_same, kernels, segments
 from tests.freezing.random_networks import Network
@@ -75,6 +76,10 @@ def test_an_ssd_lists_the_same_boxes(tmp_path):
     fast = ovtorch.optimize(model, [x[:1] for x in inputs])
     assert "detections" in fast.code
     assert_same(fast, model, inputs, 1e-6)
+    rounded = [x.bfloat16() for x in inputs]
+    if not has_matrix_units():  # in bf16 it still selects in f32
+        rows = ovtorch.optimize(model.bfloat16(), rounded)(*rounded)
+        assert rows.dtype == torch.bfloat16 and torch.equal(rows[..., :10, :3].float(), fast(*rounded)[..., :10, :3])
 
 
 CELLS = {"rnn": (1, 1), "gru": (3, 3), "gru_linear_before_reset": (3, 4), "lstm": (4, 4)}  # gates, and rows of biases

@@ -32,17 +32,18 @@ class Detections(Kernel):
             *(attrs.code_type.endswith("CENTER_SIZE"), has_variances, attrs.clip_before_nms, attrs.clip_after_nms),
             *(attrs.confidence_threshold, attrs.nms_threshold),
         )
-        rows, used = deltas.new_zeros(len(deltas) * keep, 7), 0
-        tensors = deltas.contiguous(), scores.contiguous(), priors.contiguous().expand(len(deltas), -1, -1)
+        rows, used = deltas.new_zeros(len(deltas) * keep, 7, dtype=torch.float32), 0
+        tensors = [x.float().contiguous() for x in (deltas, scores, priors)]
+        tensors[2] = tensors[2].expand(len(deltas), -1, -1)
         for image in range(len(deltas)):
             addresses = (x.data_ptr() + image * x.stride(0) * x.element_size() for x in tensors)
             used += self.function(ctypes.addressof(detector), *addresses, image, rows[used].data_ptr())
         rows[used : used + 1, 0] = -1
-        return rows[None, None]
+        return rows[None, None].to(scores.dtype)
 
 
 def _fit(deltas: Tensor, scores: Tensor, priors: Tensor, has_variances: bool) -> bool:
-    if [(x.ndim, x.dtype) for x in (deltas, scores, priors)] != [(2, torch.float32)] * 2 + [(3, torch.float32)]:
+    if (deltas.ndim, scores.ndim, priors.ndim) != (2, 2, 3):
         return False
     count, rest = divmod(priors.size(2), 4)
     has_all_priors = len(priors) in (1, len(deltas)) and priors.size(1) > has_variances and count > 0 and not rest
