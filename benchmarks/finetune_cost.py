@@ -1,28 +1,29 @@
 """A whole `finetune` call on a folder of JPEG photos, against its steps alone: `python -m benchmarks.finetune_cost`.
 
-The call lists and decodes the photos, prepares the model, and validates after each epoch. The bare loop takes as many
-steps of the same model, in the same layout and precision, on one batch in memory. It runs before and after the call.
+The steps are timed inside the call, since other load comes and goes. They include what the threads that decode the
+photos in the first epoch take from them.
 """
 
 import argparse
-import math
 import tempfile
-from functools import partial
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial, partialmethod
 from pathlib import Path
+from typing import Any
+from unittest.mock import patch
 
 import numpy as np
-import torch
 from PIL import Image
 from sklearn.datasets import load_sample_images
-from torch import nn
-from torch.nn import functional as F
 
 import ovtorch
 from benchmarks.timing import timed
-from ovtorch.kernels.heap import keeping_freed_memory
+from ovtorch.train.loop import Loop
 from tests import pretrained
 
-BATCH, SIDE, BARE_STEPS = 32, 224, 8
+SIDE = 224
 
 
 def write_photos(folder: Path, count: int, size: tuple[int, int]) -> None:
@@ -38,21 +39,17 @@ def write_photos(folder: Path, count: int, size: tuple[int, int]) -> None:
             Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(path, quality=90)
 
 
-def step_seconds(model: nn.Module, *, bf16: bool) -> float:
-    optimizer = torch.optim.AdamW(model.train().parameters(), 1e-9, fused=True)
-    images, classes = torch.rand(BATCH, 3, SIDE, SIDE).to(memory_format=torch.channels_last), torch.randint(2, [BATCH])
+@contextmanager
+def adding_time(seconds: Counter[str], *methods: str) -> Iterator[None]:
+    """Of these methods of the training loop."""
 
-    def step() -> None:
-        optimizer.zero_grad()
-        with torch.autocast("cpu", torch.bfloat16, enabled=bf16):
-            logits = model(images)
-        F.cross_entropy(logits.float(), classes).backward()
-        nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-        optimizer.step()
+    def timing(method: Callable[..., Any], *args: Any) -> Any:
+        result, taken = timed(partial(method, *args))
+        seconds[method.__name__] += taken
+        return result
 
-    with keeping_freed_memory():
-        step()
-        return sum(timed(step)[1] for _ in range(BARE_STEPS)) / BARE_STEPS
+    with patch.multiple(Loop, **{name: partialmethod(partial(timing, getattr(Loop, name))) for name in methods}):
+        yield
 
 
 def main() -> None:
@@ -64,13 +61,10 @@ def main() -> None:
     model = ovtorch.load(pretrained.ir_path("resnet18"), shapes={"x": [-1, 3, SIDE, SIDE]})
     with tempfile.TemporaryDirectory() as folder:
         write_photos(Path(folder), options.photos, tuple(options.size))
-        whole_call = partial(ovtorch.finetune, model, folder, batch_size=BATCH, progress=False)
-        trial = whole_call(epochs=1)
-        bare = partial(step_seconds, trial.model, bf16="precision" in trial.choices)
-        before, (_, seconds), after = bare(), timed(partial(whole_call, epochs=options.epochs)), bare()
-    steps = options.epochs * math.ceil(options.photos / BATCH)
-    ratio = seconds / (steps * (before + after) / 2)
-    print(f"{steps} steps of {before:.2f} to {after:.2f} s; the call takes {ratio:.2f} times that")
+        with adding_time(seconds := Counter[str](), "_accumulate", "_step", "_validate"):
+            _, whole = timed(partial(ovtorch.finetune, model, folder, epochs=options.epochs, progress=False))
+    steps, validation = seconds["_accumulate"] + seconds["_step"], seconds["_validate"]
+    print(f"Steps: {steps:.0f} s. The call: {whole / steps:.2f} times that, {validation / steps:.2f} in validation.")
 
 
 if __name__ == "__main__":

@@ -77,7 +77,7 @@ class MetaRunner:
 def _run(view: GraphView, node: Node, samples: Sequence[Tensor], device: str) -> MetaRun:
     takes = signature(view.op_class(node))
     operands = [
-        x if takes.host(port) else meta(x.shape, x.dtype) if device == "meta" else torch.ones_like(x, device=device)
+        x if takes.host(port) else meta(x.shape, x.dtype) if device == "meta" else _ones(x)
         for port, x in enumerate(samples)
     ]
     meter = _Meter(max(map(torch.numel, samples), default=0))
@@ -88,6 +88,10 @@ def _run(view: GraphView, node: Node, samples: Sequence[Tensor], device: str) ->
     except (IRError, AttributeError):  # a faulty layer, no meta kernel, unsuitable sizes, or no tensor
         outputs = None
     return MetaRun(outputs, meter.largest)
+
+
+def _ones(like: Tensor) -> Tensor:
+    return torch.ones(like.shape, dtype=like.dtype, device="cpu")  # `ones_like` of a meta tensor would import SymPy
 
 
 def _most_elements(view: GraphView, node: Node, samples: Sequence[Tensor]) -> float:
