@@ -71,9 +71,7 @@ def freeze(model: nn.Module, example_inputs: Any) -> tuple[IRModule, list[str]]:
         flat = Flat(eager, values)
         fuse(flat)
         simplify_decoding(flat)
-        calls = (
-            _for_cpu(flat, values, complaints) if device.type == "cpu" else tuple(_checked(flat, values, complaints))
-        )
+        calls = tuple((_for_cpu if device.type == "cpu" else _checked)(flat, values, complaints))
         eager.reset_state()
         frozen = FrozenModule(eager, Program(tuple(flat.arguments), calls, tuple(flat.results), True), values)
         complaints += _differences(eager, expected, as_list(frozen(*values)))
@@ -81,16 +79,16 @@ def freeze(model: nn.Module, example_inputs: Any) -> tuple[IRModule, list[str]]:
     return frozen, complaints
 
 
-def _for_cpu(flat: Flat, values: Sequence[Any], complaints: list[str]) -> tuple[Call, ...]:
+def _for_cpu(flat: Flat, values: Sequence[Any], complaints: list[str]) -> Iterator[Call]:
     simplify_padding(flat)
     grids = find_grids(flat)
     # oneDNN multiplies bf16 on Intel's matrix units, which the native kernels don't use.
     is_native = flat.dtype == torch.float32 or (flat.dtype == torch.bfloat16 and not has_matrix_units())
     if is_native and (library := native_library()):
         NativeChooser(flat, grids, library).run()
-        return tuple(in_segments(flat, list(_checked(flat, values, complaints, library)), grids, library))
+        return in_segments(flat, list(_checked(flat, values, complaints, library)), grids, library)
     PortableChooser(flat, grids, flat.dtype).run()
-    return tuple(_checked(flat, values, complaints))
+    return _checked(flat, values, complaints)
 
 
 def _admitted(model: IRModule, example_inputs: Any) -> list[Any]:

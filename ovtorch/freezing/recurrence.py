@@ -107,12 +107,8 @@ class _Iterated(_Recurrence):
         outputs = []
         for link, var in zip(wiring.outputs, call.outputs, strict=False):
             state, rank = cell.outputs.index(made[link.inner]), flat.examples[var].ndim
-            if (link.axis, rank) != (None, 2) and (link.axis, link.stride, state, rank) != (
-                sliced.axis,
-                sliced.stride,
-                0,
-                3,
-            ):
+            is_history = (link.axis, link.stride, state, rank) == (sliced.axis, sliced.stride, 0, 3)
+            if not is_history and (link.axis, rank) != (None, 2):
                 return None
             outputs.append(state + 1 if link.axis is None else 0)
         if len(carried) != len(states) or not (directions := _directions(library, cell, backwards=sliced.stride < 0)):

@@ -108,6 +108,17 @@ def _most_elements(view: GraphView, node: Node, samples: Sequence[Tensor]) -> fl
     sizes = list(map(math.prod, shapes))
     if node.type in ("Concat", "MVN", "Softmax"):
         return sum(sizes)
+    if node.type == "MatMul" and min(map(len, shapes)) >= 2:
+        depth = shapes[0][op.attrs.transpose_a]
+        return max(*sizes, math.prod(sizes) // depth // min(depth, 16))  # 16 products cost as much as an element
+    if node.type == "Convolution" and len(shapes[0]) == len(shapes[1]) == len(op.attrs.strides) + 2:
+        (batch, channels, *pixels), (_, _, *kernel) = (shape[::-1] for shape in shapes[:2])
+        axes = zip(pixels, op.attrs.spans(kernel), op.attrs.pads_begin, op.attrs.pads_end, strict=True)
+        padded = batch * math.prod(sum(map(abs, lengths)) for lengths in axes)
+        return max(sizes[1], padded * channels, padded * sizes[1] // 16)
+    if node.type == "Range" and sizes == [1, 1, 1] and all(x.numel() and not x.is_meta for x in samples):
+        start, stop, step = map(float, samples)
+        return abs(stop - start) + 2 if abs(step) >= 1 else math.inf
     if node.type == "Gather" and shapes[0] and len(samples) == 3 and samples[2].numel() == 1 and not samples[2].is_meta:
         return max(sizes[0], sizes[0] // shapes[0][~int(samples[2]) % len(shapes[0])] * sizes[1])
     if node.type == "ScaledDotProductAttention" and len(samples) in (3, 4, 5) and min(map(len, shapes[:3])) >= 3:

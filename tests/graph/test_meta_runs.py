@@ -7,6 +7,7 @@ from tests.train.samples import DIGITS
 
 
 @pytest.mark.slow
-def test_a_small_network_loads_without_importing_the_compiler():
-    code = f"import sys, ovtorch; ovtorch.load({str(DIGITS)!r}); sys.exit('torch._dynamo' in sys.modules)"
+@pytest.mark.parametrize("path", [DIGITS, DIGITS.with_name("text_encoder.xml")])
+def test_a_small_network_loads_without_importing_the_compiler(path):
+    code = f"import sys, ovtorch; ovtorch.load({str(path)!r}); sys.exit('sympy' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

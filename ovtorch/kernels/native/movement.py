@@ -53,9 +53,8 @@ class Movement(TorchFunctionMode):
         shape = list(parts[0].shape)
         shape[axis] = sum(part.size(axis) for part in parts)
         is_image = len(shape) == 4 and axis % 4 == 1
-        y = self.allocate(
-            shape, operands.channels_last(4, 1) if is_image else operands.memory_order(max(parts, key=Tensor.numel))
-        )
+        order = operands.channels_last(4, 1) if is_image else operands.memory_order(max(parts, key=Tensor.numel))
+        y = self.allocate(shape, order)
         for part, place in zip(parts, y.split([part.size(axis) for part in parts], axis), strict=True):
             if part.shape != place.shape:
                 raise Unplannable
@@ -81,7 +80,5 @@ class Movement(TorchFunctionMode):
 
 
 def _is_same_view(x: Tensor, y: Tensor) -> bool:
-    return x.untyped_storage() is y.untyped_storage() and (x.storage_offset(), x.stride()) == (
-        y.storage_offset(),
-        y.stride(),
-    )
+    is_at_same_place = x.untyped_storage() is y.untyped_storage() and x.storage_offset() == y.storage_offset()
+    return is_at_same_place and x.stride() == y.stride()
