@@ -28,7 +28,15 @@ settings.update(sync=False)
 
 
 def predict(folder, threshold, *images):
-    results = [YOLO(folder).predict(image, conf=float(threshold), verbose=False)[0] for image in images]
+    import openvino as ov
+
+    def compile_in_f32(core, model, device_name, config):
+        """The runtime's default is bf16 on a CPU that has it."""
+        return compile_model(core, model, "CPU", config | {"INFERENCE_PRECISION_HINT": "f32"})
+
+    compile_model = ov.Core.compile_model
+    with mock.patch.object(ov.Core, "compile_model", compile_in_f32):
+        results = [YOLO(folder).predict(image, conf=float(threshold), verbose=False)[0] for image in images]
     return [
         {
             "labels": [result.names[int(index)] for index in result.boxes.cls],
