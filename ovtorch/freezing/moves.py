@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 from ovtorch.freezing.flat import Flat, callee
 from ovtorch.ops.base import Op
+from ovtorch.ops.padding import Pads
 from ovtorch.program.nodes import Call, Var, call, identity, leaves
 
 _VIEWS = (
@@ -16,19 +17,8 @@ _VIEWS = (
     *(Tensor.permute, Tensor.transpose, operator.getitem, identity),
 )
 _SPLITS = ("Split", "VariadicSplit")
-_REARRANGING = (
-    *(
-        "Reshape",
-        "Squeeze",
-        "Unsqueeze",
-        "Transpose",
-        "ShuffleChannels",
-        "DepthToSpace",
-        "SpaceToDepth",
-        "BatchToSpace",
-    ),
-    *_SPLITS,
-)
+_RESHUFFLES = ("ShuffleChannels", "DepthToSpace", "SpaceToDepth", "BatchToSpace")
+_REARRANGING = ("Reshape", "Squeeze", "Unsqueeze", "Transpose", *_RESHUFFLES, *_SPLITS)
 
 
 def op_type(each: Call) -> str | None:
@@ -75,4 +65,4 @@ def fixed_pads(pad: Call) -> list[int] | None:
     _, begin, end, *_ = pad.args
     if not all(isinstance(amount, int) for amount in leaves([begin, end])):
         return None
-    return [amount for pair in zip(begin[::-1], end[::-1], strict=True) for amount in pair]
+    return Pads(begin, end).flat

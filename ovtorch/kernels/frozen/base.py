@@ -33,7 +33,6 @@ STAGES: dict[str, Callable[[Tensor, Any], Tensor]] = {
     "gelu_tanh": lambda x, _: F.gelu(x, approximate="tanh"),
     "mish": lambda x, _: F.mish(x, inplace=True),
     "save": lambda x, _: x,
-    "from_integers": lambda x, _: x.view(torch.int32).float(),
 }
 _OUT_OF_PLACE: dict[str, Callable[..., Tensor]] = STAGES | {
     "add": torch.add,

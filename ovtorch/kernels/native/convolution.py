@@ -15,7 +15,15 @@ from ovtorch.kernels.native import layout, operands
 from ovtorch.kernels.native import library as c
 from ovtorch.kernels.native.epilogue import epilogue
 from ovtorch.kernels.native.plan import Planner
-from ovtorch.kernels.native.weights import Product, as_words, bias_of, float_type, in_panels, multiplies_codes
+from ovtorch.kernels.native.weights import (
+    Product,
+    as_words,
+    bias_of,
+    float_type,
+    in_panels,
+    integer_grid,
+    multiplies_codes,
+)
 from ovtorch.kernels.native.windows import Windowed
 
 _EPILOGUE_COST = 12  # in products of one vector
@@ -90,11 +98,8 @@ class Depthwise(_Weighted):
         planner.add("channelwise", parameters, operands.work_of(planner, y, 2 * h.kernel * w.kernel + _EPILOGUE_COST))
 
     def pack(self, library: ctypes.CDLL, form: _Form) -> _Packed:
-        if form.dtype is torch.uint8 and self.grid:
-            in_integers = library.weighs_codes() and multiplies_codes(library, self.weight)
-            product = Product.of_codes(self.weight, self.bias, self.grid, in_floats=not in_integers)
-        else:
-            product = Product.of_floats(self.weight, self.bias, torch.float32)
+        in_integers = form.dtype is torch.uint8 and library.weighs_codes() and multiplies_codes(library, self.weight)
+        product = Product.of(self.weight, self.bias, form.dtype, self.grid, in_floats=not in_integers)
         panels = in_panels(library, product.weight.flatten(1).repeat(form.fold, 1)[None])
         if not panels.is_floating_point():  # see `slide_codes`
             words = F.pad(panels, [0, 4 * library.lanes() - panels.size(-1)]).unflatten(-1, (1, -1, 4))
@@ -115,8 +120,7 @@ class Convolution(_Weighted):
         has_gaps: bool = False,
     ) -> None:
         """With `has_gaps`, some weights are zeros that the layer itself doesn't multiply."""
-        takes_codes = grid and grid.is_uniform and multiplies_codes(library, weight)
-        super().__init__(stages, weight, bias, window, grid if takes_codes else None)
+        super().__init__(stages, weight, bias, window, integer_grid(library, weight, grid))
         # Groups that would leave most of a vector empty are computed together.
         sizes = (size for size in range(1, window.groups + 1) if window.groups % size == 0)
         wide_enough = (size for size in sizes if size * self.outputs >= library.lanes() * window.groups)
@@ -180,10 +184,7 @@ class Convolution(_Weighted):
         return _Form(x.dtype, fold, w.kernel > 1 and w.dilation == 1 and pixel < _SHORT_RUN and x.is_contiguous())
 
     def pack(self, library: ctypes.CDLL, form: _Form) -> _Packed:
-        if form.dtype is torch.uint8 and self.grid:
-            product = Product.of_codes(self.weight, self.bias, self.grid)
-        else:
-            product = Product.of_floats(self.weight, self.bias, form.dtype)
+        product = Product.of(self.weight, self.bias, form.dtype, self.grid)
         weight = product.weight if self.window.kernel[1:] else product.weight[:, :, None]
         weight = _with_groups_merged(weight, self.groups, self.merged).movedim(1, -1)  # [outputs, h, w, inputs]
         if form.winograd:

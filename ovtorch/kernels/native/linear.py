@@ -22,7 +22,7 @@ from ovtorch.kernels.native.weights import (
     float_type,
     from_panels,
     in_panels,
-    multiplies_codes,
+    integer_grid,
 )
 
 
@@ -55,11 +55,10 @@ class Linear(_Matrix):
     ) -> None:
         """`dtype` is the model's. `grid` is that of the input, if a quantizer has put it on one."""
         super().__init__(stages, len(weight.values), weight.values.size(1), bias)
-        self.grid = grid if grid and grid.is_uniform and multiplies_codes(library, weight) else None
-        if self.grid:
-            product = Product.of_codes(weight, self.bias, self.grid)
-        else:
-            product = Product.of_floats(weight, self.bias, float_type(library, dtype, self.inputs))
+        self.grid = integer_grid(library, weight, grid)
+        product = Product.of(
+            weight, self.bias, torch.uint8 if self.grid else float_type(library, dtype, self.inputs), self.grid
+        )
         self.dtype, self.scale = product.weight.dtype, weight.scale if self.grid else None
         self.panels, self.start = in_panels(library, as_words(product.weight)[None]), product.starts()
         self.scaling = product.stages

@@ -39,12 +39,18 @@ class Product:
     stages: tuple[Stage, ...] = ()
 
     @classmethod
-    def of_floats(cls, weight: Weight, bias: Tensor, dtype: torch.dtype) -> "Product":
+    def of(
+        cls, weight: Weight, bias: Tensor, dtype: torch.dtype, grid: Grid | None, *, in_floats: bool = False
+    ) -> "Product":
+        """For an input of `dtype`. If that is uint8, it holds codes of `grid`."""
+        if grid and dtype is torch.uint8:
+            return cls._of_codes(weight, bias, grid, in_floats=in_floats)
+        dtype = torch.float32 if in_floats else dtype
         return cls(weight.values if weight.values.dtype == dtype else weight.floats().to(dtype), bias)
 
     @classmethod
-    def of_codes(cls, weight: Weight, bias: Tensor, grid: Grid, *, in_floats: bool = False) -> "Product":
-        """For an input of codes. If the grid has channels, each output reads only its own."""
+    def _of_codes(cls, weight: Weight, bias: Tensor, grid: Grid, *, in_floats: bool) -> "Product":
+        """If the grid has channels, each output reads only its own."""
         codes, scale = weight.values, 1.0 if weight.scale is None else weight.scale.double()
         sums, step = codes.flatten(1).sum(1, dtype=torch.float64), torch.tensor(grid.step, dtype=torch.float64)
         start, shift = -grid.zero_point * sums, bias + grid.near_zero * scale * sums
@@ -63,6 +69,11 @@ def multiplies_codes(library: ctypes.CDLL, weight: Weight) -> bool:
         return False
     largest = max(int(weight.values.int().abs().max()), 1)
     return largest <= library.largest_code() and 2 * 255 * largest * weight.values[0].numel() < 2**31
+
+
+def integer_grid(library: ctypes.CDLL, weight: Weight, grid: Grid | None) -> Grid | None:
+    """`grid`, if a layer that sums over channels can multiply its codes."""
+    return grid if grid and grid.is_uniform and multiplies_codes(library, weight) else None
 
 
 def float_type(library: ctypes.CDLL, dtype: torch.dtype, run: int) -> torch.dtype:
