@@ -53,14 +53,22 @@ def export(checkpoint, size):
 
 
 def architectures(folder, options_by_name):
-    """Exports with random weights."""
+    """Exports with random weights, whose cells differ in their scores and find boxes of a few cells."""
     os.chdir(folder)
     exported = []
     for name, options in json.loads(options_by_name).items():
+        torch.manual_seed(0)
         model = YOLO(f"{name}.yaml")
+        head = model.model.model[-1]
         with torch.no_grad():
-            for _ in range(20):  # BatchNorm without statistics would let the image fade out
-                model.model.train()(torch.rand(4, 3, 64, 64))
+            for layer in model.model.modules():
+                if isinstance(layer, torch.nn.BatchNorm2d):
+                    layer.bias.fill_(2)  # nearly linear activations don't magnify rounding from layer to layer
+            for branch in [*head.cv2, *getattr(head, "one2one_cv2", [])]:
+                branch[-1].bias.copy_(1 - 0.5 * torch.arange(head.reg_max).repeat(4))
+        # BatchNorm without statistics would let the image fade out.
+        images = torch.nn.functional.interpolate(torch.rand(8, 3, 4, 4), 128) * 0.8 + torch.rand(8, 3, 128, 128) * 0.2
+        torch.optim.swa_utils.update_bn([images], model.model)
         exported.append(str(Path(model.export(format="openvino", imgsz=160, **options)).absolute()))
     return exported
 

@@ -91,13 +91,17 @@ def test_an_export_of_open_size_gets_new_classes(exports, tmp_path):
 
 @pytest.mark.parametrize("name", ["yolo11n-pose", "yolo26n-pose"])
 def test_a_tuned_pose_model_runs_in_ultralytics(exports, tmp_path, capsys, name):
-    data = drawn(tmp_path / "data", ["arrow"], (160, 100), (0, 3, 2, 1), train=16, val=2)
+    data = drawn(tmp_path / "data", ["arrow"], (128, 80), (0, 3, 2, 1), train=16, val=2)
     options = "--size", "128x128", "--epochs", 1, "--batch-size", 8
     run_json(capsys, "finetune", exports[name], data, "-o", tuned := tmp_path / "tuned_openvino_model", *options)
-    photos = sorted((data.parent / "images" / "val").iterdir())
-    scores = [box["score"] for box in next(ovtorch.predict(tuned, photos, threshold=0))["boxes"]]
-    last = np.diff(scores[:4]).argmin()  # random weights score all cells alike, so the threshold needs a wide gap
-    assert_same_objects(tuned, photos[:1], (scores[last] + scores[last + 1]) / 2)
+    # Both shrink blocks of 2x2 exactly. Elsewhere OpenCV may differ by a grey level, which reorders close scores.
+    photo = tmp_path / "doubled.png"
+    Image.open(data.parent / "images" / "val" / "val0.png").resize((256, 160), Image.Resampling.NEAREST).save(photo)
+    best = next(ovtorch.predict(tuned, [photo], threshold=0))["boxes"][:8]
+    assert len({tuple(box["box"]) for box in best}) > 4  # not all clipped to the whole image
+    scores = [box["score"] for box in best]
+    last = 3 + np.diff(scores[3:]).argmin()  # the threshold goes into the widest gap
+    assert_same_objects(tuned, [photo], (scores[last] + scores[last + 1]) / 2)
 
 
 @pytest.mark.parametrize("source", [DETECTOR / "detector.xml", SSD], ids=["yolo", "ssd"])
