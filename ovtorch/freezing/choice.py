@@ -53,7 +53,7 @@ class Chooser:
         """If the call is one: its window, the calls that make it up with its padding, and their input."""
         layer = callee(call)
         if (
-            not isinstance(layer, nn.Conv1d | nn.Conv2d)
+            not isinstance(layer, nn.Conv1d | nn.Conv2d | nn.Conv3d)
             or layer.padding_mode != "zeros"
             or isinstance(layer.padding, str)
         ):

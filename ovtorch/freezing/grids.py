@@ -27,7 +27,9 @@ def _grid_after(flat: Flat, each: Call, grids: dict[Var, Grid]) -> Grid | None:
     found = {grids.get(source) if isinstance(source, Var) else None for source in sources}
     if len(found) != 1 or not (grid := found.pop()):
         return None
-    if isinstance(module, nn.MaxPool2d) or (isinstance(module, MaxPool) and _always_sees_data(module)):
+    if isinstance(module, nn.MaxPool1d | nn.MaxPool2d | nn.MaxPool3d) or (
+        isinstance(module, MaxPool) and _always_sees_data(module)
+    ):
         return grid
     picks = isinstance(module, Resizing) and module.attrs.mode == "nearest"
     picks = picks and not any(module.attrs.pads_begin + module.attrs.pads_end)

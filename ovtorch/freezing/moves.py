@@ -29,9 +29,14 @@ def is_split(each: Call) -> bool:
     return op_type(each) in _SPLITS
 
 
+def is_transpose(each: Call) -> bool:
+    """Of the last two axes."""
+    return each.target is getattr and each.args[1] == "mT"
+
+
 def rearranges(each: Call) -> bool:
     """Whether its results hold only elements of its first argument."""
-    return (each.target in _VIEWS or op_type(each) in _REARRANGING) and _has_one_tensor(each)
+    return (each.target in _VIEWS or is_transpose(each) or op_type(each) in _REARRANGING) and _has_one_tensor(each)
 
 
 def pads_with_zeros(each: Call) -> bool:

@@ -13,14 +13,15 @@ from torch import Tensor, nn
 
 from ovtorch.freezing.choice import Chooser
 from ovtorch.freezing.flat import Flat, callee
-from ovtorch.freezing.moves import op_type, parts_of, rearranges
+from ovtorch.freezing.moves import is_transpose, op_type, parts_of, rearranges
 from ovtorch.freezing.recurrence import choose_recurrent
-from ovtorch.freezing.stages import Tail, TailFinder
+from ovtorch.freezing.stages import Tail, TailFinder, is_elementwise
 from ovtorch.freezing.weights import as_codes, as_int8, floats_of
 from ovtorch.kernels import eager
 from ovtorch.kernels.frozen.base import Grid, Stage, Weight, Window
 from ovtorch.kernels.native import convolution, linear, norms, pooling
 from ovtorch.kernels.native.attention import Attention
+from ovtorch.kernels.native.batched import BatchedProduct
 from ovtorch.kernels.native.detections import Detections
 from ovtorch.kernels.native.kernel import NativeKernel, Pointwise
 from ovtorch.kernels.native.transposed import TransposedConvolution
@@ -40,8 +41,8 @@ class NativeChooser(Chooser):
         self.library = library
 
     def rules(self) -> Sequence[Callable[[Call, Var], None]]:
-        weighted = self._convolution, self._transposed_convolution, self._linear, self._product
-        others = self._pool, self._mean, self._resize, self._norm, self._recurrent, self._detections
+        weighted = self._convolution, self._transposed_convolution, self._linear, self._fixed_product
+        others = self._pool, self._mean, self._resize, self._product, self._norm, self._recurrent, self._detections
         return *weighted, *others, self._pointwise, self._attention
 
     def _convolution(self, call: Call, x: Var) -> None:
@@ -57,9 +58,9 @@ class NativeChooser(Chooser):
 
     def _transposed_convolution(self, call: Call, x: Var) -> None:
         layer = callee(call)
-        if not isinstance(layer, nn.ConvTranspose2d) or (layer.groups, *layer.dilation) != (1, 1, 1):
+        if not isinstance(layer, nn.modules.conv._ConvTransposeNd) or {layer.groups, *layer.dilation} != {1}:
             return
-        if self.flat.examples[x].ndim == 4 and len(call.args) == 1:
+        if self.flat.examples[x].ndim == len(layer.stride) + 2 and len(call.args) == 1:
             geometry: Any = layer.stride, layer.padding, layer.output_padding
             tail = self.tail(call, 1, takes_others=False)
             kernel = TransposedConvolution(self.library, tail.stages, floats_of(layer), layer.bias, *geometry)
@@ -76,7 +77,7 @@ class NativeChooser(Chooser):
         kernel = linear.Linear(self.library, tail.stages, weight, layer.bias, self.flat.dtype, self.grids.get(x))
         self.put(kernel, [call], tail, x)
 
-    def _product(self, call: Call, _: Var) -> None:
+    def _fixed_product(self, call: Call, _: Var) -> None:
         """With a fixed matrix, where that is no linear layer."""
         if call.target is not operator.matmul or any(isinstance(leaf, Var) for leaf in leaves(call.args[1])):
             return
@@ -84,6 +85,17 @@ class NativeChooser(Chooser):
             tail = self.tail(call, -1)
             kernel = linear.Linear(self.library, tail.stages, Weight(matrix.detach().T), None, self.flat.dtype)
             self.put(kernel, [call], tail, call.args[0])
+
+    def _product(self, call: Call, _: Var) -> None:
+        """Of two activations, as in attention that has a quantizer or a transpose inside."""
+        if call.target is not operator.matmul or not all(map(self._comes_from_kernel, call.args)):
+            return
+        first, second = self.flat.example_of(call.args)
+        if BatchedProduct.takes(first, second):
+            maker = self.flat.producer(call.args[1])
+            axis = -2 if maker and is_transpose(maker) and second.numel() > first.numel() else -1
+            tail = self.tail(call, axis)
+            self.put(BatchedProduct(tail.stages, axis), [call], tail, *call.args)
 
     def _attention(self, call: Call, _: Var) -> None:
         op, tensors = callee(call), call.args[:3]
@@ -106,14 +118,16 @@ class NativeChooser(Chooser):
 
     def _pool(self, call: Call, x: Var) -> None:
         pool, example = callee(call), self.flat.examples[x]
-        if call.outputs[1:] or example.ndim != 4:
+        if call.outputs[1:]:
             return
         if isinstance(pool, MaxPool | AvgPool):
             attrs = pool.attrs
-        elif type(pool) is nn.MaxPool2d and isinstance(pool.kernel_size, tuple):
+        elif type(pool) in (nn.MaxPool1d, nn.MaxPool2d, nn.MaxPool3d) and isinstance(pool.kernel_size, tuple):
             geometry: Any = (pool.stride, pool.dilation, pool.padding, pool.padding, "explicit", pool.kernel_size)
             attrs = replace(PoolWindow(*geometry), rounding_type="ceil_torch" if pool.ceil_mode else "floor")
         else:
+            return
+        if example.ndim != len(attrs.kernel) + 2:
             return
         forward, tail = copy.deepcopy(pool).forward, self.tail(call, 1)
         window = Window(
@@ -132,16 +146,16 @@ class NativeChooser(Chooser):
 
     def _mean(self, call: Call, x: Var) -> None:
         rank = self.flat.examples[x].ndim
-        if rank != 4 or call.reads != [x] or call.args[0] is not x:
+        if rank < 3 or call.reads != [x] or call.args[0] is not x:
             return
-        if call.target is Tensor.mean and _axes(call.args[1], rank) == [2, 3]:
+        if call.target is Tensor.mean and _axes(call.args[1], rank) == [*range(2, rank)]:
             keeps_axes = bool(call.kwargs)
-        elif op_type(call) == "AdaptiveAvgPool" and list(leaves(call.args[1])) == [1, 1]:
+        elif op_type(call) == "AdaptiveAvgPool" and list(leaves(call.args[1])) == [1] * (rank - 2):
             keeps_axes = True
         else:
             return
         tail = self.tail(call, 1)
-        self.put(norms.Mean(tail.stages, keeps_axes=keeps_axes), [call], tail, x)
+        self.put(norms.Mean(tail.stages, rank, keeps_axes=keeps_axes), [call], tail, x)
 
     def _resize(self, call: Call, x: Var) -> None:
         if not isinstance(op := callee(call), Resizing) or call.args[0] is not x:
@@ -156,19 +170,20 @@ class NativeChooser(Chooser):
         make: Callable[[Sequence[Stage]], NativeKernel]
         if call.reads != [x] or call.args[0] is not x:
             return
+        group_norm = partial(norms.GroupNorm, rank=example.ndim)
         match norm:
             case nn.LayerNorm(normalized_shape=[_]):
                 axis, make = -1, partial(norms.RowNorm, norm="standardize", eps=norm.eps)
             case nn.RMSNorm(normalized_shape=[_], eps=float(eps)):
                 axis, make = -1, partial(norms.RowNorm, norm="root_mean_square", eps=eps)
-            case nn.GroupNorm() | nn.InstanceNorm2d(track_running_stats=False) if example.ndim == 4:
-                axis, make = 1, partial(norms.GroupNorm, groups=getattr(norm, "num_groups", None), eps=norm.eps)
+            case nn.GroupNorm() | nn.modules.instancenorm._InstanceNorm(track_running_stats=False) if example.ndim > 2:
+                axis, make = 1, partial(group_norm, groups=getattr(norm, "num_groups", None), eps=norm.eps)
             case MVN(attrs=MVN.Attributes(normalize_variance=True, eps_mode="inside_sqrt", eps=eps)) if call.args[1:]:
                 if len(axes := _axes(call.args[1], example.ndim)) == 1:
                     axis = next(leaves(call.args[1]))
                     make = partial(norms.RowNorm, norm="standardize", axis=axis, eps=eps)
-                elif axes == [2, 3] and example.ndim == 4:
-                    axis, make = 1, partial(norms.GroupNorm, groups=None, eps=eps)
+                elif axes and axes == [*range(2, example.ndim)]:
+                    axis, make = 1, partial(group_norm, groups=None, eps=eps)
                 else:
                     return
             case None if call.target is Tensor.softmax and self._comes_from_kernel(x):
@@ -198,10 +213,15 @@ class NativeChooser(Chooser):
         if feeds or self._comes_from_kernel(x) or any(stage.op == "round" for stage in tail.stages):
             self.put(Pointwise(tail.stages, axis), [], tail, x)
 
-    def _comes_from_kernel(self, x: Var) -> bool:
-        """Through views, and the first parts of concatenations, where a cache would be."""
-        while (maker := self.flat.producer(x)) and (parts_of(maker) or rearranges(maker) or maker.target is getattr):
-            x = (parts_of(maker) or maker.args)[0]
+    def _comes_from_kernel(self, x: Any) -> bool:
+        """Through views and elementwise calls, and the first parts of concatenations, where a cache would be."""
+        while (maker := self.flat.producer(x)) and maker.reads:
+            if parts := parts_of(maker):
+                x = parts[0]
+            elif rearranges(maker) or is_elementwise(maker) or maker.target is Tensor.softmax:
+                x = maker.reads[0]
+            else:
+                break
         return maker is not None and isinstance(maker.target, NativeKernel)
 
     def _recurrent(self, call: Call, _: Var) -> None:

@@ -18,6 +18,7 @@ from ovtorch.freezing.moves import simplify_padding
 from ovtorch.freezing.native_choice import NativeChooser
 from ovtorch.freezing.portable_choice import PortableChooser
 from ovtorch.freezing.segments import in_segments
+from ovtorch.freezing.weights import rounds_to_f16
 from ovtorch.ir.errors import IRError
 from ovtorch.kernels.devices import has_matrix_units, without_tf32
 from ovtorch.kernels.native.detections import Detections
@@ -34,7 +35,7 @@ from ovtorch.program.fusions import fuse
 from ovtorch.program.nodes import Call, Program
 
 # Relative L2 errors. A quantizer turns a rounding error into a whole step now and then.
-_KERNEL_TOLERANCE, _MODEL_TOLERANCE, _COARSE_TOLERANCE = 1e-4, 1e-3, 5e-2
+_KERNEL_TOLERANCE, _F16_TOLERANCE, _MODEL_TOLERANCE, _COARSE_TOLERANCE = 1e-4, 2e-3, 1e-3, 5e-2
 
 
 def optimize(model: nn.Module, example_inputs: Sequence[Any] | Mapping[str, Any]) -> IRModule:
@@ -125,9 +126,14 @@ def _agrees(call: Call, originals: list[Call], trial: dict[Any, Any], known: dic
         execute(call, trial)
     except (RuntimeError, AttributeError):  # this build of torch lacks the kernel
         return False
-    rounds = any(isinstance(original.target, ActivationQuantizer) for original in originals)
-    tolerance = _COARSE_TOLERANCE if rounds else _KERNEL_TOLERANCE
+    tolerance = max(map(_tolerance, originals))
     return all(_is_close(trial[var], known[var], tolerance) for var in call.outputs)
+
+
+def _tolerance(original: Call) -> float:
+    if isinstance(original.target, ActivationQuantizer):
+        return _COARSE_TOLERANCE
+    return _F16_TOLERANCE if rounds_to_f16(original.target) else _KERNEL_TOLERANCE
 
 
 def _differences(model: IRModule, expected: list[Any], actual: list[Any]) -> Iterator[str]:

@@ -114,6 +114,11 @@ class TailFinder:
         return self.takes_others and isinstance(other, Tensor) and other.dtype == self.example.dtype
 
 
+def is_elementwise(call: Call) -> bool:
+    """Whether it is arithmetic or a quantizer."""
+    return call.target in _ARITHMETIC or isinstance(callee(call), ActivationQuantizer)
+
+
 def _is_like(other: Any, example: Tensor) -> bool:
     return isinstance(other, Tensor) and (other.shape, other.dtype) == (example.shape, example.dtype)
 

@@ -10,6 +10,12 @@ from ovtorch.kernels.frozen.base import Codes, Weight
 from ovtorch.layers.quantized import QuantizedLayer
 from ovtorch.layers.weight_quantizers import ScaledCodes
 
+_F16_ROUNDING = torch.finfo(torch.float16).eps / 2
+
+
+def rounds_to_f16(layer: Any) -> bool:
+    return isinstance(layer, QuantizedLayer) and layer.quantizer.gives_f16
+
 
 def floats_of(layer: Any) -> Tensor:
     weight = layer.dequantized() if isinstance(layer, QuantizedLayer) else layer.weight
@@ -38,7 +44,10 @@ def as_codes(layer: nn.Module) -> Codes | None:
 
 
 def as_int8(layer: nn.Module) -> Weight | None:
-    """A weight as symmetric int8 codes and a scale for each output channel, however the file writes it."""
+    """A weight as symmetric int8 codes and a scale for each output channel, however the file writes it.
+
+    As in the runtime's integer kernels, the codes of an f16 graph stand for their values before the rounding to f16.
+    """
     if not isinstance(layer, QuantizedLayer):
         return None
     if layer.weight.dtype != torch.float32:  # 16 bits would round the weight off its grid
@@ -53,5 +62,5 @@ def as_int8(layer: nn.Module) -> Weight | None:
     scale = torch.where(scale == 0, 1.0, scale).reshape(-1).expand(len(weight)).contiguous()
     positions = weight.flatten(1) / scale[:, None]
     codes = positions.round().clamp(-128, 127)
-    is_exact = (positions - codes).abs().max() < 1e-3
+    is_exact = ((positions - codes).abs() < 1e-3 + _F16_ROUNDING * codes.abs() * rounds_to_f16(layer)).all()
     return Weight(codes.to(torch.int8).view(weight.shape), scale.clone()) if is_exact else None

@@ -60,9 +60,9 @@ def test_published_float_models_agree(test_data, toolchain):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["gaze-estimation-adas-0002", "landmarks-regression-retail-0009"])
+@pytest.mark.parametrize("name", ["gaze-estimation", "head-pose", "landmarks-regression"])
 def test_published_int8_models_agree_within_their_sensitivity(name, test_data, toolchain):
-    model = ovtorch.load(test_data / "real-irs" / "runnable" / f"{name}-int8-v11.xml")
+    model = ovtorch.load(next((test_data / "real-irs" / "runnable").glob(f"{name}*-int8-*.xml")))
     inputs = example_inputs(model)
     assert_same(ovtorch.optimize(model, inputs), model, inputs, 5e-2)
 
@@ -104,6 +104,17 @@ def test_an_int8_graph_uses_the_integer_kernel(digits, mode, toolchain):
     else:
         assert (integer.OneDnnInteger in map(type, kernels(fast))) == integer.onednn_is_exact(64)
     assert_same(fast, model, [x[:3]], 1e-2)
+
+
+def test_an_int8_graph_that_computes_in_f16_multiplies_integers_too(tmp_path):
+    x = parameter([1, 8, 9, 9])
+    filters = quantized.scaled((16, 8, 3, 3), kind="f16")
+    y = ops.convolution(quantized.fake_quantize(x, 0, 2.55), filters, [1, 1], [1, 1], [1, 1], [1, 1])
+    model, inputs = ovtorch.load(write(tmp_path, y, [x])), [quantized.seeded(1, 8, 9, 9)]
+    model.fc.quantizer.gives_f16 = True  # as in a v10 file
+    fast = ovtorch.optimize(model, inputs)
+    assert any(getattr(each, "grid", None) for each in kernels(fast)) == (native_library().largest_code() >= 128)
+    assert_same(fast, model, inputs, 2**-11)
 
 
 def test_an_int8_graph_in_bf16_multiplies_as_many_integers(digits):

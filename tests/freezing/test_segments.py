@@ -143,6 +143,37 @@ def test_a_single_cell_agrees(tmp_path):
     assert_same(fast, model, inputs, 1e-5)
 
 
+@pytest.mark.parametrize("int8", [False, True])
+def test_attention_as_the_yolos_write_it_stays_in_one_call(tmp_path, int8):
+    def quantized(x, name, low=-8.0, high=7.9375):
+        return fake_quantize(x, low, high, name=name) if int8 else x
+
+    x = parameter([-1, 3, -1, -1])
+    features = quantized(ops.convolution(x, weight(48, 3, 1, 1), [1, 1], [0, 0], [0, 0], [1, 1]), "features")
+    query, key, value = ops.variadic_split(ops.reshape(features, [0, 2, 24, -1], True), 2, [4, 4, 16]).outputs()
+    shares = quantized(ops.softmax(ops.matmul(query, key, True, False) * np.float32([0.5]), -1), "shares", 0.0, 1.0)
+    model = ovtorch.load(write(tmp_path, ops.relu(ops.matmul(value, shares, False, True)), [x]))
+    fast = ovtorch.optimize(model, [images(1, 3, 6, 6)])
+    assert len(segments(fast)) == 1 and "@" not in fast.code and "softmax" not in fast.code
+    for shape in ((1, 3, 6, 6), (3, 3, 2, 3), (2, 3, 13, 9)):
+        assert_same(fast, model, [images(*shape)], 2e-3 if int8 else 1e-5)  # rounding may decide a level
+    assert_planned(fast)
+
+
+@pytest.mark.parametrize("axes", [1, 3])
+def test_a_network_over_sequences_or_volumes_is_one_call(tmp_path, axes):
+    x, ones, twos = parameter([-1, 3, *[-1] * axes]), [1] * axes, [2] * axes
+    y = ops.relu(ops.convolution(x, weight(20, 3, *[3] * axes), ones, ones, ones, ones))
+    y = ops.max_pool(y, twos, ones, ones, ones, [3] * axes).output(0)
+    y = ops.group_convolution(y, weight(20, 1, 1, *[3] * axes, name="depthwise"), ones, ones, ones, ones)
+    y = ops.avg_pool(ops.mvn(y, [*range(2, 2 + axes)], True, 1e-2, "inside_sqrt"), ones, ones, ones, twos, True)
+    model = ovtorch.load(write(tmp_path, [y, ops.reduce_mean(ops.relu(y), [*range(2, 2 + axes)], False)], [x]))
+    fast = ovtorch.optimize(model, [images(1, 3, *[6] * axes)])
+    assert len(segments(fast)) == 1 and len(kernels(fast)) >= 6
+    assert_same(fast, model, [images(2, 3, *(9, 4, 7)[:axes])], 1e-5)
+    assert_planned(fast)
+
+
 def test_outputs_outlive_later_calls_and_threads_keep_apart(tmp_path):
     model = ovtorch.load(Network(3, int8=False).write(tmp_path))
     fast, inputs = ovtorch.optimize(model, [images(1, 3, 32, 32)]), images(24, 1, 3, 32, 32)

@@ -15,6 +15,7 @@ from ovtorch.kernels.frozen import integer, portable
 from ovtorch.kernels.frozen.base import SAVED, Codes, Grid, Stage, Weight, Window, run_stages
 from ovtorch.kernels.native import convolution, linear, norms, pooling
 from ovtorch.kernels.native.attention import Attention
+from ovtorch.kernels.native.batched import BatchedProduct
 from ovtorch.kernels.native.kernel import Pointwise
 from ovtorch.kernels.native.library import native_library
 from ovtorch.kernels.native.plan import Buffer, _arrange
@@ -62,7 +63,7 @@ def assert_computes(library, kernel, x, plain):
 
 
 def convolved(x, weight, bias, window):
-    convolve = F.conv2d if x.ndim == 4 else F.conv1d
+    convolve = (F.conv1d, F.conv2d, F.conv3d)[x.ndim - 3]
     return convolve(window.padded(x), weight, bias, window.stride, 0, window.dilation, window.groups)
 
 
@@ -72,7 +73,7 @@ def windows(draw, dims, groups=1, borders=("constant", "constant", "reflect", "r
         return tuple(draw(st.integers(low, high)) for _ in range(count))
 
     pads, kernel, dilation, border = each(0, 3, 2 * dims), each(1, 4), each(1, 2), draw(st.sampled_from(borders))
-    extras = each(4 if border == "reflect" else 1, 20)
+    extras = each(4 if border == "reflect" else 1, 20 if dims < 3 else 7)
     sizes = [(k - 1) * d + extra for k, d, extra in zip(kernel, dilation, extras, strict=True)]
     return Window(kernel, each(1, 3), dilation, lambda _: pads, groups, border), sizes
 
@@ -88,7 +89,7 @@ def convolution_of(library, stages, weight, bias, window, grid=None):
 
 
 @seeded
-@given(st.data(), st.integers(1, 2), st.sampled_from(CHANNELS))
+@given(st.data(), st.integers(1, 3), st.sampled_from(CHANNELS))
 def test_convolutions_agree_with_torch(library, data, dims, channels):
     torch.manual_seed(0)
     groups, inputs, outputs = channels
@@ -113,6 +114,15 @@ def test_winograd_is_as_precise_as_rounding(library, size, pad, border):
     assert [form.winograd for form in kernel._packed] == [True]
 
 
+@pytest.mark.parametrize(("stride", "pad"), [(1, 0), (2, 1)])
+def test_winograd_takes_the_planes_of_a_volume(library, stride, pad):
+    x, weight = torch.randn(2, 32, 5, 7, 6), torch.randn(40, 32, 1, 3, 3) / 17
+    window = Window((1, 3, 3), (stride, 1, 1), (1, 1, 1), lambda _: [1, 1, 1, 1, pad, pad])
+    kernel = convolution.Convolution(library, (), Weight(weight), None, window)
+    assert_close(kernel.run(library, x), convolved(x, weight, None, window))
+    assert [form.winograd for form in kernel._packed] == [True]
+
+
 @pytest.mark.parametrize("bad", [math.nan, math.inf])
 @pytest.mark.parametrize("channels", [(1, 8, 2), (1, 32, 32), (8, 4, 4), (8, 1, 1)])
 def test_a_nan_or_infinity_reaches_only_what_depends_on_it(library, channels, bad):
@@ -126,14 +136,14 @@ def test_a_nan_or_infinity_reaches_only_what_depends_on_it(library, channels, ba
 
 
 @seeded
-@given(st.data(), st.sampled_from([1, 5, 40]))
-def test_transposed_convolutions_agree_with_torch(library, data, outputs):
-    kernel, stride, padding = (data.draw(st.tuples(*[st.integers(*ends)] * 2)) for ends in ((1, 5), (1, 3), (0, 2)))
+@given(st.data(), st.integers(1, 3), st.sampled_from([1, 5, 40]))
+def test_transposed_convolutions_agree_with_torch(library, data, dims, outputs):
+    kernel, stride, padding = (data.draw(st.tuples(*[st.integers(*ends)] * dims)) for ends in ((1, 5), (1, 3), (0, 2)))
     geometry = stride, padding, tuple(data.draw(st.integers(0, each - 1)) for each in stride)
-    x, weight, bias = torch.randn(2, 6, 5, 7), torch.randn(6, outputs, *kernel), torch.randn(outputs)
-    stages = some_stages(outputs, 1, 1)[1:]
+    x, weight, bias = torch.randn(2, 6, *(5, 7, 6)[:dims]), torch.randn(6, outputs, *kernel), torch.randn(outputs)
+    stages, convolve = some_stages(outputs, *[1] * dims)[1:], getattr(F, f"conv_transpose{dims}d")
     actual = TransposedConvolution(library, stages, weight, bias, *geometry).run(library, x)
-    assert_close(actual, run_stages(stages, F.conv_transpose2d(x, weight, bias, *geometry)))
+    assert_close(actual, run_stages(stages, convolve(x, weight, bias, *geometry)))
 
 
 @seeded
@@ -142,6 +152,21 @@ def test_linear_layers_agree_with_torch(library, rows, inputs, outputs):
     torch.manual_seed(0)
     x, weight = torch.randn(inputs, rows).T, torch.randn(outputs, inputs) / math.sqrt(inputs)
     assert_computes(library, linear.Linear(library, some_stages(outputs), Weight(weight), None), x, F.linear(x, weight))
+
+
+@seeded
+@given(
+    st.lists(st.integers(1, 3), max_size=2),
+    st.integers(1, 120),
+    st.sampled_from([1, 7, 300]),
+    st.integers(1, 90),
+    st.sampled_from([-1, -2]),
+)
+def test_products_of_activations_agree_with_torch(library, batch, rows, depth, columns, axis):
+    torch.manual_seed(0)
+    a, b = torch.randn(*batch, rows, depth) / math.sqrt(depth), torch.randn(*batch, columns, depth).mT
+    stages, other = some_stages(columns) if axis == -1 else some_stages(rows, 1), torch.randn(rows, columns)
+    assert_close(BatchedProduct(stages, axis).run(library, a, b, other), run_stages(stages, a @ b, [other]))
 
 
 @pytest.mark.parametrize("inputs", [3, 40])
@@ -165,21 +190,23 @@ def test_packed_weights_give_the_product_of_their_floats(library, rows, bits, gr
 
 
 @seeded
-@given(windows(2, borders=["constant"]), st.sampled_from([1, 16, 75]))
+@given(st.integers(1, 3).flatmap(partial(windows, borders=["constant"])), st.sampled_from([1, 16, 75]))
 def test_max_pool_agrees_with_torch_and_keeps_nan(library, drawn, channels):
     window, sizes = drawn
     kernel = tuple(2 * size + 2 for size in window.kernel)  # larger than any padding
-    window, sizes = replace(window, kernel=kernel, dilation=(1, 1)), [size + 9 for size in sizes]
+    window, sizes = replace(window, kernel=kernel, dilation=(1,) * len(sizes)), [size + 9 for size in sizes]
     x = torch.randn(2, channels, *sizes)
-    x[0, 0, 0, 0] = math.nan
-    expected = F.max_pool2d(window.padded(x, -math.inf), window.kernel, window.stride, 0, window.dilation)
+    x.view(-1)[0] = math.nan
+    pool = (F.max_pool1d, F.max_pool2d, F.max_pool3d)[len(sizes) - 1]
+    expected = pool(window.padded(x, -math.inf), window.kernel, window.stride, 0, window.dilation)
     assert_close(pooling.MaxPool((), channels, window, None).run(library, x), expected)
 
 
-@pytest.mark.parametrize("shape", [(2, 6, 1, 1), (2, 6, 70, 41), (1, 90, 9, 30)])
+@pytest.mark.parametrize("shape", [(2, 6, 1, 1), (2, 6, 70, 41), (1, 90, 9, 30), (2, 6, 300), (2, 18, 3, 4, 5)])
 def test_norms_keep_their_precision_beside_a_large_mean(library, shape):
     x = torch.randn(shape) + 100
-    kernels = [norms.GroupNorm((), groups, 1e-5) for groups in (1, 3, None)] + [norms.Mean((), keeps_axes=True)]
+    kernels = [norms.GroupNorm((), x.ndim, groups, 1e-5) for groups in (1, 3, None)]
+    kernels += [norms.Mean((), x.ndim, keeps_axes=True)]
     kernels += [
         norms.RowNorm((), norm, axis, 1e-5)
         for norm in ("standardize", "root_mean_square", "softmax")
@@ -232,7 +259,7 @@ def test_a_native_kernel_has_no_plan_for_what_does_not_fit(library, shape):
 
 @seeded
 @given(
-    st.data(), st.integers(0, 2), st.sampled_from([*CHANNELS, (1, 300, 81)]), st.sampled_from([0, 7, 128, 255, 30.4])
+    st.data(), st.integers(0, 3), st.sampled_from([*CHANNELS, (1, 300, 81)]), st.sampled_from([0, 7, 128, 255, 30.4])
 )
 def test_the_integer_kernels_agree_with_floats(library, data, dims, channels, zero_point):
     torch.manual_seed(0)
@@ -259,7 +286,7 @@ def test_the_integer_kernels_agree_with_floats(library, data, dims, channels, ze
     else:
         kernels, plain = [linear.Linear(library, stages, weight, bias, grid=grid)], F.linear(x, weight.floats(), bias)
     assert kernels[0].grid or not library.largest_code()
-    if dims != 1 and grid.has_zero and integer.onednn_is_exact(largest):
+    if dims in (0, 2) and grid.has_zero and integer.onednn_is_exact(largest):
         kernels.append(integer.OneDnnInteger(stages, weight, bias, window, grid, x))
     for kernel in kernels:
         assert_computes(library, kernel, x, plain)

@@ -137,6 +137,11 @@ class Axis(NamedTuple):
         return (self.kernel - 1) * self.dilation + 1
 
     @property
+    def is_identity(self) -> bool:
+        """Whether each output reads just the input at its own position."""
+        return self == Axis(self.input, self.input)
+
+    @property
     def reach(self) -> int:
         """How far the windows go beyond the input, on the side where they go further."""
         return max(self.pad, (self.output - 1) * self.stride + self.span - self.pad - self.input, 0)

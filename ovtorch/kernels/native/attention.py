@@ -1,6 +1,5 @@
 """Attention whose keys and values come from the same segment. Those in a cache would need a new plan for each token."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -34,8 +33,8 @@ class Attention(NativeKernel):
             raise Unplannable
         (batch, heads, queries, depth), (keys, width) = query.shape, value.shape[2:]
         if query.dtype is not torch.float32 or query.stride(3) != 1:
-            query = _in_whole_vectors(planner, query)
-        key, value = _in_whole_vectors(planner, key.mT), _in_whole_vectors(planner, value)
+            query = layout.in_whole_vectors(planner, query)
+        key, value = layout.in_whole_vectors(planner, key.mT), layout.in_whole_vectors(planner, value)
         mask = masks[0].expand(batch, heads, queries, keys) if masks else query
         if masks and keys > 1 and mask.stride(3) != 1:
             layout.copy(planner, mask, mask := planner.new(mask.shape, dtype=mask.dtype))
@@ -51,11 +50,3 @@ class Attention(NativeKernel):
         )
         planner.add("attention", parameters, batch * heads * queries * keys * (depth + width + 20) / planner.lanes)
         return y
-
-
-def _in_whole_vectors(planner: Planner, x: Tensor) -> Tensor:
-    """A copy in f32, each of whose rows begins a vector. An odd number of them keeps the rows apart in the cache."""
-    room = (math.ceil(x.size(-1) / planner.lanes) | 1) * planner.lanes
-    y = planner.new((*x.shape[:-1], room), dtype=torch.float32)[..., : x.size(-1)]
-    layout.move(planner, x, y)
-    return y

@@ -1,4 +1,4 @@
-"""Convolutions over one or two axes. The algorithm, and so the order of the weights, follows from the sizes."""
+"""Convolutions over one to three axes. The algorithm, and so the order of the weights, follows from the sizes."""
 
 import ctypes
 import math
@@ -24,7 +24,7 @@ from ovtorch.kernels.native.weights import (
     integer_grid,
     multiplies_codes,
 )
-from ovtorch.kernels.native.windows import Windowed
+from ovtorch.kernels.native.windows import Axes, Windowed
 
 _EPILOGUE_COST = 12  # in products of one vector
 _SHORT_RUN = 64  # bytes, below which the pixels of a kernel's line are taken as one run
@@ -62,13 +62,13 @@ class _Weighted(Windowed):
         self._packed: dict[_Form, _Packed] = {}
 
     def layer(self, x: Tensor) -> Tensor:
-        window, convolve = self.window, F.conv2d if self.window.kernel[1:] else F.conv1d
+        window, convolve = self.window, (F.conv1d, F.conv2d, F.conv3d)[len(self.window.kernel) - 1]
         return convolve(
             window.padded(x), self.weight.floats(), self.bias, window.stride, 0, window.dilation, window.groups
         )
 
-    def usable_grid(self, h: Axis, w: Axis) -> Grid | None:
-        return self.grid if self.grid and (self.grid.has_zero or not self.pads_with_constant(h, w)) else None
+    def usable_grid(self, axes: Axes) -> Grid | None:
+        return self.grid if self.grid and (self.grid.has_zero or not self.pads_with_constant(axes)) else None
 
     def packed(self, library: ctypes.CDLL, form: _Form) -> _Packed:
         if form not in self._packed:
@@ -81,21 +81,21 @@ class _Weighted(Windowed):
 
 class Depthwise(_Weighted):
     def emit(self, planner: Planner, x: Tensor, y: Tensor, stages: Sequence[Stage], others: Sequence[Tensor]) -> None:
-        h, w = self.axes(x)
-        x = layout.stored_as(planner, x, self.usable_grid(h, w))
+        *_, w = axes = self.axes(x)
+        x = layout.stored_as(planner, x, self.usable_grid(axes))
         may_fold = w.stride == 1 and operands.can_fold(x, y, *others)
         fold = operands.best_fold(planner, w.output, self.outputs) if may_fold else 1
         packed = self.packed(planner.library, _Form(x.dtype, fold))
-        w = w._replace(output=w.output // fold, stride=w.stride * fold)
+        axes = axes._replace(w=w._replace(output=w.output // fold, stride=w.stride * fold))
         parameters = c.Channelwise(
-            self.window_on(planner, x, h, w, self.zero_of(planner, x), width=fold),
-            operands.tiling(planner, len(x) * h.output * w.output, self.outputs * fold),
+            self.window_on(planner, x, axes, self.zero_of(planner, x), width=fold),
+            operands.tiling(planner, len(x) * axes.pixels, self.outputs * fold),
             epilogue(planner, x, y, [*packed.stages, *stages], others, fold),
             c.FOLDS.index("weigh" if packed.panels.is_floating_point() else "weigh_codes"),
             planner.hold(packed.panels),
             planner.hold(packed.start),
         )
-        planner.add("channelwise", parameters, operands.work_of(planner, y, 2 * h.kernel * w.kernel + _EPILOGUE_COST))
+        planner.add("channelwise", parameters, operands.work_of(planner, y, 2 * axes.taps + _EPILOGUE_COST))
 
     def pack(self, library: ctypes.CDLL, form: _Form) -> _Packed:
         in_integers = form.dtype is torch.uint8 and library.weighs_codes() and multiplies_codes(library, self.weight)
@@ -128,21 +128,22 @@ class Convolution(_Weighted):
         self.groups, self.has_gaps = window.groups // self.merged, has_gaps or self.merged > 1
 
     def emit(self, planner: Planner, x: Tensor, y: Tensor, stages: Sequence[Stage], others: Sequence[Tensor]) -> None:
-        h, w = self.axes(x)
+        d, h, w = axes = self.axes(x)
         inputs, outputs = self.inputs // self.groups, self.outputs // self.groups
-        x = layout.stored_as(planner, x, self.usable_grid(h, w), float_type(planner.library, planner.dtype, inputs))
-        form = self._form(planner, x, h, w, operands.can_fold(y, *others))
+        x = layout.stored_as(planner, x, self.usable_grid(axes), float_type(planner.library, planner.dtype, inputs))
+        form = self._form(planner, x, axes, operands.can_fold(y, *others))
         packed, sizes = self.packed(planner.library, form), (h.output, w.output)
         if form.winograd:
             h, w = (axis._replace(output=math.ceil(axis.output / 2), kernel=4, stride=2) for axis in (h, w))
-        w = _folded(w, form.fold)
-        count = len(x) * h.output * w.output
-        if h == Axis(h.input, h.input) and w == Axis(w.input, w.input):  # then the pixels are one long line
-            h, w = Axis(1, 1), Axis(count, count)
-        w, width = (w._replace(kernel=1), w.kernel) if form.joined else (w, 1)
+        axes, width = Axes(d, h, w := _folded(w, form.fold)), w.kernel if form.joined else 1
+        count = len(x) * axes.pixels
+        if all(axis.is_identity for axis in axes):
+            axes = Axes.line(count)
+        elif form.joined:
+            axes = axes._replace(w=w._replace(kernel=1))
         spreads_nan = self.has_gaps or form.winograd or form.fold > 1
         parameters: Any = c.Dense(
-            self.window_on(planner, x, h, w, self.zero_of(planner, x), width=width),
+            self.window_on(planner, x, axes, self.zero_of(planner, x), width=width),
             operands.tiling(
                 planner,
                 count,
@@ -163,18 +164,19 @@ class Convolution(_Weighted):
         else:
             planner.add("dense", parameters, work)
 
-    def _form(self, planner: Planner, x: Tensor, h: Axis, w: Axis, may_fold: bool) -> _Form:
+    def _form(self, planner: Planner, x: Tensor, axes: Axes, may_fold: bool) -> _Form:
         if self.groups > 1:
             return _Form(x.dtype)
-        is_plain_3x3 = all((axis.kernel, axis.stride, axis.dilation) == (3, 1, 1) for axis in (h, w))
-        patches = len(x) * math.ceil(h.output / 2) * math.ceil(w.output / 2)
+        d, h, w = axes
+        is_plain_3x3 = d.kernel == 1 and all((axis.kernel, axis.stride, axis.dilation) == (3, 1, 1) for axis in (h, w))
+        patches = len(x) * d.output * math.ceil(h.output / 2) * math.ceil(w.output / 2)
         is_large = min(self.inputs, self.outputs) >= _WINOGRAD_CHANNELS and patches >= _WINOGRAD_PATCHES
         if is_plain_3x3 and is_large and x.dtype is torch.float32:
             return _Form(x.dtype, winograd=True)
         pixel = self.inputs * x.element_size()
 
         def cost(fold: int) -> float:
-            products = h.kernel * _folded(w, fold).kernel * pixel / 4
+            products = d.kernel * h.kernel * _folded(w, fold).kernel * pixel / 4
             return math.ceil(fold * self.outputs / planner.lanes) * (products + _EPILOGUE_COST) / fold
 
         may_fold &= self.outputs < planner.lanes
@@ -185,8 +187,8 @@ class Convolution(_Weighted):
 
     def pack(self, library: ctypes.CDLL, form: _Form) -> _Packed:
         product = Product.of(self.weight, self.bias, form.dtype, self.grid)
-        weight = product.weight if self.window.kernel[1:] else product.weight[:, :, None]
-        weight = _with_groups_merged(weight, self.groups, self.merged).movedim(1, -1)  # [outputs, h, w, inputs]
+        weight = product.weight.reshape(*product.weight.shape[:2], -1, self.window.kernel[-1])
+        weight = _with_groups_merged(weight, self.groups, self.merged).movedim(1, -1)  # [outputs, lines, w, inputs]
         if form.winograd:
             transform = torch.tensor(_WINOGRAD_WEIGHTS, dtype=torch.float32)
             weight = (torch.kron(transform, transform) @ weight.flatten(1, 2)).unflatten(1, (4, 4))

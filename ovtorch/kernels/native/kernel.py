@@ -45,6 +45,7 @@ class NativeKernel(Kernel):
             raise Unplannable
         if self.axis % x.ndim != 1 or x.ndim != 4:
             x, *others = (layout.without_channel_grid(planner, each) for each in (x, *others))
+            settings = [layout.without_channel_grid(planner, each) for each in settings]
         own = list(self.shape(x.shape, *settings))
         shape, order = _broadcast(own, *(other.shape for other in others)), self.order(planner, x, others)
         others = [layout.as_rows(planner, other.expand(shape).permute(order), may_repeat=True) for other in others]

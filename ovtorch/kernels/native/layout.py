@@ -50,6 +50,14 @@ def _once(planner: Planner, x: Tensor, grid: Grid | None, dtype: torch.dtype) ->
     return planner.conversions[key]
 
 
+def in_whole_vectors(planner: Planner, x: Tensor) -> Tensor:
+    """A copy in f32, each of whose rows begins a vector. An odd number of them keeps the rows apart in the cache."""
+    room = (math.ceil(x.size(-1) / planner.lanes) | 1) * planner.lanes
+    y = planner.new((*x.shape[:-1], room), dtype=torch.float32)[..., : x.size(-1)]
+    move(planner, x, y)
+    return y
+
+
 def as_floats(planner: Planner, x: Tensor) -> Tensor:
     """In the layout that it has."""
     if not planner.grid_of(x):
@@ -91,7 +99,7 @@ def copy(planner: Planner, x: Tensor, y: Tensor) -> None:
         else:
             dimensions.append((size, source, target))
     across, *rest = dimensions or [(1, 0, 0)]
-    down, *outer = sorted(rest, key=lambda dimension: dimension[1]) or [(1, 0, 0)]
+    down, *outer = sorted(rest, key=lambda dimension: dimension[1] or math.inf) or [(1, 0, 0)]
     table = planner.hold((c.Dimension * len(outer))(*sorted(outer, key=lambda dimension: -dimension[2])))
     parameters = c.Copy(planner.operand(x), planner.operand(y), item, across, down, table, len(outer))
     planner.add("copy", parameters, x.numel() * x.element_size() / min(item, 32))

@@ -41,13 +41,14 @@ Epilogue = _struct(
     **dict.fromkeys(("scale", "bias", "to_levels", "first_level"), Constant),
 )
 Tiling = _struct("Tiling", "rows groups channels vectors most_rows unit by_panel")
-Window = _struct("Window", "x h w border width padding", x=Operand, h=c_int64 * 6, w=c_int64 * 6)
+Window = _struct("Window", "x d h w border width padding", x=Operand, **dict.fromkeys("dhw", c_int64 * 6))
 Sampling = _struct("Sampling", "input output taps indices weights")
 Dimension: Any = c_int64 * 3
 
 _PARTS = {"x": Operand, "window": Window, "tiling": Tiling, "epilogue": Epilogue, "eps": c_double}
 Pointwise = _struct("Pointwise", "x tiling epilogue", **_PARTS)
 Dense = _struct("Dense", "window tiling epilogue weights start words group_bytes", **_PARTS)
+Batched = _struct("Batched", "x matrices tiling epilogue rows depth", **_PARTS, matrices=Operand)
 Winograd = _struct("Winograd", "patches height width", patches=Dense)
 Packed = _struct("Packed", "x tiling epilogue codes grids bias inputs bits grid_size", **_PARTS)
 Channelwise = _struct("Channelwise", "window tiling epilogue fold weights start", **_PARTS)

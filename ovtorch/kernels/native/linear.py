@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ovtorch.kernels.frozen.base import Axis, Codes, Grid, Stage, Weight
+from ovtorch.kernels.frozen.base import Codes, Grid, Stage, Weight
 from ovtorch.kernels.native import layout, operands
 from ovtorch.kernels.native import library as c
 from ovtorch.kernels.native.epilogue import epilogue
@@ -24,6 +24,7 @@ from ovtorch.kernels.native.weights import (
     in_panels,
     integer_grid,
 )
+from ovtorch.kernels.native.windows import Axes
 
 
 class _Matrix(NativeKernel):
@@ -70,7 +71,7 @@ class Linear(_Matrix):
     def emit(self, planner: Planner, x: Tensor, y: Tensor, stages: Sequence[Stage], others: Sequence[Tensor]) -> None:
         x, count = layout.stored_as(planner, x, self.grid, self.dtype), y.numel() // self.outputs
         parameters = c.Dense(
-            c.Window(operands.rows(planner, x), Axis(1, 1), Axis(count, count), width=1),
+            c.Window(operands.rows(planner, x), *Axes.line(count), width=1),
             self.tiling(planner, y),
             epilogue(planner, x, y, [*self.scaling, *stages], others),
             planner.hold(self.panels),

@@ -45,18 +45,18 @@ class RowNorm(NativeKernel):
 class GroupNorm(NativeKernel):
     """Without `groups`, an instance norm."""
 
-    def __init__(self, stages: Sequence[Stage], groups: int | None, eps: float) -> None:
+    def __init__(self, stages: Sequence[Stage], rank: int, groups: int | None, eps: float) -> None:
         super().__init__(stages)
-        self.groups, self.eps = groups, eps
+        self.rank, self.groups, self.eps = rank, groups, eps
 
     def layer(self, x: Tensor) -> Tensor:
-        if x.ndim != 4:
-            raise RuntimeError(f"it was optimized for images, but got the shape {list(x.shape)}")
+        if x.ndim != self.rank:
+            raise RuntimeError(f"it was optimized for {self.rank} axes, but got the shape {list(x.shape)}")
         return torch.group_norm(x, self.groups or x.size(1), eps=self.eps)
 
     def emit(self, planner: Planner, x: Tensor, y: Tensor, stages: Sequence[Stage], others: Sequence[Tensor]) -> None:
         size, rest = divmod(x.size(-1), self.groups or x.size(-1))
-        if rest:
+        if rest or x.ndim != self.rank:
             raise Unplannable
         x = layout.stored_as(planner, x)
         statistics = _moments(planner, x, size, self.eps)
@@ -65,18 +65,18 @@ class GroupNorm(NativeKernel):
 
 
 class Mean(NativeKernel):
-    """Over all pixels of an image."""
+    """Over all axes behind the channels, in a tensor of this rank."""
 
-    def __init__(self, stages: Sequence[Stage], *, keeps_axes: bool) -> None:
+    def __init__(self, stages: Sequence[Stage], rank: int, *, keeps_axes: bool) -> None:
         super().__init__(stages)
-        self.keeps_axes = keeps_axes
+        self.rank, self.keeps_axes = rank, keeps_axes
 
     def layer(self, x: Tensor) -> Tensor:
-        return x.mean([2, 3], self.keeps_axes)
+        return x.mean(list(range(2, self.rank)), self.keeps_axes)
 
     def plan(self, planner: Planner, allocate: Allocate, *args: Tensor) -> Tensor:
         x, *others = args
-        if x.ndim != 4:
+        if x.ndim != self.rank:
             raise Unplannable
         mean = mean_of(planner, x.movedim(1, -1)).movedim(-1, 1)
         stages = [*operands.decoding(planner, x), *self.stages]

@@ -14,7 +14,7 @@ from ovtorch.kernels.native.epilogue import epilogue
 from ovtorch.kernels.native.kernel import NativeKernel
 from ovtorch.kernels.native.norms import mean_of
 from ovtorch.kernels.native.plan import Planner, Unplannable
-from ovtorch.kernels.native.windows import Windowed
+from ovtorch.kernels.native.windows import Axes, Windowed
 
 Taps = tuple[Tensor, Tensor]
 """For each position of a resized axis, the inputs that make it and their weights. Both are [positions, taps]."""
@@ -30,21 +30,18 @@ class _Pool(Windowed):
     def layer(self, x: Tensor) -> Tensor:
         return self.compute(x)
 
-    def slide(self, planner: Planner, fold: str, x: Tensor, axes: tuple[Axis, Axis], ending: Any, start: float) -> None:
+    def slide(self, planner: Planner, fold: str, x: Tensor, axes: Axes, ending: Any, start: float) -> None:
         """`start` is where the fold starts, and stands for padding too."""
-        (h, w), is_coded = axes, bool(planner.grid_of(x))
-        count = len(x) * h.output * w.output
+        count = len(x) * axes.pixels
         parameters = c.Channelwise(
-            self.window_on(planner, x, h, w, 0 if is_coded else start),
-            operands.tiling(planner, count, self.outputs, most_rows=c.BLOCK if h.kernel * w.kernel < 64 else 8),
+            self.window_on(planner, x, axes, 0 if planner.grid_of(x) else start),
+            operands.tiling(planner, count, self.outputs, most_rows=c.BLOCK if axes.taps < 64 else 8),
             ending,
             c.FOLDS.index(fold),
             0,
             planner.hold(operands.per_channel(torch.full([self.outputs], start, dtype=torch.float32, device="cpu"))),
         )
-        planner.add(
-            "channelwise", parameters, count * math.ceil(self.outputs / planner.lanes) * (2 * h.kernel * w.kernel + 8)
-        )
+        planner.add("channelwise", parameters, count * math.ceil(self.outputs / planner.lanes) * (2 * axes.taps + 8))
 
 
 class MaxPool(_Pool):
@@ -54,17 +51,19 @@ class MaxPool(_Pool):
         return all(axis.reach < (axis.kernel if axis.dilation == 1 else 1) for axis in axes)
 
     def emit(self, planner: Planner, x: Tensor, y: Tensor, stages: Sequence[Stage], others: Sequence[Tensor]) -> None:
-        h, w = self.axes(x)
-        if not self.takes((h, w)):
+        d, h, w = axes = self.axes(x)
+        if not self.takes(axes):
             raise Unplannable
         x = layout.as_rows(planner, x)
         if h.kernel * w.kernel / (h.kernel + w.kernel * h.stride) > 2:  # the lines first, and then the columns
-            lines = planner.new((len(x), h.input, w.output, self.outputs), None, planner.grid_of(x))
+            lines = planner.new((len(x), d.input, h.input, w.output, self.outputs), None, planner.grid_of(x))
             ending = epilogue(planner, x, lines, operands.decoding(planner, x))
-            self.slide(planner, "maximum", x, (Axis(h.input, h.input), w), ending, -math.inf)
-            x, w = lines, Axis(w.output, w.output)
+            self.slide(
+                planner, "maximum", x, Axes(Axis(d.input, d.input), Axis(h.input, h.input), w), ending, -math.inf
+            )
+            x, axes = lines, Axes(d, h, Axis(w.output, w.output))
         ending = epilogue(planner, x, y, [*operands.decoding(planner, x), *stages], others)
-        self.slide(planner, "maximum", x, (h, w), ending, -math.inf)
+        self.slide(planner, "maximum", x, axes, ending, -math.inf)
 
 
 class AvgPool(_Pool):
@@ -81,17 +80,15 @@ class AvgPool(_Pool):
         self.division = Stage("div", torch.tensor(math.prod(window.kernel), dtype=torch.float32))
 
     def emit(self, planner: Planner, x: Tensor, y: Tensor, stages: Sequence[Stage], others: Sequence[Tensor]) -> None:
-        h, w = self.axes(x)
-        if all(axis == Axis(axis.input, 1, axis.input, axis.stride) for axis in (h, w)):
+        axes = self.axes(x)
+        if all(axis == Axis(axis.input, 1, axis.input, axis.stride) for axis in axes):
             layout.pointwise(planner, mean_of(planner, x), y, [*operands.decoding(planner, x), *stages], others)
             return
-        is_padded = self.pads_with_constant(h, w)
+        is_padded = self.pads_with_constant(axes)
         x = layout.stored_as(planner, x) if is_padded else layout.as_rows(planner, x)
         divides = not is_padded or self.counts_padding(x.shape[1:-1])
         stages = [*([self.division] if divides else []), *operands.decoding(planner, x), *stages]
-        self.slide(
-            planner, "sum" if divides else "mean_inside", x, (h, w), epilogue(planner, x, y, stages, others), 0.0
-        )
+        self.slide(planner, "sum" if divides else "mean_inside", x, axes, epilogue(planner, x, y, stages, others), 0.0)
 
 
 class Resize(NativeKernel):

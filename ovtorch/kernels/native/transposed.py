@@ -2,9 +2,10 @@
 
 import ctypes
 import math
+import operator
 from collections.abc import Sequence
 from functools import partial
-from itertools import product
+from itertools import chain, product
 
 import torch
 from torch import Tensor
@@ -39,18 +40,21 @@ class TransposedConvolution(NativeKernel):
         (_, self.outputs, *self.kernel), self.weight = weight.shape, weight.float().clone()
         self.stride, self.padding, self.output_padding = stride, padding, output_padding
         self.bias, self.phases = bias_of(bias, self.outputs), math.prod(stride)
-        rows, columns = taps = tuple(math.ceil(size / step) for size, step in zip(self.kernel, stride, strict=True))
-        filled = F.pad(self.weight, [0, columns * stride[1] - self.kernel[1], 0, rows * stride[0] - self.kernel[0]])
-        filters = filled.unflatten(3, (columns, -1)).unflatten(2, (rows, -1)).flip(2, 4).permute(3, 5, 1, 0, 2, 4)
+        taps = tuple(math.ceil(size / step) for size, step in zip(self.kernel, stride, strict=True))
+        filled = self.weight.new_zeros(*weight.shape[:2], *map(operator.mul, taps, stride))
+        filled[tuple(map(slice, weight.shape))] = self.weight
+        axes = range(2, 2 + 2 * len(taps))  # each of the kernel's is split into its taps and its phases
+        filters = filled.view(*weight.shape[:2], *chain(*zip(taps, stride, strict=True))).flip(*axes[::2])
+        filters = filters.permute(*axes[1::2], 1, 0, *axes[::2])
         pads: list[int] = []
         for count, size, step, pad, extra in zip(taps, self.kernel, stride, padding, output_padding, strict=True):
             pads[:0] = count - 1, max(math.ceil((size - pad + extra) / step) - 1, 0)
         self.convolution = Convolution(
             library,
             [self._for_each_phase(stage) for stage in stages],
-            Weight(filters.flatten(0, 2)),
+            Weight(filters.flatten(0, len(taps))),
             self.bias.repeat(self.phases),
-            Window(taps, (1, 1), (1, 1), lambda _: pads),
+            Window(taps, (1,) * len(taps), (1,) * len(taps), lambda _: pads),
             has_gaps=filled.shape != weight.shape,
         )
 
@@ -58,10 +62,11 @@ class TransposedConvolution(NativeKernel):
         return Stage(stage.op, stage.values.repeat(self.phases)) if varies([stage]) else stage
 
     def layer(self, x: Tensor) -> Tensor:
-        return F.conv_transpose2d(x, self.weight, self.bias, self.stride, self.padding, self.output_padding)
+        convolve = (F.conv_transpose1d, F.conv_transpose2d, F.conv_transpose3d)[len(self.kernel) - 1]
+        return convolve(x, self.weight, self.bias, self.stride, self.padding, self.output_padding)
 
     def shape(self, given: torch.Size) -> Sequence[int]:
-        if len(given) != 4:
+        if len(given) != len(self.kernel) + 2:
             raise Unplannable
         axes = zip(given[2:], self.kernel, self.stride, self.padding, self.output_padding, strict=True)
         return given[0], self.outputs, *((size - 1) * s + k - 2 * pad + extra for size, k, s, pad, extra in axes)
@@ -72,8 +77,8 @@ class TransposedConvolution(NativeKernel):
             grid = Grid(grid.step * self.phases, grid.low * self.phases)
         phases = self.convolution.plan(planner, partial(planner.new, grid=grid), x.movedim(-1, 1))
         phases = phases.movedim(1, -1).unflatten(-1, (*self.stride, -1))
-        (down, across), (top, left) = self.stride, self.padding
-        for i, j in product(range(min(down, y.size(1))), range(min(across, y.size(2)))):
-            (row, p), (column, q) = divmod(i + top, down), divmod(j + left, across)
-            target = y[:, i::down, j::across]
-            layout.copy(planner, phases[:, row:, column:, p, q][:, : target.size(1), : target.size(2)], target)
+        for first in product(*map(range, map(min, self.stride, y.shape[1:-1]))):
+            starts, phase = zip(*map(divmod, map(operator.add, first, self.padding), self.stride), strict=True)
+            target = y[:, *(slice(at, None, step) for at, step in zip(first, self.stride, strict=True))]
+            pixels = (slice(at, at + size) for at, size in zip(starts, target.shape[1:-1], strict=True))
+            layout.copy(planner, phases[:, *pixels, *phase], target)

@@ -1,4 +1,4 @@
-// Convolutions and linear layers.
+// Convolutions, linear layers and other matrix products.
 
 #pragma once
 
@@ -27,6 +27,35 @@ extern "C" void dense(const Dense& layer, Context& context) {
             const Vec* start = reinterpret_cast<const Vec*>(layer.start + sums.first_channel);
             const Slice whole{runs.at, runs.stride, count, group * layer.group_bytes, layer.words, weights, vectors, start};
             multiply(layer.window.x.type, whole, sums.rows, sums.channels, sums.at);
+            finish(layer.epilogue, context, sums);
+        });
+}
+
+// Each `rows` rows of `x` times a matrix of their own. All are f32, and the matrices' rows are whole vectors.
+struct Batched {
+    Operand x, matrices;
+    Tiling tiling;
+    Epilogue epilogue;
+    Int rows, depth;
+};
+
+extern "C" void batched(const Batched& layer, Context& context) {
+    const Vec* matrices = reinterpret_cast<const Vec*>(context.at(layer.matrices));
+    const Int vectors = layer.matrices.stride / sizeof(Vec);
+    const SumRow zeros{};
+    const char* table[BLOCK];
+    layer.tiling.run(
+        context,
+        [&](Sums& sums) {
+            for (Int row = 0; row < sums.rows; row++) table[row] = context.at(layer.x) + (sums.first_row + row) * layer.x.stride;
+        },
+        [&](Sums& sums, Int, Int) {
+            for (Int row = 0, count; row < sums.rows; row += count) {
+                const Int item = (sums.first_row + row) / layer.rows;
+                const Vec* panel = matrices + item * layer.depth * vectors + sums.first_channel / LANES;
+                count = std::min(sums.rows, (item + 1) * layer.rows - sums.first_row) - row;
+                multiply(F32, {table + row, 0, 1, 0, layer.depth, panel, vectors, zeros}, count, sums.channels, sums.at + row);
+            }
             finish(layer.epilogue, context, sums);
         });
 }

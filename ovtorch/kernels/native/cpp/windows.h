@@ -20,12 +20,12 @@ struct Axis {
 // Each tap of the window reads a run of `width` adjacent pixels.
 struct Window {
     Operand x;
-    Axis h, w;
+    Axis d, h, w;  // an image is a volume of one plane
     Border border;
     Int width;
     const char* padding;  // a run of it
 
-    Int runs() const { return h.kernel * w.kernel; }
+    Int runs() const { return d.kernel * h.kernel * w.kernel; }
 };
 
 // `at[run * stride + row]` is where that run begins for a row of the block. Rows past the end read padding.
@@ -46,7 +46,7 @@ struct Runs {
     }
 
     void find(const Window& window, const Context& context, Int first_row, Int rows) const {
-        const Axis h = window.h, w = window.w;
+        const Axis d = window.d, h = window.h, w = window.w;
         const Int pixel = window.x.stride, step = w.stride * pixel, width = window.width;
         char* spare = borders;
         auto beyond = [&](const char* line, Int left) -> const char* {
@@ -55,31 +55,39 @@ struct Runs {
             for (Int j = 0; j < width; j++, spare += pixel) std::memcpy(spare, source(left + j), pixel);
             return spare - width * pixel;
         };
-        Int column = first_row % w.output, y = first_row / w.output % h.output;
-        const char* image = context.at(window.x) + first_row / w.output / h.output * h.input * w.input * pixel;
+        const Int planes = first_row / w.output / h.output, volume_bytes = d.input * h.input * w.input * pixel;
+        // The runs of one line of the kernel, for `count` outputs from `column` on. A null line is padding.
+        auto along = [&](const char* line, Int column, Int count, const char** runs) INLINED {
+            for (Int j = 0; j < w.kernel; j++, runs += stride) {
+                if (!line) {
+                    std::fill_n(runs, count, window.padding);
+                    continue;
+                }
+                const Int left = column * w.stride - w.pad + j * w.dilation;
+                Int begin = 0, end = count;
+                for (; begin < end && left + begin * w.stride < 0; begin++)
+                    runs[begin] = beyond(line, left + begin * w.stride);
+                for (; begin < end && left + (end - 1) * w.stride + width > w.input; end--)
+                    runs[end - 1] = beyond(line, left + (end - 1) * w.stride);
+                const char* run = line + left * pixel + begin * step;
+                for (Int r = begin; r < end; r++, run += step) runs[r] = run;
+            }
+        };
+        Int column = first_row % w.output, y = first_row / w.output % h.output, z = planes % d.output;
+        const char* volume = context.at(window.x) + planes / d.output * volume_bytes;
         for (Int row = 0; row < rows; column = 0) {
             const Int count = std::min(rows - row, w.output - column);
             const char** runs = at + row;
-            for (Int i = 0; i < h.kernel; i++) {
-                const Int top = h.source(y * h.stride - h.pad + i * h.dilation, window.border);
-                const char* line = image + top * w.input * pixel;
-                for (Int j = 0; j < w.kernel; j++, runs += stride) {
-                    if (top < 0) {
-                        std::fill_n(runs, count, window.padding);
-                        continue;
-                    }
-                    const Int left = column * w.stride - w.pad + j * w.dilation;
-                    Int begin = 0, end = count;
-                    for (; begin < end && left + begin * w.stride < 0; begin++)
-                        runs[begin] = beyond(line, left + begin * w.stride);
-                    for (; begin < end && left + (end - 1) * w.stride + width > w.input; end--)
-                        runs[end - 1] = beyond(line, left + (end - 1) * w.stride);
-                    const char* run = line + left * pixel + begin * step;
-                    for (Int r = begin; r < end; r++, run += step) runs[r] = run;
+            for (Int k = 0; k < d.kernel; k++)
+                for (Int i = 0; i < h.kernel; i++, runs += w.kernel * stride) {
+                    const Int front = d.source(z * d.stride - d.pad + k * d.dilation, window.border);
+                    const Int top = h.source(y * h.stride - h.pad + i * h.dilation, window.border);
+                    const bool is_inside = front >= 0 && top >= 0;
+                    along(is_inside ? volume + (front * h.input + top) * w.input * pixel : nullptr, column, count, runs);
                 }
-            }
             row += count;
-            if (++y == h.output) y = 0, image += h.input * w.input * pixel;
+            if (++y == h.output) y = 0, z++;
+            if (z == d.output) z = 0, volume += volume_bytes;
         }
         for (Int run = 0; rows % 4 && run < window.runs(); run++)
             std::fill_n(at + run * stride + rows, 4 - rows % 4, window.padding);
