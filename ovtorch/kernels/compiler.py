@@ -13,14 +13,15 @@ from pathlib import Path
 
 import torch
 
-_FLAGS = ("-march=native", "-std=c++17", "-O3", "-fno-math-errno", "-fopenmp", "-fPIC", "-shared")
+_FOLDER = Path(__file__).with_name("cpp")
+_FLAGS = ("-march=native", "-std=c++17", "-O3", "-fno-math-errno", "-ffp-contract=fast", "-fopenmp", "-fPIC", "-shared")
 
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """A C++ file, with the argument types of its functions that take any. They return an int, or nothing."""
+    """A file in the folder `cpp`, with the types of its functions' arguments. They return an int, or nothing."""
 
-    path: Path
+    name: str
     flags: tuple[str, ...]
     signatures: dict[str, tuple[type, ...]]
     loss: str  # what users lose without it, as a sentence
@@ -34,7 +35,7 @@ class Source:
 def _library(source: Source, compiler: str) -> ctypes.CDLL | None:
     try:
         program, *flags = shlex.split(compiler)
-        library = ctypes.CDLL(str(_built(source.path, [program, *_FLAGS, *source.flags, *flags])))
+        library = ctypes.CDLL(str(_built(_FOLDER / source.name, [program, *_FLAGS, *source.flags, *flags])))
     except (OSError, ValueError, subprocess.CalledProcessError) as error:
         warnings.warn(
             f"ovtorch could not build its C++ kernels with {compiler!r}: {_cause(error)}. {source.loss} Install a C++ "

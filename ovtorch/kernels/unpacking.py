@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping
 from ctypes import CDLL, Array, c_int64, c_void_p
 from dataclasses import dataclass
-from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -16,8 +15,8 @@ from ovtorch.kernels.eager import is_untraced
 _LEAST_BYTES = 1 << 15  # a model with only smaller weights isn't worth a call of the compiler
 _ZERO, _ONE = torch.tensor([0.0, 1.0], dtype=torch.float32, device="cpu")
 _SOURCE = Source(
-    Path(__file__).with_suffix(".cpp"),
-    ("-ffp-contract=fast",),
+    "unpacking.cpp",
+    (),
     {"decode": (c_void_p,) * 2, "multiply": (c_void_p, c_int64, c_int64, c_void_p, c_void_p)},
     "Packed int4 and int8 weights are then unpacked in every call, which takes several times as long.",
 )

@@ -11,6 +11,7 @@ from ovtorch.ir.baseline import baseline_of, is_notable
 from ovtorch.ir.packing import CODEBOOKS
 from ovtorch.ir.types import ElementType
 from ovtorch.kernels.eager import is_untraced
+from ovtorch.kernels.quantize import fused_rounding
 from ovtorch.kernels.unpacking import Decoder, unpack_bits
 from ovtorch.layers.quantizers import Parts, Quantizer, Rounding, as_stored
 
@@ -278,6 +279,11 @@ class ScaledCodes(WeightQuantizer):
         if "codebook" in parts:
             return position.clamp(parts["codebook"].min(), parts["codebook"].max())
         return position.clamp(*self.limits)
+
+    def _round(self, weight: Tensor, parts: Parts) -> Tensor:
+        is_integer = "scale" in parts and "codebook" not in parts and not self.code_dtype.is_floating_point
+        fused = fused_rounding(weight, parts["scale"], parts.get("zero_point"), self.limits) if is_integer else None
+        return super()._round(weight, parts) if fused is None else fused
 
     def _nearest(self, position: Tensor, parts: Parts) -> Tensor:
         if "codebook" not in parts:

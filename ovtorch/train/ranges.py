@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import TypeGuard, cast
+from typing import Any, TypeGuard, cast
 
 import torch
 from torch import Tensor, nn
 
+from ovtorch.kernels.native.operands import memory_order
 from ovtorch.layers.quantizers import ActivationQuantizer
 from ovtorch.nn.dry_run import dry_run
 from ovtorch.train.feeding.batches import Batch
@@ -28,11 +29,11 @@ class MovingRanges:
 
     def __init__(self, model: nn.Module) -> None:
         self._quantizers = {path: each for path, each in model.named_modules() if _can_move(each)}
-        equals = defaultdict(list)
+        alike = defaultdict[Any, Any](lambda: defaultdict(list))
         for quantizer in self._quantizers.values():
             ends = quantizer.input_low.flatten().tolist(), quantizer.input_high.flatten().tolist()
-            equals[quantizer.rounding, quantizer.input_low.shape, *map(tuple, ends)].append(quantizer)
-        self._groups = [_Group(quantizers) for quantizers in equals.values()]
+            alike[quantizer.rounding, quantizer.input_low.shape][*map(tuple, ends)].append(quantizer)
+        self._stacks = [_Stack(list(by_range.values())) for by_range in alike.values()]
 
     def __len__(self) -> int:
         return len(self._quantizers)
@@ -45,58 +46,77 @@ class MovingRanges:
     def observing(self, *, widens: bool = False) -> Iterator[None]:
         """With `widens`, each range at once takes in the values that reach it, so nothing is clipped."""
         with ExitStack() as hooks:
-            for group in self._groups:
-                for quantizer in group.quantizers:
-                    hooks.enter_context(quantizer.register_forward_pre_hook(partial(group.observe, widens)))
+            for stack in self._stacks:
+                for row, quantizers in enumerate(stack.rows):
+                    for quantizer in quantizers:
+                        hooks.enter_context(quantizer.register_forward_pre_hook(partial(stack.observe, row, widens)))
             yield
 
     def step(self) -> None:
         """Call it after the backward pass, which needs the ranges that the forward pass had."""
-        for group in self._groups:
-            group.step()
+        for stack in self._stacks:
+            stack.step()
 
 
-class _Group:
-    """Quantizers with one range. An extent is [2, ...]: how far values reach below zero, and above."""
+class _Stack:
+    """Ranges of one shape and number of levels, which move in one computation. The quantizers of a row share a range.
 
-    def __init__(self, quantizers: list[ActivationQuantizer]) -> None:
-        self.quantizers, self._seen = quantizers, list[Tensor]()
-        below, above = self._extent()
-        self._steps = cast(int, quantizers[0].rounding.target) - 1
+    An extent is [2, rows, values]: how far values reach below zero, and above.
+    """
+
+    def __init__(self, rows: list[list[ActivationQuantizer]]) -> None:
+        self.rows, self._seen = rows, dict[int, tuple[Tensor, Tensor]]()
+        self._shape, self._steps = rows[0][0].input_low.shape, cast(int, rows[0][0].rounding.target) - 1
+        below, above = self._extent(range(len(rows)))
         self._has_zero_point = (below > 0) & ((above - below).abs() > 1.5 * (above + below) / self._steps)
 
-    def observe(self, widens: bool, quantizer: nn.Module, args: tuple[Tensor, ...]) -> None:
+    def observe(self, row: int, widens: bool, quantizer: nn.Module, args: tuple[Tensor, ...]) -> None:
         """What no trained weight leads to, such as the image itself, keeps its range."""
         if not (args[0].requires_grad and (quantizer.training or widens)):
             return
-        x, shape = args[0].detach(), self.quantizers[0].input_low.shape
-        axes = [axis for axis, size in enumerate((*[1] * (x.ndim - len(shape)), *shape)) if size == 1]
-        extent = torch.stack([-x.amin(axes), x.amax(axes)]).float().relu().nan_to_num(0, 0).reshape(2, *shape)
+        low, high = _extremes(args[0].detach(), self._shape)
         if widens:
-            self._cover(extent.maximum(self._extent()), 1)
+            self._cover([row], _extent_of([(low, high)]).maximum(self._extent([row])), 1)
         else:
-            self._seen.append(extent)
+            seen = self._seen.get(row)
+            self._seen[row] = (low.fmin(seen[0]), high.fmax(seen[1])) if seen else (low, high)
 
     def step(self) -> None:
         if self._seen:
-            self._cover(torch.stack(self._seen).amax(0), _MOMENTUM)
+            self._cover(list(self._seen), _extent_of(self._seen.values()), _MOMENTUM)
             self._seen.clear()
 
-    def _extent(self) -> Tensor:
-        return torch.stack([-self.quantizers[0].input_low, self.quantizers[0].input_high]).float()
+    def _extent(self, rows: Iterable[int]) -> Tensor:
+        return _extent_of((self.rows[row][0].input_low, self.rows[row][0].input_high) for row in rows)
 
-    def _cover(self, extent: Tensor, share: float) -> None:
-        """Move this share of the way to the range of the same form that covers `extent`."""
-        (below, above), (old_below, old_above) = extent, self._extent()
-        is_symmetric = (old_below > 0) & ~self._has_zero_point
-        above = old_above.lerp(above.maximum(below * is_symmetric), share).clamp_min(_LEAST_SHARE * old_above.max())
+    def _cover(self, rows: list[int], extent: Tensor, share: float) -> None:
+        """Move this share of the way to the ranges of the same form that cover `extent`."""
+        (below, above), (old_below, old_above), has_zero_point = extent, self._extent(rows), self._has_zero_point[rows]
+        is_symmetric, least = (old_below > 0) & ~has_zero_point, _LEAST_SHARE * old_above.amax(1, keepdim=True)
+        above = old_above.lerp(above.maximum(below * is_symmetric), share).clamp_min(least)
         below = old_below.lerp(below, share)
         # Rounded outwards, since small moves would otherwise be undone in each step.
         zero_point = (self._steps * below / (below + above) - 1e-3).ceil().clamp(1, self._steps - 1)
-        below = above * (zero_point / (self._steps - zero_point)).where(self._has_zero_point, old_below / old_above)
-        for quantizer in self.quantizers:
-            for name, end in zip(_ENDS, (-below, above) * 2, strict=True):
-                getattr(quantizer, name).copy_(end)
+        below = above * (zero_point / (self._steps - zero_point)).where(has_zero_point, old_below / old_above)
+        lows, highs = (ends.view(-1, *self._shape) for ends in (-below, above))
+        for row, low, high in zip(rows, lows, highs, strict=True):
+            for quantizer in self.rows[row]:
+                for name, end in zip(_ENDS, (low, high) * 2, strict=True):
+                    getattr(quantizer, name).copy_(end)
+
+
+def _extent_of(ranges: Iterable[tuple[Tensor, Tensor]]) -> Tensor:
+    lows, highs = map(torch.stack, zip(*ranges, strict=True))
+    return torch.stack([-lows, highs]).float().relu().nan_to_num(0, 0).view(2, len(lows), -1)
+
+
+def _extremes(x: Tensor, shape: torch.Size) -> tuple[Tensor, Tensor]:
+    """For each range of this shape. On channels-last tensors, the plain calls take 4 to 30 times as long."""
+    if shape.numel() == 1:
+        return x.permute(memory_order(x)).aminmax()
+    axes = [axis for axis, size in enumerate((*[1] * (x.ndim - len(shape)), *shape)) if size == 1]
+    x = x.float()
+    return x.amin(axes), x.amax(axes)
 
 
 def widen_ranges(network: Network, batches: Iterable[Batch]) -> None:

@@ -15,6 +15,7 @@ from ovtorch.kernels.frozen import integer, portable
 from ovtorch.kernels.native.library import native_library
 from ovtorch.kernels.native.linear import PackedLinear
 from tests import quantized, stateful, zoo
+from tests.compiler import needs_compiler
 from tests.freezing.frozen import assert_planned, assert_same, kernels, segments
 from tests.graphs import ops, parameter, weight, write
 from tests.oracle import as_list
@@ -25,13 +26,11 @@ QUICK = ("bert", "gpt2", "llama", "t5", "resnet", "mobilenet_v2")
 pytestmark = pytest.mark.filterwarnings("error:The (kernel|optimized output)")
 
 
-@pytest.fixture(params=["compiler", "no compiler"])
+@pytest.fixture(params=[pytest.param("compiler", marks=needs_compiler), "no compiler"])
 def toolchain(request, monkeypatch):
     if request.param == "no compiler":
         monkeypatch.setenv("CXX", "/no/such/compiler")
         monkeypatch.setattr(portable_choice, "_WORTH_ONEDNN", 1 << 14)
-    elif native_library() is None:
-        pytest.skip("there is no C++ compiler with OpenMP")
     return request.param
 
 

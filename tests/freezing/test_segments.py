@@ -12,7 +12,7 @@ import torch
 
 import ovtorch
 from ovtorch.kernels.devices import has_matrix_units
-from ovtorch.kernels.native.library import native_library
+from tests.compiler import needs_compiler
 from tests.freezing.frozen import assert_planned, assert_same, kernels, segments
 from tests.freezing.random_networks import Network
 from tests.graphs import ops, parameter, weight, write
@@ -26,7 +26,7 @@ NATIVE_OPS = ("Interpolate", "MaxPool", "AvgPool", "DetectionOutput", "MVN", "Gr
 
 pytestmark = [
     pytest.mark.filterwarnings("error:The (kernel|optimized output)"),
-    pytest.mark.skipif(native_library() is None, reason="there is no C++ compiler with OpenMP"),
+    needs_compiler,
 ]
 
 

@@ -1,6 +1,4 @@
 import math
-import os
-import platform
 from dataclasses import replace
 from functools import partial
 from itertools import combinations, product
@@ -20,19 +18,18 @@ from ovtorch.kernels.native.kernel import Pointwise
 from ovtorch.kernels.native.library import native_library
 from ovtorch.kernels.native.plan import Buffer, _arrange
 from ovtorch.kernels.native.transposed import TransposedConvolution
+from tests.compiler import for_this_cpu_and, needs_compiler
 
 seeded = settings(max_examples=60, derandomize=True, deadline=None, database=None)
 
+pytestmark = needs_compiler
 
-NARROWER = ["-mno-avx512vnni", "-mno-avx512f", "-mno-avx"] if platform.machine() == "x86_64" else []
 
-
-@pytest.fixture(scope="module", params=["", *(pytest.param(flag, marks=pytest.mark.slow) for flag in NARROWER)])
+@pytest.fixture(scope="module", params=for_this_cpu_and("-mno-avx512vnni", "-mno-avx512f", "-mno-avx"))
 def library(request):
-    """Built for this CPU, and as for older ones."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("CXX", f"{os.environ.get('CXX', 'c++')} {request.param}")
-        return native_library() or pytest.skip("there is no C++ compiler with OpenMP")
+        patch.setenv("CXX", request.param)
+        return native_library()
 
 
 @pytest.fixture(scope="module", params=[1, 3], autouse=True)

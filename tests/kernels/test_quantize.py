@@ -4,9 +4,13 @@ import pytest
 import torch
 
 from ovtorch.ir.types import ElementType
-from ovtorch.kernels.quantize import fused_fake_quantize
+from ovtorch.kernels.quantize import fused_fake_quantize, fused_rounding
 from ovtorch.layers.quantizers import ActivationQuantizer, Rounding
+from ovtorch.layers.weight_quantizers import ScaledCodes
 from ovtorch.ops.quantize import fake_quantize
+from tests.compiler import for_this_cpu_and, needs_compiler
+
+pytestmark = needs_compiler
 
 SHAPE = (3, 19, 21, 23)
 LAYOUTS = {
@@ -34,10 +38,9 @@ def quantizer(ranges):
     return module
 
 
-@pytest.fixture(autouse=True)
-def needs_a_compiler():
-    if fused_fake_quantize(*case(), 256) is None:
-        pytest.skip("there is no C++ compiler with OpenMP")
+@pytest.fixture(autouse=True, params=for_this_cpu_and("-mno-avx512f"))
+def compiler(request, monkeypatch):
+    monkeypatch.setenv("CXX", request.param)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
@@ -52,6 +55,34 @@ def test_values_are_those_of_the_definition_bit_for_bit(layout, sizes, dtype):
     for arrange in LAYOUTS.values():
         grad = arrange(torch.randn(SHAPE, dtype=dtype))
         torch.testing.assert_close(*(torch.autograd.grad(y, x, grad, retain_graph=True) for y in (actual, expected)))
+
+
+@pytest.mark.parametrize("sizes", [(), (1, 19, 1, 1), (23,)], ids=str)
+@pytest.mark.parametrize("outlier", [0.5, 9, nan])
+@pytest.mark.parametrize("end", [2, 5])
+def test_one_clipped_value_or_another_output_range_changes_the_gradient(sizes, outlier, end):
+    x, ranges = torch.rand(SHAPE) + 0.5, [torch.full(sizes, value) for value in (0.25, 2.0, 0.25, float(end))]
+    x[-1, -1, -1, -1] = outlier
+    actual, expected = fused_fake_quantize(x.requires_grad_(), ranges, 256), fake_quantize(x, *ranges, 256)
+    grad = torch.randn(SHAPE)
+    torch.testing.assert_close(*(torch.autograd.grad(y, x, grad) for y in (actual, expected)))
+
+
+@pytest.mark.parametrize("element_type", [ElementType.i8, ElementType.u4])
+@pytest.mark.parametrize("has_zero_point", [False, True])
+@pytest.mark.parametrize("sizes", [(), (3, 1, 1, 1), (3, 19, 1, 1), SHAPE, (1, 19, 1, 1), (23,)], ids=str)
+def test_a_weight_in_training_is_rounded_as_it_is_saved(element_type, has_zero_point, sizes):
+    torch.manual_seed(0)
+    parts = {"scale": torch.randn(sizes)} | ({"zero_point": torch.randint(9, sizes).float()} if has_zero_point else {})
+    parts["scale"].view(-1)[1:2] = 0
+    module = ScaledCodes(element_type, SHAPE, dict.fromkeys(parts, ElementType.f32))
+    for name, part in parts.items():
+        setattr(module, name, part)
+    weight = (torch.randint(-300, 300, SHAPE) / 2 * parts["scale"]).requires_grad_()  # half of them are near-ties
+    is_fused = fused_rounding(weight, parts["scale"], parts.get("zero_point"), module.limits) is not None
+    assert is_fused == (sizes[:1] in ((), (3,)))
+    assert torch.equal(module(weight), module(weight.detach()))
+    assert torch.equal(*torch.autograd.grad(module(weight), weight, grad := torch.randn(SHAPE)), grad)
 
 
 def test_a_byte_is_saved_for_each_element():

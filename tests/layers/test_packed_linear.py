@@ -7,8 +7,8 @@ import pytest
 import torch
 
 import ovtorch
-from ovtorch.kernels.unpacking import Decoder
 from ovtorch.layers import packed_linear
+from tests.compiler import HAS_COMPILER
 from tests.graphs import named, parameter, weight, write
 from tests.oracle import relative_l2
 from tests.quantized import codes, constant, scales, seeded
@@ -46,7 +46,7 @@ def test_the_kernel_and_the_blocks_change_no_result(element_type, group, zero_po
     path = layer(tmp_path, element_type, group, zero_point)
     packed = ovtorch.load(path)
     quantizer, unpacked, results = packed.fc.quantizer, packed.fc.dequantized(), derivatives(packed, X)
-    if Decoder.of(torch.zeros(256, 256, dtype=torch.uint8), (256, 256), 8, {}):  # there is a compiler
+    if HAS_COMPILER:
         assert (quantizer._decoder(quantizer.parts(), None) is not None) == has_kernel
     monkeypatch.setenv("CXX", "false")
     monkeypatch.setattr(packed_linear, "_WEIGHTS_ON_CPU", 256 * COLUMNS)

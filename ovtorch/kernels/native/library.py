@@ -2,7 +2,6 @@
 
 import ctypes
 from ctypes import c_double, c_int, c_int64, c_void_p
-from pathlib import Path
 from typing import Any
 
 from ovtorch.kernels.compiler import Source
@@ -14,8 +13,8 @@ FOLDS = ("weigh", "maximum", "sum", "mean_inside", "weigh_codes")
 NORMS = ("standardize", "root_mean_square", "softmax")
 
 native_library = Source(
-    Path(__file__).with_name("cpp") / "kernels.cpp",
-    ("-O2", "-ffp-contract=fast", "-fno-strict-aliasing"),
+    "native.cpp",
+    ("-O2", "-fno-strict-aliasing"),
     {"run": (c_void_p, c_void_p, c_int), "detect": (*[c_void_p] * 4, c_int, c_void_p)},
     "Optimized models take up to twice as long without them, and int8 and int4 ones three times or more.",
 ).library

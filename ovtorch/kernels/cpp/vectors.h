@@ -85,6 +85,8 @@ static INLINE Vec unfused(Vec x) {
 
 constexpr float ROUNDER = 0x1.8p23f;  // adding it leaves a number below 2^22 in the low bits, rounded to even
 
+static INLINE Vec rounded(Vec x) { return (x + ROUNDER) - ROUNDER; }
+
 static INLINE Bits bf16_bits(Vec x) {
     const Bits bits = Bits(x);
     return x != x ? Bits{} + 0x7FC0 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;

@@ -106,7 +106,7 @@ static INLINE void finish(const Epilogue& epilogue, Context& context, const Vec*
             case CLAMP_MAX: WITH_CONSTANT(at_most(a, b));
             case PRELU: WITH_CONSTANT(a > 0 ? a : a * b);
             case ELU: WITH_CONSTANT(elu(a, b));
-            case ROUND: MAP((a + ROUNDER) - ROUNDER);
+            case ROUND: MAP(rounded(a));
             case SQUARE: MAP(a * a);
             case HARDSWISH: MAP(hardswish(a));
             case SIGMOID: MAP(sigmoid(a));
