@@ -21,6 +21,7 @@ from ovtorch.freezing.segments import in_segments
 from ovtorch.freezing.weights import rounds_to_f16
 from ovtorch.ir.errors import IRError
 from ovtorch.kernels.devices import has_matrix_units, without_tf32
+from ovtorch.kernels.frozen.base import Grid
 from ovtorch.kernels.native.detections import Detections
 from ovtorch.kernels.native.kernel import NativeKernel
 from ovtorch.kernels.native.library import native_library
@@ -32,7 +33,7 @@ from ovtorch.nn.module import IRModule
 from ovtorch.nn.snapshot import unwrap
 from ovtorch.ops.state import StateOp
 from ovtorch.program.fusions import fuse
-from ovtorch.program.nodes import Call, Program
+from ovtorch.program.nodes import Call, Program, Var
 
 # Relative L2 errors. A quantizer turns a rounding error into a whole step now and then.
 _KERNEL_TOLERANCE, _F16_TOLERANCE, _MODEL_TOLERANCE, _COARSE_TOLERANCE = 1e-4, 2e-3, 1e-3, 5e-2
@@ -58,8 +59,8 @@ def optimize(model: nn.Module, example_inputs: Sequence[Any] | Mapping[str, Any]
     return frozen
 
 
-def freeze(model: nn.Module, example_inputs: Any) -> tuple[IRModule, list[str]]:
-    """The same, with what its checks have found."""
+def freeze(model: nn.Module, example_inputs: Any, *, checks: bool = True) -> tuple[IRModule, list[str]]:
+    """The same, with what its checks have found. They take over half of its time."""
     eager, complaints = unwrap(model), list[str]()
     require_editable(eager)
     device = anchor_of(eager).device
@@ -67,29 +68,31 @@ def freeze(model: nn.Module, example_inputs: Any) -> tuple[IRModule, list[str]]:
         raise IRError("the model is on the meta device and has no values. Load it on a real device.")
     with torch.inference_mode(False), torch.autocast(device.type, enabled=False), without_tf32(), dry_run(eager):
         values = _admitted(eager, example_inputs)
-        expected = as_list(eager(*values))
+        expected = as_list(eager(*values)) if checks else []
         eager.reset_state()
         flat = Flat(eager, values)
         fuse(flat)
         simplify_decoding(flat)
-        calls = tuple((_for_cpu if device.type == "cpu" else _checked)(flat, values, complaints))
+        grids, library = _choose_cpu_kernels(flat) if device.type == "cpu" else ({}, None)
+        calls = list(_checked(flat, values, complaints, library) if checks else flat)
+        calls = list(in_segments(flat, calls, grids, library)) if library else calls
         eager.reset_state()
-        frozen = FrozenModule(eager, Program(tuple(flat.arguments), calls, tuple(flat.results), True), values)
-        complaints += _differences(eager, expected, as_list(frozen(*values)))
+        frozen = FrozenModule(eager, Program(tuple(flat.arguments), tuple(calls), tuple(flat.results), True), values)
+        if checks:
+            complaints += _differences(eager, expected, as_list(frozen(*values)))
         frozen.reset_state()
     return frozen, complaints
 
 
-def _for_cpu(flat: Flat, values: Sequence[Any], complaints: list[str]) -> Iterator[Call]:
+def _choose_cpu_kernels(flat: Flat) -> tuple[dict[Var, Grid], ctypes.CDLL | None]:
+    """Returns the grids of the quantized values, and the library if the kernels are native."""
     simplify_padding(flat)
     grids = find_grids(flat)
     # oneDNN multiplies bf16 on Intel's matrix units, which the native kernels don't use.
     is_native = flat.dtype == torch.float32 or (flat.dtype == torch.bfloat16 and not has_matrix_units())
-    if is_native and (library := native_library()):
-        NativeChooser(flat, grids, library).run()
-        return in_segments(flat, list(_checked(flat, values, complaints, library)), grids, library)
-    PortableChooser(flat, grids, flat.dtype).run()
-    return _checked(flat, values, complaints)
+    library = native_library() if is_native else None
+    (NativeChooser(flat, grids, library) if library else PortableChooser(flat, grids, flat.dtype)).run()
+    return grids, library
 
 
 def _admitted(model: IRModule, example_inputs: Any) -> list[Any]:
@@ -99,9 +102,7 @@ def _admitted(model: IRModule, example_inputs: Any) -> list[Any]:
     return admit(model, [example_inputs] if is_one else list(example_inputs))
 
 
-def _checked(
-    flat: Flat, values: Sequence[Any], complaints: list[str], library: ctypes.CDLL | None = None
-) -> Iterator[Call]:
+def _checked(flat: Flat, values: Sequence[Any], complaints: list[str], library: ctypes.CDLL | None) -> Iterator[Call]:
     """The calls, but those that a kernel replaced wherever it fails or disagrees with them on the example."""
     known = dict(zip(flat.arguments, values, strict=True))
     plan = [(call, flat.replaced.get(call, [call])) for call in flat]

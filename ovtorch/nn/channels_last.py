@@ -32,25 +32,26 @@ def may_change_layout(model: nn.Module, inputs: Sequence[Any]) -> bool:
 
 
 @contextmanager
-def training_channels_last(model: nn.Module, graph: Graph) -> Iterator[None]:
-    """Inside the block, training steps on the CPU run channels-last. The outputs keep the usual layout.
+def training_channels_last(model: nn.Module, graph: Graph, *, calibrates: bool = False) -> Iterator[None]:
+    """Inside the block, training steps on the CPU run channels-last. If it `calibrates`, so do calls in eval mode.
 
     Not if the model has hooks or modules of the user's, whose `view` would fail. Hooks added inside must allow for it.
+    The outputs keep the usual layout.
     """
+
+    def reorder_images(model: nn.Module, args: Any, kwargs: Any) -> Any:
+        applies = model.training or calibrates
+        return pytree.tree_map_only(_is_planar_on_cpu, channels_last, (args, kwargs)) if applies else None
+
+    def restore_order(model: nn.Module, _: Any, outputs: Any) -> Any:
+        return pytree.tree_map_only(Tensor, Tensor.contiguous, outputs) if model.training or calibrates else None
+
     with ExitStack() as hooks:
         is_private = all(map(is_plain, model.children())) and not nn.modules.module._global_forward_hooks
         if is_private and any(node.type in CONVOLUTIONS for node in graph):
-            hooks.enter_context(model.register_forward_pre_hook(_reorder_images, with_kwargs=True))
-            hooks.enter_context(model.register_forward_hook(_restore_order, prepend=True))
+            hooks.enter_context(model.register_forward_pre_hook(reorder_images, with_kwargs=True))
+            hooks.enter_context(model.register_forward_hook(restore_order, prepend=True))
         yield
-
-
-def _reorder_images(model: nn.Module, args: Any, kwargs: Any) -> Any:
-    return pytree.tree_map_only(_is_planar_on_cpu, channels_last, (args, kwargs)) if model.training else None
-
-
-def _restore_order(model: nn.Module, _: Any, outputs: Any) -> Any:
-    return pytree.tree_map_only(Tensor, Tensor.contiguous, outputs) if model.training else None
 
 
 def _is_planar_on_cpu(x: Any) -> bool:

@@ -1,6 +1,7 @@
 """`restore_batchnorm`: put back the BatchNorm that the converter folded into the convolutions."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
@@ -14,6 +15,8 @@ from ovtorch.graph.query import CONVOLUTIONS
 from ovtorch.ir.errors import IRError
 from ovtorch.ir.graph import Node, Value
 from ovtorch.lower.naming.paths import layer_path
+from ovtorch.nn.channels_last import training_channels_last
+from ovtorch.nn.dry_run import dry_run
 from ovtorch.nn.introspection import blueprint_of, sites_of
 from ovtorch.nn.module import IRModule
 from ovtorch.nn.rebuild import rebuild
@@ -126,20 +129,21 @@ def _observe(model: IRModule, norms: list[nn.Module], batches: Iterable[Any]) ->
     seen: dict[nn.Module, list[Any]] = {norm: [] for norm in norms}
 
     def record(found: list[Any], _: nn.Module, args: tuple[Tensor]) -> None:
-        x = args[0].float()
-        moments = torch.var_mean(x, [0, *range(2, x.ndim)], correction=0)
-        found.append((torch.tensor(x.numel() / x.shape[1], dtype=torch.float64), *map(_exact, moments)))
+        x, axes = args[0].float(), [0, *range(2, args[0].ndim)]
+        mean = x.mean(axes, keepdim=True)
+        variance, mean = (x - mean).square_().mean(axes), mean.flatten()  # `var_mean` takes several times as long
+        found.append((torch.tensor(x.numel() / x.shape[1], dtype=torch.float64), _exact(variance), _exact(mean)))
 
-    hooks = [norm.register_forward_pre_hook(partial(record, seen[norm])) for norm in norms]
-    modes = {module: module.training for module in model.modules()}
-    model.eval()
-    for batch in batches:
-        model(*_inputs_in(batch, model))
-        model.reset_state()
-    for hook in hooks:
-        hook.remove()
-    for module, training in modes.items():
-        module.training = training
+    with (
+        dry_run(model),
+        training_channels_last(model, blueprint_of(model).graph, calibrates=True),
+        ExitStack() as hooks,
+    ):
+        for norm in norms:
+            hooks.enter_context(norm.register_forward_pre_hook(partial(record, seen[norm])))
+        for batch in batches:
+            model(*_inputs_in(batch, model))
+            model.reset_state()
     return seen
 
 

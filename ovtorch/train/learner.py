@@ -1,7 +1,6 @@
 """What a training step runs: a network together with its objective."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import nullcontext
 from typing import Self
 
 import torch
@@ -9,12 +8,10 @@ from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
 from ovtorch.data.augment import Augmentation
-from ovtorch.nn.channels_last import training_channels_last
-from ovtorch.nn.introspection import blueprint_of
 from ovtorch.tasks.language.folders import pretrained_in
 from ovtorch.train.feeding.batches import Batch
 from ovtorch.train.feeding.gradients import missing_gradient
-from ovtorch.train.feeding.network import Network, loaded_in
+from ovtorch.train.feeding.network import Network
 from ovtorch.train.feeding.objective import Objective
 from ovtorch.train.ranges import MovingRanges
 
@@ -48,14 +45,6 @@ class Learner(nn.Module):
             self.train()
         with torch.autocast(self.device.type, enabled=False):
             return self.objective.sums(forward, batch, smoothed=self.smooths_labels)
-
-    @contextmanager
-    def channels_last(self) -> Iterator[None]:
-        """Inside the block, steps use the faster layout. Enter it before the network's taps, which take any layout."""
-        with ExitStack() as layouts:
-            for module in loaded_in(self.network.model):
-                layouts.enter_context(training_channels_last(module, blueprint_of(module).graph))
-            yield
 
     def statistics(self) -> dict[str, Tensor]:
         """The buffers that training changes, by their keys in the model."""

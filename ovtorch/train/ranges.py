@@ -122,7 +122,12 @@ def _extremes(x: Tensor, shape: torch.Size) -> tuple[Tensor, Tensor]:
 def widen_ranges(network: Network, batches: Iterable[Batch]) -> None:
     """Ranges from other data may clip these, and BatchNorm that is restored behind them would keep it so."""
     if ranges := MovingRanges(network.model):
-        with ranges.observing(widens=True), dry_run(network.model), torch.enable_grad():
+        with (
+            network.channels_last(calibrates=True),
+            ranges.observing(widens=True),
+            dry_run(network.model),
+            torch.enable_grad(),
+        ):
             for batch in batches:
                 network(batch)
 

@@ -120,7 +120,7 @@ def run_training(
         learner.augmentation = _augmentation(recipe, tasks, samples[0], train)
         learner.smooths_labels = bool(recipe.smooths_labels)
         with (
-            learner.channels_last(),
+            network.channels_last(),
             network.tapping(),
             checkpointing(network.model, train.dataset, size, device, note),
         ):

@@ -26,7 +26,7 @@ def frozen_copies(monkeypatch):
     """Any work repays `optimize`. The list has each copy that is made."""
     made, freeze = [], optimizing.freeze
     monkeypatch.setattr(optimizing, "_LEAST_PRODUCTS", 0)
-    monkeypatch.setattr(optimizing, "freeze", lambda *args: made.append(found := freeze(*args)) or found)
+    monkeypatch.setattr(optimizing, "freeze", lambda *args, **kw: made.append(found := freeze(*args, **kw)) or found)
     return made
 
 
@@ -79,6 +79,14 @@ def test_each_validation_sees_the_latest_weights(digits, request):
 
     eager, copies = losses(), request.getfixturevalue("frozen_copies")
     assert losses() == pytest.approx(eager, rel=1e-3) and len(copies) == len(set(eager)) == 3
+
+
+@pytest.mark.parametrize("complaints", [[], ["A kernel failed."]])
+def test_kernels_are_checked_until_they_have_passed(digits, frozen_copies, monkeypatch, complaints):
+    checked = []
+    monkeypatch.setattr(optimizing, "freeze", lambda model, _, checks: checked.append(checks) or (model, complaints))
+    ovtorch.finetune(ovtorch.load(MODELS / "digits.xml"), digits, digits, epochs=2, progress=False)
+    assert checked == [True, bool(complaints), bool(complaints)]
 
 
 def test_a_users_hook_sees_every_example(digits, frozen_copies):

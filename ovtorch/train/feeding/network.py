@@ -17,6 +17,7 @@ from ovtorch.graph.interface import main_input
 from ovtorch.ir.errors import IRError
 from ovtorch.nn.audit import has_own_layers
 from ovtorch.nn.block import module_of
+from ovtorch.nn.channels_last import training_channels_last
 from ovtorch.nn.customization import is_plain
 from ovtorch.nn.dry_run import as_list, dry_run
 from ovtorch.nn.frozen import FrozenModule
@@ -27,7 +28,7 @@ from ovtorch.tasks.endings import Ending
 from ovtorch.tasks.head import Head, heads_of
 from ovtorch.tasks.language.base import LanguageTask
 from ovtorch.train.feeding.batches import Batch
-from ovtorch.train.feeding.optimizing import Optimizing
+from ovtorch.train.feeding.optimizing import Findings, Optimizing
 
 
 class Forward(NamedTuple):
@@ -60,6 +61,7 @@ class Network(nn.Module):
             self._owners = self._trace_heads(sample)
         self._is_plain = is_plain(model)  # before it has any hooks of ours
         self._optimizing: Optimizing | None = None
+        self._findings = Findings()
         self.heads = [head for head, _ in self._owners]
 
     def forward(self, batch: Batch) -> Forward:
@@ -95,6 +97,14 @@ class Network(nn.Module):
         return [head.ending.from_output(output) if head.ending else output for head, output in pairs]
 
     @contextmanager
+    def channels_last(self, *, calibrates: bool = False) -> Iterator[None]:
+        """Inside the block, steps use the faster layout. Enter it before adding hooks, which must take any layout."""
+        with ExitStack() as layouts:
+            for module in self._loaded:
+                layouts.enter_context(training_channels_last(module, blueprint_of(module).graph, calibrates=calibrates))
+            yield
+
+    @contextmanager
     def tapping(self) -> Iterator[None]:
         """Inside the block, logits are taken from inside the model. That may give an inline layer a module."""
         with ExitStack() as hooks:
@@ -119,7 +129,7 @@ class Network(nn.Module):
     def optimizing(self, examples: int) -> Iterator[None]:
         """Inside the block, which only infers, a frozen copy stands in for the model if so many examples repay it."""
         if isinstance(self.model, IRModule) and not isinstance(self.model, FrozenModule) and self._is_plain:
-            self._optimizing = Optimizing(self.model, examples)
+            self._optimizing = Optimizing(self.model, examples, self._findings)
         try:
             yield
         finally:

@@ -1,5 +1,6 @@
 """Calling a model through `optimize`, once there are enough examples to repay it."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -17,14 +18,21 @@ _QUANTIZED_COST = 4  # of an eager int8 model, against floats
 _MOST_WEIGHTS = 2.5e8  # the frozen copy holds them again
 
 
+@dataclass
+class Findings:
+    """What holds for a model from one epoch's validation to the next."""
+
+    products: float | None = None  # for each example
+    has_sound_kernels: bool = False
+
+
 class Optimizing:
     """For scoring and predicting. The model must not change meanwhile."""
 
-    def __init__(self, model: IRModule, expected: int) -> None:
+    def __init__(self, model: IRModule, expected: int, findings: Findings) -> None:
         """`expected` is the number of examples, as far as it is known."""
-        self.model, self.expected, self.seen = model, expected, 0
+        self.model, self.expected, self.seen, self.findings = model, expected, 0, findings
         self.frozen: IRModule | None = None
-        self._products: float | None = None  # for each example
         anchor, tensors = anchor_of(model), (*model.parameters(), *model.buffers())
         self._may_freeze = anchor.is_cpu and anchor.dtype == torch.float32
         self._may_freeze &= sum(map(Tensor.numel, tensors)) <= _MOST_WEIGHTS
@@ -45,11 +53,16 @@ class Optimizing:
         if has_free_batch and all(len(x) == rows for x in given):  # one example is checked sooner
             given, rows = [x[:1] for x in given], 1
         example = dict(zip(kwargs, given, strict=True)) if kwargs else given
-        if self._products is None:
-            self._products = self._work(example) / rows
-        if max(self.expected, self.seen) * self._products >= _LEAST_PRODUCTS:
-            frozen, complaints = freeze(self.model, example)
-            self.frozen, self._may_freeze = None if complaints else frozen, False
+        findings = self.findings
+        if findings.products is None:
+            findings.products = self._work(example) / rows
+        if max(self.expected, self.seen) * findings.products >= _LEAST_PRODUCTS:
+            frozen, complaints = freeze(self.model, example, checks=not findings.has_sound_kernels)
+            self.frozen, self._may_freeze, findings.has_sound_kernels = (
+                None if complaints else frozen,
+                False,
+                not complaints,
+            )
 
     def _work(self, example: Any) -> float:
         self.model.reset_state()
