@@ -5,19 +5,27 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
+
 import ovtorch
 from ovtorch.verify.exported import export_file
 from ovtorch.verify.metrics import Tolerance
 
 
+def now() -> np.ndarray:
+    return np.array([time.perf_counter(), time.process_time()])
+
+
 def main() -> None:
-    start = time.process_time()
+    start = now()
     model = ovtorch.load(sys.argv[1])
-    loaded = time.process_time()
+    loaded = now()
     with tempfile.TemporaryDirectory() as folder:
         exported = export_file(model, path := Path(folder, "model.onnx"), None, Tolerance())
-        seconds, megabytes = time.process_time() - loaded, path.stat().st_size / 1e6
-    print(f"load {loaded - start:.1f} s, export {seconds:.1f} s, {megabytes:.1f} MB, agrees: {exported.ok}")
+        done, megabytes = now(), path.stat().st_size / 1e6
+    for clock, load, export in zip(("elapsed", "processor"), loaded - start, done - loaded, strict=True):
+        print(f"{clock}: load {load:.1f} s, export {export / load:.1f} times that")
+    print(f"{megabytes:.1f} MB, agrees: {exported.ok}")
 
 
 if __name__ == "__main__":

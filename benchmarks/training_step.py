@@ -21,8 +21,9 @@ from ovtorch.graph.query import CONVOLUTIONS
 from ovtorch.layers.quantized import is_packed
 from ovtorch.nn.dry_run import as_list
 from ovtorch.nn.introspection import blueprint_of
+from ovtorch.train.ranges import MovingRanges
 
-BASE = "floats"
+BASE, MOVING = "floats", "quantizers whose ranges move"
 
 
 def last_convolutions(model: nn.Module) -> list[str]:
@@ -41,12 +42,15 @@ def now(device: torch.device) -> float:
     return time.perf_counter()
 
 
-def step_seconds(model: nn.Module, optimizer: torch.optim.Optimizer, images: Tensor, bf16: bool) -> float:
+def step_seconds(
+    model: nn.Module, optimizer: torch.optim.Optimizer, images: Tensor, bf16: bool, ranges: MovingRanges
+) -> float:
     start = now(images.device)
-    with torch.autocast(images.device.type, torch.bfloat16, enabled=bf16):
+    with torch.autocast(images.device.type, torch.bfloat16, enabled=bf16), ranges.observing():
         outputs = as_list(model(images))
     sum(output.float().square().mean() for output in outputs).backward()
     optimizer.step()
+    ranges.step()
     optimizer.zero_grad()
     return now(images.device) - start
 
@@ -58,9 +62,11 @@ def contenders(path: Path, options: argparse.Namespace) -> dict[str, Callable[[]
     edits = {"outputs": last_convolutions(whole), "shapes": {spec.name: shape}} if options.size else {"any_batch": True}
     images, steps = torch.rand(shape, device=options.device), {}
     layouts = {"": images, ", channels-last": images.to(memory_format=torch.channels_last)}
-    for name, mode in ({BASE: "float", "quantizers": "trainable"} if is_packed(whole) else {BASE: "float"}).items():
+    modes = {BASE: "float"} | (dict.fromkeys(("quantizers", MOVING), "trainable") if is_packed(whole) else {})
+    for name, mode in modes.items():
         model = ovtorch.load(path, quantized=mode, device=options.device, **edits).train()
-        step = partial(step_seconds, model, torch.optim.AdamW(model.parameters(), 1e-9, fused=True))
+        ranges = MovingRanges(model if name == MOVING else nn.Module())
+        step = partial(step_seconds, model, torch.optim.AdamW(model.parameters(), 1e-9, fused=True), ranges=ranges)
         for layout, x in layouts.items():
             steps[name + layout] = partial(step, x, bf16=False)
             steps |= {f"{name}{layout}, bf16": partial(step, x, bf16=True)} if options.bf16 else {}

@@ -2,13 +2,12 @@
 
 import atexit
 import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from ovtorch.cli.output import AsJson, ModelPath, print_json, print_table
+from ovtorch.garbage import pausing_collection
 
 if TYPE_CHECKING:
     from ovtorch.nn.module import IRModule
@@ -25,7 +24,9 @@ def info(
       ovtorch info model.xml
       ovtorch info model.xml --all
     """
-    with _without_garbage_collection():
+    # Searching torch's objects for garbage, during its import and at the exit, is a fifth of this command's time.
+    atexit.register(gc.freeze)
+    with pausing_collection():
         from ovtorch.graph.sidecars import transformers_config
         from ovtorch.ir.paths import models_in
         from ovtorch.nn.load import load
@@ -96,17 +97,6 @@ def _print_part(title: str, summary: dict[str, Any], facts: list[tuple[str, obje
 
 def _listed(value: object) -> str:
     return ", ".join(map(str, value)) if isinstance(value, list) else str(value)
-
-
-@contextmanager
-def _without_garbage_collection() -> Iterator[None]:
-    """Searching torch's objects for garbage, during its import and at the exit, is a fifth of this command's time."""
-    gc.disable()
-    atexit.register(gc.freeze)
-    try:
-        yield
-    finally:
-        gc.enable()
 
 
 def _shape(shape: list[int | None] | None) -> str:

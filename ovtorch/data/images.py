@@ -43,6 +43,15 @@ def open_image(path: PathLike) -> Image.Image:
         return ImageOps.exif_transpose(file)
 
 
+def checked_size(path: PathLike) -> tuple[int, int]:
+    """The height and width of `load_image`. It decodes the file to find damage, but a JPEG at an eighth of its size."""
+    with _reading(path), Image.open(path) as file:
+        file.draft(None, (1, 1))
+        file.load()
+    (width, height), orientation = read_header(path)
+    return (width, height) if orientation > 4 else (height, width)
+
+
 def read_header(path: PathLike) -> tuple[tuple[int, int], int]:
     """The width and height as they are stored, and the EXIF orientation from 1 to 8."""
     with _reading(path), Image.open(path) as file:

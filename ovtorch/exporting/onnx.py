@@ -18,6 +18,7 @@ from ovtorch.exporting.diagnose import ExportError, layer_of
 from ovtorch.exporting.metadata import exported_metadata
 from ovtorch.exporting.pt2 import open_sequences, quietly, trace
 from ovtorch.exporting.qdq import qdq_translations, with_qdq
+from ovtorch.garbage import pausing_collection
 from ovtorch.ir.errors import IRError, gist
 from ovtorch.ir.graph import Node
 from ovtorch.nn.module import IRModule
@@ -28,6 +29,7 @@ def require_onnx() -> None:
         raise IRError(f"ONNX export needs {', '.join(missing)}. Run: pip install {' '.join(missing)}")
 
 
+@pausing_collection()
 def to_onnx(model: IRModule, values: Sequence[Tensor]) -> "torch.onnx.ONNXProgram":
     """The model under the IR's names. Raises ExportError if torch can't translate it."""
     program = trace(with_qdq(model), values)

@@ -50,9 +50,13 @@ def replacing(path: PathLike, *companions: str) -> Iterator[Path]:
 
 
 def require_writable(path: Path, *companions: str, size: int = 0) -> None:
-    """Raise now the IRError that `replacing` would raise later, for files of `size` bytes in all."""
+    """Raise now the IRError that `replacing` would raise later, for files of `size` bytes in all.
+
+    It makes no folder, since the caller may yet refuse to write. The first that is missing is tried as a file.
+    """
     with _explaining(path):
-        targets = _through_links([path.parent / name for name in (*companions, path.name)])
+        missing = [folder for folder in Path(os.path.realpath(path.parent), path.name).parents if not folder.exists()]
+        targets = missing[-1:] or _through_links([path.parent / name for name in (*companions, path.name)])
         with _staging(targets) as staging:
             if shutil.disk_usage(staging).free < size:
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))

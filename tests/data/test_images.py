@@ -8,7 +8,7 @@ from PIL import Image
 import ovtorch
 from ovtorch import IRError
 from ovtorch.data.image_format import ImageFormat
-from ovtorch.data.images import load_image
+from ovtorch.data.images import checked_size, load_image
 from ovtorch.data.normalization import Normalization
 from tests.graphs import parameter, write
 from tests.train import samples
@@ -57,6 +57,19 @@ def test_every_kind_of_file_gives_the_same_pixels(name, image, channels, tmp_pat
     image.save(tmp_path / name, **({"exif": image.getexif()} if name == "rotated.png" else {}))
     pixels = ImageFormat("NCHW", channels, (6, 8)).read(tmp_path / name)
     assert torch.equal(pixels, torch.tensor(GREY).float().expand(channels, -1, -1))
+    assert checked_size(tmp_path / name) == (6, 8)
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp"])
+@pytest.mark.parametrize("orientation", [1, 3, 5, 6, 8])
+def test_the_quick_check_finds_the_upright_size_and_a_cut_file(suffix, orientation, tmp_path):
+    image = Image.fromarray(np.random.default_rng(0).integers(0, 256, (90, 130, 3), np.uint8))
+    image.getexif()[0x0112] = orientation
+    image.save(path := tmp_path / f"photo.{suffix}", exif=image.getexif())
+    assert checked_size(path) == load_image(path).shape[:2] == ((130, 90) if orientation > 4 else (90, 130))
+    path.write_bytes(path.read_bytes()[:-2000])
+    with pytest.raises(IRError, match=r"cannot read the image.*photo"):
+        checked_size(path)
 
 
 @pytest.mark.parametrize("channels", [1, 3, 4])

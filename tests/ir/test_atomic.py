@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from ovtorch import IRError
-from ovtorch.ir.atomic import replacing, undo_interrupted
+from ovtorch.ir.atomic import replacing, require_writable, undo_interrupted
 from ovtorch.ir.locks import locked
 from tests.processes import as_plain_user, in_child, limit
 
@@ -194,6 +194,16 @@ def test_permissions_are_kept_and_new_files_get_the_usual_ones(tmp_path):
     write_pair(tmp_path / "net.xml")
     modes = {file.name: stat.S_IMODE(file.stat().st_mode) for file in tmp_path.iterdir()}
     assert (modes["net.xml"], modes["net.bin"]) == (0o600, modes["usual"])
+
+
+def test_a_trial_makes_no_folder_but_finds_what_would_stop_one(tmp_path):
+    put(tmp_path, {"file": "mine"})
+    require_writable(tmp_path / "new" / "deeper" / "net.xml", "net.bin")
+    with pytest.raises(IRError, match="cannot write"):
+        require_writable(tmp_path / "file" / "new" / "net.xml")
+    with pytest.raises(IRError, match="No space"):
+        require_writable(tmp_path / "new" / "net.xml", size=1 << 60)
+    assert [path.name for path in tmp_path.iterdir()] == ["file"]
 
 
 def test_a_folder_in_the_way_is_left_alone(tmp_path):

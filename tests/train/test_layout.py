@@ -6,7 +6,7 @@ from torch import nn
 from torch.nn import functional as F
 
 import ovtorch
-from ovtorch.train.learner import Learner
+from ovtorch.train.feeding.network import Network
 from tests.quantized import seeded
 from tests.train import samples
 
@@ -37,7 +37,7 @@ def test_steps_run_channels_last_and_the_loss_and_the_weights_show_nothing_of_it
     tuned = trained(model)
     assert layouts == {(True, True), (False, False)}
     assert all(weight.is_contiguous() for weight in tuned.parameters()) and not tuned._forward_hooks
-    monkeypatch.setattr(Learner, "channels_last", lambda _: nullcontext())
+    monkeypatch.setattr(Network, "channels_last", lambda _: nullcontext())
     torch.testing.assert_close(tuned.state_dict(), trained(model).state_dict())
 
 

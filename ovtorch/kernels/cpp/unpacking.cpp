@@ -145,7 +145,9 @@ extern "C" void multiply(const Weight* weight, Int transposes, Int tokens, const
 #pragma omp parallel num_threads(codes.threads)
         {
             thread_local const auto scratch = std::make_unique<Scratch>();
-            auto& [panel, copy, sums] = *scratch;
+            auto& panel = scratch->panel;  // clang takes no structured binding into an OpenMP loop
+            auto& copy = scratch->input;
+            auto& sums = scratch->sums;
 #pragma omp for collapse(2) schedule(dynamic)
             for (Int top = 0; top < tokens; top += height) {
                 for (Int left = 0; left < outputs; left += span) {

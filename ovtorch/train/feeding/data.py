@@ -17,7 +17,7 @@ import torch
 from torch import Tensor, nn
 
 from ovtorch.data.image_format import ImageFormat, image_input, is_upscaled
-from ovtorch.data.images import open_image
+from ovtorch.data.images import checked_size
 from ovtorch.data.readers.files import folded, some
 from ovtorch.data.readers.language.layouts import read_texts, without_repeats
 from ovtorch.data.readers.layouts import read_data
@@ -341,7 +341,7 @@ def _needs_arrays(model: IRModule) -> IRError:
 def _sizes(paths: Iterable[str]) -> set[tuple[int, int]]:
     def size_of(path: str) -> tuple[int, int] | str:
         try:
-            return open_image(path).size[::-1]
+            return checked_size(path)
         except IRError as error:
             return str(error)
 
