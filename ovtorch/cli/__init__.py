@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import sys
 from contextlib import suppress
 from importlib.metadata import version
@@ -54,7 +55,9 @@ def main(arguments: list[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # a file's or a class's name may be beyond its encoding
     try:
         app(arguments, prog_name="ovtorch")
-    except (IRError, OSError, MemoryError) as error:
+    except (IRError, OSError, MemoryError, RuntimeError) as error:
+        if not (isinstance(error, IRError | OSError) or _lacks_memory(error)):
+            raise
         message = str(_explained(error))
         print("Error:", *(f"{plain(line)}\n" for line in message.split("\n")), end="", file=sys.stderr)
         if "--json" in arguments:
@@ -63,10 +66,19 @@ def main(arguments: list[str] | None = None) -> None:
         sys.exit(2)
 
 
+def _lacks_memory(error: Exception) -> bool:
+    """On a CPU, torch raises a plain RuntimeError."""
+    is_torchs = isinstance(error, RuntimeError) and re.search("can't allocate memory|out of memory", str(error))
+    return isinstance(error, MemoryError) or bool(is_torchs)
+
+
 def _explained(error: Exception) -> Exception:
     """Any step of a command can meet a full disk, a path that the system refuses, or too little memory."""
-    if isinstance(error, MemoryError):
-        return IRError(f"there is not enough memory ({gist(error)}). Use fewer or smaller inputs, or a larger machine.")
+    if _lacks_memory(error):
+        remedy = "Use smaller batches or inputs, or a larger machine."
+        return IRError(
+            " ".join([f"there is not enough memory ({gist(error)}).", remedy, *getattr(error, "__notes__", ())])
+        )
     if isinstance(error, OSError):
         subject = f"cannot use {error.filename!r}" if error.filename else "reading or writing failed"
         return IRError(f"{subject}: {error.strerror or gist(error)}. {remedy_for(error)}")

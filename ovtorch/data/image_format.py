@@ -11,7 +11,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from ovtorch.data.clients import model_api
+from ovtorch.data.clients import model_api, transformers
 from ovtorch.data.images import ImageSource, load_image
 from ovtorch.data.normalization import IMAGENET_MEAN, IMAGENET_STD, Normalization, find_normalization, video_format_of
 from ovtorch.data.placement import Placement, Size, place
@@ -19,7 +19,7 @@ from ovtorch.data.preprocessing import PLAIN_PIXELS, UNIT_RANGE, assumed_setting
 from ovtorch.data.resampling import fit, resample, size_by_edges
 from ovtorch.graph.interface import TensorSpec, main_input
 from ovtorch.graph.model_info import read_metadata, section_of, with_entries, with_record
-from ovtorch.graph.sidecars import IMAGE_FORMAT, recorded
+from ovtorch.graph.sidecars import IMAGE_FORMAT, IMAGE_PROCESSOR, recorded
 from ovtorch.ir.errors import IRError
 from ovtorch.ir.graph import Graph
 from ovtorch.nn.module import IRModule
@@ -209,8 +209,10 @@ def is_upscaled(large: TensorSpec, small: TensorSpec) -> bool:
 
 
 def with_image_format(graph: Graph, image: ImageFormat) -> Graph:
-    """`graph` with this format in its model_info for Model API, and in ovtorch's record, which holds all of it."""
+    """`graph` with this format for Model API and transformers, and in ovtorch's record, which holds all of it."""
     described = image.describe()
+    if processor := recorded(read_metadata(graph), IMAGE_PROCESSOR):
+        graph = with_record(graph, {IMAGE_PROCESSOR: json.dumps(transformers.config_for(described, processor))})
     graph = with_entries(graph, "model_info", model_api.entries(described, _model_info(read_metadata(graph))))
     entries = model_api.image_entries(_model_info(read_metadata(graph)))
     return with_record(graph, {IMAGE_FORMAT: json.dumps(described | {"model_info": entries})})

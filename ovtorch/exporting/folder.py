@@ -8,8 +8,16 @@ from pathlib import Path, PurePosixPath
 
 from ovtorch.exporting.companions import GENAI_ADAPTER, NOTES, companions_of, root_of, sidecars_in
 from ovtorch.graph.edits.branches import with_branches_in_order
-from ovtorch.graph.model_info import read_metadata
-from ovtorch.graph.sidecars import CONFIG, METADATA, ULTRALYTICS, recorded, ultralytics_export, updated_sidecars
+from ovtorch.graph.model_info import read_metadata, record_in
+from ovtorch.graph.sidecars import (
+    CONFIG,
+    IMAGE_PROCESSOR,
+    METADATA,
+    ULTRALYTICS,
+    recorded,
+    ultralytics_export,
+    updated_sidecars,
+)
 from ovtorch.ir.atomic import PathLike, replacing
 from ovtorch.ir.errors import IRError
 from ovtorch.ir.files import write_draft, write_graph
@@ -41,7 +49,7 @@ def write_model(graph: Graph, path: PathLike, source: Path | None, files: Files 
     }
     if stale and _is_only_model(xml):
         _write_together(xml.parent, {xml.name: graph}, stale)
-        return []
+        return _about_processor(graph)
     write_graph(with_branches_in_order(graph), path)
     return [
         f"The {name} beside {xml.name!r} describes another model, and a program that reads it gets the wrong classes "
@@ -66,7 +74,7 @@ def write_folder(graphs: Sequence[tuple[Graph, Path | None]], folder: Path, file
     finally:
         if is_new and folder.is_dir() and not any(folder.iterdir()):
             folder.rmdir()
-    return _notices(folder, sources)
+    return _notices(folder, sources) + _about_processor(graphs[0][0])
 
 
 def require_place(sources: Sequence[Path], folder: Path) -> list[Path]:
@@ -92,10 +100,10 @@ def _copies(sources: Sequence[Path | None]) -> Files:
 
 
 def _described(graph: Graph, source: Path | None, copies: Files) -> Files:
-    """`copies`, with the config.json and the metadata.yaml that describe `graph` as it is now."""
+    """`copies`, with those that describe `graph` made true to it as it is now."""
     files = {**copies, **updated_sidecars(graph, root_of(source) if source else None)}
-    belongs = {CONFIG: CONFIG in copies, METADATA: bool(recorded(read_metadata(graph), ULTRALYTICS))}
-    return {name: content for name, content in files.items() if belongs.get(name, True)}
+    belongs = {METADATA: bool(recorded(read_metadata(graph), ULTRALYTICS))}
+    return {name: content for name, content in files.items() if belongs.get(name, name in copies)}
 
 
 def _over_earlier_files(folder: Path, sources: Sequence[Path | None], files: Files) -> Files:
@@ -165,6 +173,15 @@ def _write_together(folder: Path, graphs: Mapping[str, Graph], files: Files) -> 
                 shutil.copyfile(content, draft.parent / name)  # without its mode, which is read-only in a cache
             elif content is not None:
                 (draft.parent / name).write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def _about_processor(graph: Graph) -> list[str]:
+    if record_in(read_metadata(graph)).get(IMAGE_PROCESSOR) != "{}":
+        return []
+    return [
+        "No image processor of transformers prepares images as this model was trained, so the folder has none. "
+        "`ovtorch info` shows how to prepare them."
+    ]
 
 
 def _notices(folder: Path, sources: Sequence[Path | None]) -> list[str]:

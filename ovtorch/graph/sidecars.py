@@ -26,6 +26,7 @@ from ovtorch.ir.graph import Graph
 IMAGE_PROCESSOR, ULTRALYTICS, IMAGE_FORMAT = "image_processor", "ultralytics", "image_format"  # keys of the record
 HEADS = "heads"  # likewise: the task of each tuned output, by its name
 CONFIG, METADATA = "config.json", "metadata.yaml"  # transformers' and Ultralytics'
+PREPROCESSOR, PROCESSOR = "preprocessor_config.json", "processor_config.json"  # the latter may hold the former
 _LARGEST_JSON, _LARGEST_YAML = 2**24, 2**20
 _UNREADABLE = (OSError, ValueError, RecursionError, yaml.YAMLError)
 
@@ -78,15 +79,37 @@ def ultralytics_export(folder: Path) -> Mapping[str, Any]:
     return {}
 
 
-def updated_sidecars(graph: Graph, folder: Path | None) -> dict[str, str]:
-    """New text for those files in `folder` that no longer describe `graph`, or that it needs and `folder` lacks."""
+def updated_sidecars(graph: Graph, folder: Path | None) -> dict[str, str | None]:
+    """New text for those files in `folder` that no longer describe `graph`, or that it needs and `folder` lacks.
+
+    None is for a file that can't describe it, and would mislead.
+    """
     config, export = (transformers_config(folder), ultralytics_export(folder)) if folder else ({}, {})
-    texts = {}
+    texts = _updated_processor(graph, folder) if folder else {}
     if config and (new := _updated_config(graph, config)) != config:
-        texts[CONFIG] = json.dumps(new, indent=2) + "\n"
+        texts[CONFIG] = _as_json(new)
     if (new := _updated_export(graph, export)) != export:
         texts[METADATA] = yaml.safe_dump(new, sort_keys=False, allow_unicode=True)
     return texts
+
+
+def _updated_processor(graph: Graph, folder: Path) -> dict[str, str | None]:
+    """Only a tuned file states how it takes images."""
+    metadata, old = read_metadata(graph), _image_processor(folder)
+    if not (old and record_in(metadata).keys() >= {IMAGE_FORMAT, IMAGE_PROCESSOR}):
+        return {}
+    if (new := recorded(metadata, IMAGE_PROCESSOR)) == old:
+        return {}
+    texts = {PREPROCESSOR: _as_json(new) if new else None} if (folder / PREPROCESSOR).is_file() else {}
+    with suppress(*_UNREADABLE):
+        whole = dict(_read(folder / PROCESSOR, json.loads, _LARGEST_JSON))
+        if whole.pop(IMAGE_PROCESSOR, None):
+            texts[PROCESSOR] = _as_json(whole | ({IMAGE_PROCESSOR: new} if new else {}))
+    return texts
+
+
+def _as_json(content: Mapping[str, Any]) -> str:
+    return json.dumps(content, indent=2) + "\n"
 
 
 def _updated_config(graph: Graph, config: Mapping[str, Any]) -> dict[str, Any]:
@@ -134,10 +157,8 @@ def _new_names(graph: Graph, old: object, count: object, prefix: str) -> list[st
 
 def _image_processor(folder: Path) -> Mapping[str, Any]:
     try:
-        config = _read(folder / "preprocessor_config.json", json.loads, _LARGEST_JSON)
-        config = config or section_of(
-            _read(folder / "processor_config.json", json.loads, _LARGEST_JSON), IMAGE_PROCESSOR
-        )
+        config = _read(folder / PREPROCESSOR, json.loads, _LARGEST_JSON)
+        config = config or section_of(_read(folder / PROCESSOR, json.loads, _LARGEST_JSON), IMAGE_PROCESSOR)
     except _UNREADABLE as error:  # which matters only once an image is to be read
         return {"unreadable": error.strerror if isinstance(error, OSError) else gist(error)}
     return config if config.keys() & {"image_processor_type", "image_mean", "size", "do_rescale"} else {}

@@ -6,6 +6,7 @@ import zipfile
 import numpy as np
 import openvino.opset13 as ops
 import pytest
+import torch
 
 from ovtorch import IRError
 from ovtorch.data.files import read_arrays
@@ -73,6 +74,7 @@ def test_an_output_whose_name_no_npz_can_hold(capsys, tmp_path):
     assert_refused(capsys, "too long for an .npz", "run", *arguments)
 
 
-def test_running_out_of_memory(capsys, monkeypatch):
-    monkeypatch.setattr("ovtorch.data.results.as_arrays", lambda *_: np.empty(2**62, np.uint8))
+@pytest.mark.parametrize("library", [np, torch])
+def test_running_out_of_memory(capsys, monkeypatch, library):
+    monkeypatch.setattr("ovtorch.data.results.as_arrays", lambda *_: library.empty(2**62, dtype=library.uint8))
     assert_refused(capsys, "not enough memory", "run", DIGITS, MODELS / "digits.npz")

@@ -22,8 +22,10 @@ from ovtorch import IRError
 from ovtorch.data.files import read_inputs
 from ovtorch.data.image_format import ImageFormat, with_image_format
 from ovtorch.data.summary import image_lines
+from ovtorch.exporting.folder import write_model
 from ovtorch.graph.model_info import labels_in, with_entries
 from ovtorch.ir.files import read_graph, write_graph
+from ovtorch.nn.snapshot import snapshot
 
 MEAN, STD = "123.675 116.28 103.53", "58.395 57.12 57.375"
 UNIT = {"mean_values": "0.485 0.456 0.406", "scale_values": "0.229 0.224 0.225"}
@@ -259,6 +261,65 @@ def test_transformers_prepares_images_alike(family, arguments, tmp_path):
     for picture in (Image.fromarray(photo(size)) for size in SIZES):
         (theirs,) = processor(picture, return_tensors="np")["pixel_values"]
         np.testing.assert_allclose(image.read(picture), theirs, rtol=0, atol=1.01 / min(image.scale))
+
+
+def saved_with(processor, folder, **options):
+    """The format that these options give, and the folder that is saved with it."""
+    processor.save_pretrained(folder / "old")
+    (folder / "old" / "config.json").write_text('{"model_type": "vit"}')
+    model = ovtorch.load(mirror(folder / "old", (-1, 3, -1, -1)))
+    image = ImageFormat.of(model, model.inputs[0], **options)
+    return image, write_model(with_image_format(snapshot(model), image), folder / "new", next(folder.glob("old/*.xml")))
+
+
+PROCESSORS = {
+    "ViT": {"size": SQUARE},
+    "Segformer": {"size": SQUARE},
+    "DeiT": {"size": {"height": 21, "width": 21}, "crop_size": SQUARE},
+    "CLIP": {"do_resize": False, "crop_size": SQUARE},
+    "ConvNext": {"size": EDGE},
+    "MobileViT": {"size": EDGE, "crop_size": SQUARE},
+    "EfficientNet": {"size": SQUARE, "rescale_offset": True, "rescale_factor": 1 / 127.5},
+    "Detr": {"size": {"shortest_edge": 20, "longest_edge": 40}},
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", PROCESSORS)
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"size": (24, 24)},
+        {"size": (12, 20)},
+        {"size": (24, 24), "resize": "stretch", "color": "RGB"},
+        {"size": (16, 16), "mean": (10.0, 20.0, 30.0), "scale": (50.0,), "color": "RGB"},
+    ],
+    ids=str,
+)
+def test_the_saved_processor_prepares_images_as_in_training(family, options, tmp_path):
+    image, notices = saved_with(
+        getattr(transformers, f"{family}ImageProcessorPil")(**PROCESSORS[family]), tmp_path, **options
+    )
+    name = json.loads((tmp_path / "new" / "preprocessor_config.json").read_text())["image_processor_type"]
+    processor = getattr(transformers, f"{name.removesuffix('Pil')}Pil").from_pretrained(tmp_path / "new")
+    assert not notices and (family != "Segformer" or name.startswith(family))
+    for picture in (Image.fromarray(photo(size)) for size in SIZES):
+        (theirs,) = processor(picture, return_tensors="np")["pixel_values"]
+        np.testing.assert_allclose(image.read(picture), theirs, rtol=0, atol=1.01 / min(image.scale))
+
+
+@pytest.mark.parametrize("family", PROCESSORS)
+def test_a_processor_that_still_holds_is_copied_as_it_is(family, tmp_path):
+    saved_with(getattr(transformers, f"{family}ImageProcessorPil")(**PROCESSORS[family]), tmp_path)
+    old, new = ((tmp_path / name / "preprocessor_config.json").read_bytes() for name in ("old", "new"))
+    assert old == new
+
+
+@pytest.mark.parametrize("options", [{"resize": "letterbox"}, {"color": "BGR"}, {"resize": "crop", "size": (8, 20)}])
+def test_a_processor_that_would_mislead_is_left_out(options, tmp_path):
+    image, (notice,) = saved_with(transformers.ViTImageProcessorPil(size=SQUARE), tmp_path, **options)
+    assert "ovtorch info" in notice and not (tmp_path / "new" / "preprocessor_config.json").exists()
+    assert format_of(tmp_path / "new") == image
 
 
 def test_a_folders_files_travel_with_the_model(tmp_path):

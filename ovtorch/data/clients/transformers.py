@@ -1,5 +1,6 @@
-"""The image processors of transformers, from their preprocessor_config.json."""
+"""The image processors of transformers, from their preprocessor_config.json and back."""
 
+import math
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -35,8 +36,7 @@ _CONVNEXT_STRETCHES_FROM = 384
 def settings(config: Mapping[str, Any]) -> dict[str, Any]:
     if not config:
         return {}
-    name = config.get("image_processor_type") or config.get("feature_extractor_type")
-    family = re.sub("(ImageProcessor|FeatureExtractor).*", "", str(name))
+    family = _family(config)
     config = _DEFAULTS.get(family, {}) | {key: value for key, value in config.items() if value is not None}
     try:
         if "unreadable" in config:
@@ -49,6 +49,63 @@ def settings(config: Mapping[str, Any]) -> dict[str, Any]:
             f"cannot follow the preprocessor_config.json that came with the model ({gist(error)}). "
             "Mend or remove it, and load the model again."
         ) from None
+
+
+def config_for(image: Mapping[str, Any], old: Mapping[str, Any]) -> Mapping[str, Any]:
+    """For a processor that makes images in this format: `old` if it does, and nothing if no processor can."""
+    if _agrees(stated := settings(old), image):
+        return old
+    size, resize = image["size"], image["resize"]
+    cuts_oblong = (
+        size and resize == "crop" and size[0] != size[1] and not (image["crop_fraction"] or image["only_crops"])
+    )
+    if not size or resize not in ("stretch", "crop") or cuts_oblong:
+        return {}
+    geometry = _geometry_entries(image)
+    family = "CLIP" if resize == "crop" else "DeiT" if geometry["do_center_crop"] else "ViT"
+    mean, std = ([value / 255 for value in _each_channel(image, name)] for name in ("mean", "scale"))
+    values = {"rescale_factor": 1 / 255, "do_normalize": True, "image_mean": mean, "image_std": std}
+    if image["color"] == "BGR":  # only MobileViT's reverses the channels, and it can't normalise
+        if family != "CLIP" or any(mean) or len(set(std)) > 1:
+            return {}
+        family, values = "MobileViT", {"rescale_factor": 1 / image["scale"][0], "do_normalize": False}
+    common = {"do_rescale": True, "resample": int(PILLOW_FILTERS.get(image["interpolation"], 2))} | geometry | values
+    # One that only stretches keeps its class, which may also decode the model's outputs.
+    only_stretches = stated.get("resize") == "stretch" and not stated.get("crop_fraction")
+    may_stay = only_stretches and family == "ViT" and _family(old) not in _BY_SHORTEST_EDGE
+    if may_stay and _agrees(settings(own := {**old, **common}), image):
+        return own
+    return common | {"image_processor_type": f"{family}ImageProcessor"}
+
+
+def _geometry_entries(image: Mapping[str, Any]) -> dict[str, Any]:
+    size, fraction = dict(zip(("height", "width"), image["size"], strict=True)), image["crop_fraction"] or 1
+    resized = {name: round(side / fraction) for name, side in size.items()}
+    resized = {"shortest_edge": max(resized.values())} if image["resize"] == "crop" else resized
+    crop = {"do_center_crop": True, "crop_size": size} if resized != size else {"do_center_crop": False}
+    return {"do_resize": not image["only_crops"], "size": resized} | crop
+
+
+def _agrees(stated: Mapping[str, Any], image: Mapping[str, Any]) -> bool:
+    """Whether a processor with these settings makes the tensors of this format, up to rounding."""
+    stated = {"channels": image["channels"], "crop_fraction": None, "only_crops": False, **stated}
+    if "mean" not in stated or image["color"] not in (stated["color"], "gray"):
+        return False
+    numbers = ([*_each_channel(each, "mean"), *_each_channel(each, "scale")] for each in (stated, image))
+    if not all(math.isclose(a, b, rel_tol=1e-6) for a, b in zip(*numbers, strict=False)):
+        return False
+    if not (stated.get("size") and image["size"]):
+        return stated.get("size") == image["size"]
+    return stated["resize"] == image["resize"] and _geometry_entries(stated) == _geometry_entries(image)
+
+
+def _each_channel(image: Mapping[str, Any], name: str) -> list[float]:
+    return (list(image[name]) * image["channels"])[: image["channels"]]
+
+
+def _family(config: Mapping[str, Any]) -> str:
+    name = config.get("image_processor_type") or config.get("feature_extractor_type")
+    return re.sub("(ImageProcessor|FeatureExtractor).*", "", str(name))
 
 
 def _values(config: Mapping[str, Any], family: str) -> dict[str, Any]:
