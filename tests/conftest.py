@@ -9,6 +9,14 @@ if "PYTEST_XDIST_WORKER" in os.environ:  # the workers already fill the cores
     os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
+@pytest.fixture(autouse=True)
+def same_random_numbers():
+    """Whatever tests the worker has run before."""
+    import torch  # only now, since it reads OMP_NUM_THREADS as it is imported
+
+    torch.default_generator.manual_seed(0)
+
+
 @pytest.fixture(scope="session")
 def test_data():
     """The folder with published IRs and the ONNX cases, which are other people's work and not in the repository."""

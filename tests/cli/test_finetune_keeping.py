@@ -116,7 +116,7 @@ def test_an_output_that_cannot_be_written_is_found_before_training(obstacle, tun
 
 
 def test_if_the_last_write_fails_the_model_is_kept_elsewhere(tune, model, monkeypatch):
-    before_calls(monkeypatch, loop.Loop, "run", lambda: Path("out/tuned.bin").mkdir(exist_ok=True))
+    before_calls(monkeypatch, loop.Loop, "run", lambda: Path("out/tuned.bin").mkdir(parents=True, exist_ok=True))
     code, _, err = tune()
     assert (code, "cannot write 'out/tuned.xml'" in err) == (2, True)
     assert is_trained(re.search("is kept in '(.*?)'", err)[1], model)
