@@ -17,6 +17,14 @@ def same_random_numbers():
     torch.default_generator.manual_seed(0)
 
 
+@pytest.fixture(autouse=True)
+def safe_signals():
+    """Model API, NNCF and Ultralytics make runtimes of their own, which may leave a freed stack for signals."""
+    from ovtorch.train.control import drop_signal_stack
+
+    drop_signal_stack()
+
+
 @pytest.fixture(scope="session")
 def test_data():
     """The folder with published IRs and the ONNX cases, which are other people's work and not in the repository."""

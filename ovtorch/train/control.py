@@ -1,7 +1,9 @@
 """What a run borrows from its process: the random generators and the signals that stop it."""
 
+import ctypes
 import random
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +14,11 @@ import numpy as np
 import torch
 
 _INTERRUPT: ContextVar[threading.Event | None] = ContextVar("interrupt", default=None)
+_SS_DISABLE = 2  # of sigaltstack(2)
+
+
+class _SignalStack(ctypes.Structure):
+    _fields_ = (("start", ctypes.c_void_p), ("flags", ctypes.c_int), ("size", ctypes.c_size_t))
 
 
 def derive_seed(*position: int) -> int:
@@ -42,6 +49,16 @@ def own_randomness(device: torch.device) -> Iterator[None]:
         np.random.set_state(numpy_state)
 
 
+def drop_signal_stack() -> None:
+    """Handle signals on the thread's own stack.
+
+    On Linux, each `openvino.Core` that compiles a model installs a stack for them, and puts the one before it back when
+    it is freed, even if that has been unmapped meanwhile. The next signal would then crash the process.
+    """
+    if sys.platform == "linux":
+        ctypes.CDLL(None).sigaltstack(ctypes.byref(_SignalStack(flags=_SS_DISABLE)), None)
+
+
 @contextmanager
 def deferred_interrupt() -> Iterator[threading.Event]:
     """Ctrl-C, SIGTERM and SIGHUP only set the event, so that the current step can finish. A second Ctrl-C raises.
@@ -58,6 +75,7 @@ def deferred_interrupt() -> Iterator[threading.Event]:
             raise KeyboardInterrupt
         asked.set()
 
+    drop_signal_stack()
     numbers = (number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP"))
     # An ignored SIGHUP stays so: that is how nohup works.
     wanted = (n for n in numbers if n.name != "SIGHUP" or signal.getsignal(n) is not signal.SIG_IGN)

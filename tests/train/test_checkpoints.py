@@ -1,6 +1,8 @@
 import random
 import shutil
 import signal
+import subprocess
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -73,6 +75,22 @@ def test_a_signal_returns_the_work_so_far(number):
     result = finetune(model, (x, y), epochs=1, loss=Trap(4, partial(signal.raise_signal, number)))
     assert result.stopped == "interrupted"
     assert F.cross_entropy(result.model(x), y) < F.cross_entropy(model(x), y)
+
+
+AFTER_TWO_RUNTIMES = """
+import openvino as ov
+from tests.train.test_checkpoints import DIGITS, Trap, digits, finetune
+
+first, second = (ov.Core().compile_model(DIGITS, "CPU") for _ in range(2))
+del first, second
+print(finetune(DIGITS, digits(160), epochs=1, loss=Trap(2)).stopped)
+"""
+
+
+def test_ctrl_c_crashes_nothing_after_the_user_has_freed_runtimes():
+    command = [sys.executable, "-c", AFTER_TWO_RUNTIMES]
+    child = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True, check=False)
+    assert (child.returncode, child.stdout) == (0, "interrupted\n"), child.stderr
 
 
 def test_nan_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path):
