@@ -99,7 +99,8 @@ def test_an_int8_graph_uses_the_integer_kernel(digits, mode, toolchain):
     model, x = ovtorch.load(MODELS / "digits_int8.xml", quantized=mode), digits[1]
     fast = ovtorch.optimize(model, [x])
     if toolchain == "compiler":
-        assert any(getattr(each, "grid", None) for each in kernels(fast)) == (native_library().largest_code() >= 127)
+        exact = [largest <= native_library().largest_code() for largest in (64, 127, 127, 127)]  # of each weight
+        assert [bool(each.grid) for each in kernels(fast) if hasattr(each, "grid")] == exact
     else:
         assert (integer.OneDnnInteger in map(type, kernels(fast))) == integer.onednn_is_exact(64)
     assert_same(fast, model, [x[:3]], 1e-2)

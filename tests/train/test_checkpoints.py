@@ -167,4 +167,10 @@ def test_a_stored_checkpoint_resumes(version, tmp_path):
     assert counter.remaining == 1000 - 1 - 4
     unbroken = stored_run(None, loss=Trap())
     for record, expected in zip(resumed.history, unbroken.history, strict=True):
-        assert record == pytest.approx(expected, rel=1e-3)
+        assert record["train_loss"] == pytest.approx(expected["train_loss"], rel=1e-5)
+    # BatchNorm cancels this bias, so its gradient is rounding error. Adam makes whole steps of that, which differ from
+    # those on the machine that wrote the checkpoint. The running mean follows the bias.
+    weights, expected = (run.model.state_dict() for run in (resumed, unbroken))
+    for key in ("block1.conv.bias", "block1.conv_bn.running_mean"):
+        del weights[key], expected[key]
+    torch.testing.assert_close(weights, expected)
