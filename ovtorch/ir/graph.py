@@ -5,11 +5,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-import networkx as nx
-
 from ovtorch.ir.constant import Constant
 from ovtorch.ir.errors import DAMAGED, IRError
 from ovtorch.ir.opsets import OpKey, spell
+from ovtorch.ir.ordering import cyclic_groups, topological_order
 from ovtorch.ir.types import ElementType, Shape
 
 
@@ -159,24 +158,14 @@ class Graph:
         yield self
         yield from (body.graph for node in self.walk() for body in node.bodies.values())
 
-    def digraph(self) -> "nx.DiGraph[int]":
-        """Layer ids, with an edge wherever a value flows."""
-        digraph: nx.DiGraph[int] = nx.DiGraph()
-        digraph.add_nodes_from(self.nodes)
-        digraph.add_edges_from((value.node, node.id) for node in self for value in node.inputs)
-        return digraph
-
     def in_order(self) -> list[Node]:
         """The layers in execution order. Ids break ties, so the order of the XML has no effect."""
-        if all(value.node < node.id for node in self for value in node.inputs):  # as converters number them
-            return [self.nodes[node_id] for node_id in sorted(self.nodes)]
-        digraph = self.digraph()
-        try:
-            return [self.nodes[node_id] for node_id in nx.lexicographical_topological_sort(digraph)]
-        except nx.NetworkXUnfeasible:
-            cycles = (ids for ids in nx.strongly_connected_components(digraph) if len(ids) > 1)
-            node = self.nodes[min(next(cycles, None) or nx.nodes_with_selfloops(digraph))]
-            raise IRError(f"the edges form a cycle through {node.label}. {DAMAGED}") from None
+        ids, edges = sorted(self.nodes), [(value.node, node.id) for node in self for value in node.inputs]
+        is_sorted = all(source < target for source, target in edges)  # as converters number them
+        if (order := ids if is_sorted else topological_order(ids, edges)) is None:
+            node = self.nodes[min(cyclic_groups(ids, edges)[0])]
+            raise IRError(f"the edges form a cycle through {node.label}. {DAMAGED}")
+        return [self.nodes[node_id] for node_id in order]
 
     def upstream(self, node_ids: Iterable[int]) -> set[int]:
         """These layers and all that they depend on."""

@@ -61,7 +61,7 @@ def test_the_long_parts_take_an_option(capsys):
 
 
 @pytest.mark.slow
-def test_it_needs_no_training_libraries():
-    blocked = "sys.modules.update(dict.fromkeys(['kornia', 'torchmetrics', 'accelerate']))"
+def test_it_imports_no_slow_libraries():
+    blocked = "sys.modules.update(dict.fromkeys(['kornia', 'torchmetrics', 'accelerate', 'networkx']))"
     program = f"import sys; {blocked}; from ovtorch.cli import main; main(sys.argv[1:])"
     assert "classification" in subprocess.check_output([sys.executable, "-c", program, "info", DIGITS], text=True)

@@ -10,7 +10,6 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-import networkx as nx
 import torch
 
 from ovtorch.graph.edits.batch.axes import guesses
@@ -148,10 +147,13 @@ class _Resizer(Tracker):
         for node, (_, layout) in zip(graph.parameters, arguments, strict=True):
             self.record(Value(node.id), layout)
         self.state: dict[str, list[torch.Size]] = {}
-        flow, activations = graph.digraph(), self.view.activations
+        activations = self.view.activations
         _ = self.view.constant, self.view.readers  # of the graph as it is now, before any layer changes
-        sources = [node.id for node in graph if node.id in activations and self.view.op_class(node).data_dependent]
-        self.unpredictable = set(sources).union(*(nx.descendants(flow, source) for source in sources))
+        self.unpredictable: set[int] = set()
+        for node in self.view.order:
+            is_source = node.id in activations and self.view.op_class(node).data_dependent
+            if is_source or any(value.node in self.unpredictable for value in node.inputs):
+                self.unpredictable.add(node.id)
 
     def run(self, old_channels: Channels) -> None:
         for node in self.layers():

@@ -7,8 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import networkx as nx
-
+from ovtorch.ir.ordering import cyclic_groups, topological_order
 from ovtorch.lower.naming.scopes import Placed
 from ovtorch.lower.specs import layer_tensors
 from ovtorch.program.nodes import Path, Var
@@ -57,7 +56,6 @@ def _untangle(scope: Path, calls: list[Placed]) -> tuple[dict[Placed | Path, lis
 
     A child that can't be cut out, such as one that is called twice, keeps its modules but gets no forward.
     """
-    position = {call: index for index, call in enumerate(calls)}
     makers = {output: call for call in calls for output in call.outputs}
     edges = [(makers[var], call) for call in calls for var in call.reads if var in makers]
     dissolved: set[Path] = set()
@@ -69,14 +67,11 @@ def _untangle(scope: Path, calls: list[Placed]) -> tuple[dict[Placed | Path, lis
             units[home[call]].append(call)
         if len(units) == len(calls):
             return units, list(units)
-        flow: nx.DiGraph[Placed | Path] = nx.DiGraph()
-        flow.add_nodes_from(units)
-        flow.add_edges_from((home[a], home[b]) for a, b in edges if home[a] != home[b])
-        tangles = [tangle for tangle in nx.strongly_connected_components(flow) if len(tangle) > 1]
-        if not tangles:
-            return units, list(nx.lexicographical_topological_sort(flow, key=lambda u: position[units[u][0]]))
+        flow = [(home[a], home[b]) for a, b in edges if home[a] != home[b]]
+        if order := topological_order(list(units), flow):
+            return units, order
         rounds += 1
-        for tangle in tangles:
+        for tangle in cyclic_groups(units, flow):
             children = sorted((u for u in tangle if isinstance(u, tuple)), key=lambda u: (len(units[u]), u))
             loose = [unit for unit in tangle if isinstance(unit, Placed)]
             if len(children) == 1 and not any("weight" in layer_tensors(item.call) or item.name for item in loose):
