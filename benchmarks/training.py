@@ -1,7 +1,7 @@
 """A training step of three converted models against their originals: `python -m benchmarks.training`.
 
 A step is forward, backward and SGD. The original is in eval mode, so that both compute the same function. Ours run
-as in `finetune`: channels-last, with freed memory kept, and in f32 or under bf16 autocast.
+as in `finetune`: channels-last, with freed memory kept, in f32 and, where the CPU has it, under bf16 autocast.
 """
 
 import argparse
@@ -17,6 +17,7 @@ from torch import Tensor, nn
 import ovtorch
 from benchmarks.speed_cases import MAIN, TOKENS
 from benchmarks.timing import print_table, race, timed
+from ovtorch.kernels.devices import multiplies_bf16
 from ovtorch.kernels.heap import keeping_freed_memory
 from ovtorch.nn.channels_last import channels_last
 from tests import oracle, pretrained
@@ -53,8 +54,9 @@ def measure(name: str, rounds: int) -> list[float]:
         "original": partial(seconds, theirs, keeps_memory=False),
         "plain": partial(seconds, partial(step, model, inputs), keeps_memory=False),
         "f32": partial(seconds, ours, keeps_memory=True),
-        "bf16": partial(seconds, partial(ours, bf16=True), keeps_memory=True),
     }
+    if multiplies_bf16():
+        contenders["bf16"] = partial(seconds, partial(ours, bf16=True), keeps_memory=True)
     milliseconds, ratios = race(contenders, "original", rounds)
     return [milliseconds, *list(ratios.values())[1:], peak_megabytes(model, ours) / peak_megabytes(original, theirs)]
 
@@ -65,7 +67,8 @@ def main() -> None:
     rounds = parser.parse_args().rounds
     rows = {name: measure(name, rounds) for name in MAIN}
     rows["geometric mean"] = list(map(geometric_mean, zip(*rows.values(), strict=True)))
-    header = ["model", "original, ms", "in a plain loop", "as in finetune, f32", "bf16", "peak of tensors, f32"]
+    bf16 = ["bf16"] if multiplies_bf16() else []
+    header = ["model", "original, ms", "in a plain loop", "as in finetune, f32", *bf16, "peak of tensors, f32"]
     print_table(header, [[name, *row] for name, row in rows.items()])
 
 

@@ -1,5 +1,6 @@
 """Faster ways to do common steps. They keep nothing between calls, and step aside for tracers and casts."""
 
+import math
 from typing import Any
 
 import torch
@@ -7,9 +8,13 @@ from torch import Tensor, nn
 from torch.autograd import forward_ad
 from torch.nn import functional as F
 
+_CPU = torch.cpu.get_capabilities()
+_IS_AMD, _HAS_AVX512 = "AMD" in _CPU.get("cpu_name", ""), bool(_CPU.get("avx512_f"))
+_MKL_IS_SLOW = _IS_AMD and _HAS_AVX512
 # From so many weights, rows and multiplications on, oneDNN repays the time that it takes to find its kernel.
-_IS_AMD = "AMD" in torch.cpu.get_capabilities().get("cpu_name", "")
-_LEAST_WEIGHTS, _LEAST_ROWS, _LEAST_WORK = (1 << 17, 1, 1 << 21) if _IS_AMD else (1 << 19, 16, 1 << 23)
+_LEAST_WEIGHTS = 1 << 17 if _MKL_IS_SLOW else 1 << 19
+_LEAST_ROWS, _LEAST_WORK = (1, 1 << 21) if _IS_AMD else (16, 1 << 23)
+_MOST_ROWS = math.inf if _HAS_AVX512 else 128  # with AVX2 alone, MKL multiplies faster once it has copied the weight
 
 
 def is_untraced(*tensors: Tensor | None) -> bool:
@@ -22,7 +27,7 @@ def is_untraced(*tensors: Tensor | None) -> bool:
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    """`F.linear` for large weights. MKL copies a weight before it multiplies, and is slow on AMD's CPUs."""
+    """`F.linear` for large weights. MKL copies a weight before it multiplies, and uses no AVX-512 on AMD's CPUs."""
     if not is_untraced(x, weight, bias) or torch._C._is_any_autocast_enabled() or not _suits_onednn(x, weight, bias):
         return F.linear(x, weight, bias)
     multiply = _OneDnnLinear.apply if torch.is_grad_enabled() else _multiply
@@ -52,7 +57,7 @@ class _OneDnnLinear(torch.autograd.Function):
 
 def _weight_gradient(grad: Tensor, x: Tensor) -> Tensor:
     is_plain = not torch.is_grad_enabled() and is_untraced(grad, x) and torch._C._has_storage(grad)
-    return _multiply(grad.T.contiguous(), x.T, None) if _IS_AMD and is_plain else grad.T @ x
+    return _multiply(grad.T.contiguous(), x.T, None) if _MKL_IS_SLOW and is_plain else grad.T @ x
 
 
 def _suits_onednn(x: Tensor, weight: Tensor, bias: Tensor | None) -> bool:
@@ -62,6 +67,7 @@ def _suits_onednn(x: Tensor, weight: Tensor, bias: Tensor | None) -> bool:
         and all(t.is_cpu and t.dtype is torch.float32 and t.layout is torch.strided for t in tensors)
         and x.shape[-1:] == weight.shape[1:]
         and x.numel() >= max(_LEAST_ROWS * weight.size(1), _LEAST_WORK // weight.size(0))
+        and x.numel() <= _MOST_ROWS * weight.size(1)
         and (bias is None or bias.shape == weight.shape[:1])
         and bool(torch.backends.mkldnn.enabled)
         and hasattr(torch.ops.mkldnn, "_linear_pointwise")

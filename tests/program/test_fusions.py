@@ -4,6 +4,7 @@ import torch
 from torch.nn import functional as F
 
 import ovtorch
+from ovtorch.kernels import eager
 from ovtorch.layers import stock
 from ovtorch.nn.introspection import tapped
 from tests.graphs import assert_matches_runtime, load_checked, named, ops, parameter, weight, write
@@ -57,7 +58,9 @@ def test_gelu_is_fused_in_any_order_of_its_factors(tmp_path, product, fuses):
     assert ("F.gelu" in model.code) == fuses
 
 
-def test_a_large_linear_layer_agrees_with_torchs_and_sees_new_weights(tmp_path):
+@pytest.mark.parametrize("mkl_is_slow", [False, True])
+def test_a_large_linear_layer_agrees_with_torchs_and_sees_new_weights(mkl_is_slow, tmp_path, monkeypatch):
+    monkeypatch.setattr(eager, "_MKL_IS_SLOW", mkl_is_slow)
     x, inputs = parameter([-1, -1, 512]), seeded(2, 9, 512)
     model = load_checked(write(tmp_path, ops.matmul(x, weight(1024, 512), False, True) + weight(1024), [x]), inputs)
     (layer,) = (module for module in model.modules() if isinstance(module, stock.Linear))
@@ -66,9 +69,10 @@ def test_a_large_linear_layer_agrees_with_torchs_and_sees_new_weights(tmp_path):
     operands = inputs.requires_grad_(), layer.weight, layer.bias
     derivatives = []
     for y in (model(inputs).relu_(), F.linear(*operands).relu()):
+        plain = torch.autograd.grad(y.square().mean(), operands, retain_graph=True)
         first = torch.autograd.grad(y.square().mean(), operands, create_graph=True)
         batched = torch.autograd.grad(y, inputs, seeded(2, *y.shape), retain_graph=True, is_grads_batched=True)
-        derivatives.append((*first, *batched, *torch.autograd.grad(first[0].square().sum(), operands)))
+        derivatives.append((*plain, *first, *batched, *torch.autograd.grad(first[0].square().sum(), operands)))
     torch.testing.assert_close(*derivatives, rtol=1e-4, atol=1e-4)
     with torch.no_grad():
         torch.testing.assert_close(model(inputs), expected)
