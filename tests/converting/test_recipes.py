@@ -69,7 +69,8 @@ def test_dropping_two_encoder_layers_leaves_the_sizes_open(is_int8, saved, tmp_p
     del model.layers[2:]
     again = saved_and_loaded(model, saved, tokens(1, 3), tokens(4, 21), tolerance=2e-2 if is_int8 else 1e-5)
     assert again.inputs == model.inputs and census(saved)["ScaledDotProductAttention"] == 2
-    assert kernel_types(saved) == kernel_types(path)[:12] and ("i8" in census(saved)) == is_int8
+    before = kernel_types(path)  # with the products of attention, on CPUs where the runtime doesn't fuse them
+    assert kernel_types(saved) == before[: len(before) // 2] and ("i8" in census(saved)) == is_int8
 
 
 def test_an_inner_layer_with_new_weights_is_quantized_again_unless_floats_are_asked_for(saved):

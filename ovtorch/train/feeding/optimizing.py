@@ -58,11 +58,8 @@ class Optimizing:
             findings.products = self._work(example) / rows
         if max(self.expected, self.seen) * findings.products >= _LEAST_PRODUCTS:
             frozen, complaints = freeze(self.model, example, checks=not findings.has_sound_kernels)
-            self.frozen, self._may_freeze, findings.has_sound_kernels = (
-                None if complaints else frozen,
-                False,
-                not complaints,
-            )
+            self.frozen, self._may_freeze = None if complaints else frozen, False
+            findings.has_sound_kernels = not complaints
 
     def _work(self, example: Any) -> float:
         self.model.reset_state()
